@@ -1,0 +1,1 @@
+"""The operator process: kopf feeds each pool, and one loop for each pool decides and writes."""

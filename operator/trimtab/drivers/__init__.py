@@ -1,0 +1,1 @@
+"""Executors, which carry out admitted Migrations."""

@@ -1,0 +1,1 @@
+"""Reading resources from files, the way kubectl and the API server would."""

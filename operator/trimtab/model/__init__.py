@@ -1,0 +1,1 @@
+"""The usage model: who is where and who uses what, as numpy arrays."""

@@ -1,0 +1,1 @@
+"""What to write next: statuses and the life of Migrations, decided without I/O."""
