@@ -1,0 +1,43 @@
+"""Decide which copy of each Kubernetes program to run."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from trimtab.sandbox import cache
+
+_PACKAGES = {
+    "etcd": cache.Package("etcd"),
+    "kube-apiserver": cache.Package("kubernetes-server", "1.34"),
+    "kube-controller-manager": cache.Package("kubernetes-server", "1.34"),
+    "kubectl": cache.Package("kubernetes-client", "1.34"),
+}
+
+
+@dataclass(frozen=True)
+class Binaries:
+    etcd: Path
+    api_server: Path
+    controller_manager: Path
+    kubectl: Path
+
+
+def find_binaries() -> Binaries:
+    """Take each program from $KUBEBUILDER_ASSETS, then PATH, then the cache, which is filled on demand."""
+    assets = os.environ.get("KUBEBUILDER_ASSETS", "")
+    # One lookup for each program, because envtest's assets hold no controller manager.
+    found = {name: _which(name, assets) or _which(name) for name in _PACKAGES}
+    if found["kube-apiserver"] is None:
+        # kubectl supports one minor version either side of the server, and the one on PATH may be any age.
+        found["kubectl"] = _which("kubectl", assets)
+
+    cache.ensure_installed({_PACKAGES[name] for name, path in found.items() if path is None})
+    paths = {name: path or _PACKAGES[name].prefix / "bin" / name for name, path in found.items()}
+    return Binaries(paths["etcd"], paths["kube-apiserver"], paths["kube-controller-manager"], paths["kubectl"])
+
+
+def _which(name: str, search_path: str | None = None) -> Path | None:
+    path = shutil.which(name, path=search_path)
+    # Links stay unresolved: version managers choose the program by the name they were called with.
+    return Path(path).absolute() if path else None

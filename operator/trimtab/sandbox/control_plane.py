@@ -1,0 +1,244 @@
+"""Configure etcd, the API server and the controller manager, and bring them up in order."""
+
+import os
+import platform
+import socket
+import ssl
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPException, HTTPSConnection
+
+from trimtab.sandbox.binaries import Binaries
+from trimtab.sandbox.credentials import Credentials, write_kubeconfig
+from trimtab.sandbox.errors import SandboxError
+from trimtab.sandbox.processes import Supervisor
+
+LOOPBACK = "127.0.0.1"
+
+_ETCD = "etcd"
+_API_SERVER = "kube-apiserver"
+_CONTROLLER_MANAGER = "kube-controller-manager"
+
+# Those that make sense without nodes. The last two lift finalizers that would keep a namespace Terminating.
+_CONTROLLERS = (
+    "garbagecollector",
+    "namespace",
+    "serviceaccount",
+    "serviceaccount-token",
+    "clusterrole-aggregation",
+    "resourcequota",
+    "pv-protection",
+    "pvc-protection",
+)
+
+_START_TIMEOUT_SECONDS = 90
+_PORT_ATTEMPTS = 5
+_QUOTED_LOG_LINES = 15
+
+
+class _PortTakenError(SandboxError):
+    """Another process bound the port between our choosing it and the program's binding it."""
+
+
+class ControlPlane:
+    def __init__(self, supervisor: Supervisor, binaries: Binaries, credentials: Credentials) -> None:
+        self._supervisor = supervisor
+        self._binaries = binaries
+        self._credentials = credentials
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self._etcd_port = 0
+        self._api_port = 0
+        # Trusting our CA alone means that a stranger on one of our ports can never pass for ready.
+        self._tls = ssl.create_default_context(cafile=credentials.ca_certificate)
+        self._tls.load_cert_chain(credentials.api_server.certificate, credentials.api_server.key)
+
+    @property
+    def server(self) -> str:
+        return _url(self._api_port)
+
+    def start(self) -> None:
+        _retry_port_race(self._start_etcd)
+        _retry_port_race(self._start_api_server_on_free_port)
+        self._start_controller_manager()
+
+    def stop_api_server(self) -> None:
+        if process := self._running.pop(_API_SERVER, None):
+            process.kill()
+            process.wait()
+
+    def start_api_server(self) -> None:
+        """Start the API server on the port it had, unless it is running."""
+        process = self._running.get(_API_SERVER)
+        if process is None or process.poll() is not None:
+            # While the port was free, an outgoing connection may have borrowed it for a moment.
+            _retry_port_race(self._start_api_server)
+
+    def check(self) -> None:
+        for name, process in list(self._running.items()):
+            if process.poll() is not None:
+                raise SandboxError(f"{name} {_ending(process)}. {self._quote_log(name)}")
+
+    def _start_etcd(self) -> None:
+        self._etcd_port, peer_port = _free_ports(2)
+        flags: dict[str, object] = {
+            "name": "sandbox",
+            # A member records its peer URL, so an attempt on other ports needs other data.
+            "data-dir": self._supervisor.directory / f"etcd-{peer_port}",
+            "listen-client-urls": _url(self._etcd_port),
+            "advertise-client-urls": _url(self._etcd_port),
+            "listen-peer-urls": _url(peer_port),
+            "initial-advertise-peer-urls": _url(peer_port),
+            "initial-cluster": f"sandbox={_url(peer_port)}",
+            "enable-grpc-gateway": "false",
+            "logger": "zap",
+            # The data dies with the sandbox.
+            "unsafe-no-fsync": "true",
+            # A lone member still sits out an election timeout before it leads.
+            "heartbeat-interval": 20,
+            "election-timeout": 100,
+        }
+        # Every local user can reach loopback, and whoever can write to etcd owns the cluster.
+        for side in ("", "peer-"):
+            flags[f"{side}cert-file"] = self._credentials.etcd.certificate
+            flags[f"{side}key-file"] = self._credentials.etcd.key
+            flags[f"{side}trusted-ca-file"] = self._credentials.ca_certificate
+            flags[f"{side}client-cert-auth"] = "true"
+        self._launch(_ETCD, self._binaries.etcd, flags, ready=lambda: self._answers(self._etcd_port, "/health"))
+
+    def _start_api_server_on_free_port(self) -> None:
+        (self._api_port,) = _free_ports(1)
+        self._start_api_server()
+
+    def _start_api_server(self) -> None:
+        credentials = self._credentials
+        flags = {
+            "bind-address": LOOPBACK,
+            "secure-port": self._api_port,
+            # Without these two, the server refuses to start on a machine that has no default route.
+            "advertise-address": LOOPBACK,
+            "endpoint-reconciler-type": "none",
+            "tls-cert-file": credentials.api_server.certificate,
+            "tls-private-key-file": credentials.api_server.key,
+            "etcd-servers": _url(self._etcd_port),
+            "etcd-cafile": credentials.ca_certificate,
+            "etcd-certfile": credentials.api_server.certificate,
+            "etcd-keyfile": credentials.api_server.key,
+            "anonymous-auth": "false",
+            "token-auth-file": credentials.token_file,
+            "authorization-mode": "RBAC",
+            "service-account-issuer": "https://kubernetes.default.svc",
+            "service-account-key-file": credentials.service_account_key,
+            "service-account-signing-key-file": credentials.service_account_key,
+            "service-cluster-ip-range": "10.96.0.0/16",
+        }
+        self._launch(_API_SERVER, self._binaries.api_server, flags, ready=lambda: self._api_answers("/readyz"))
+
+    def _start_controller_manager(self) -> None:
+        credentials = self._credentials
+        flags = {
+            "kubeconfig": write_kubeconfig(
+                self._supervisor.directory / "controller-manager.kubeconfig",
+                server=self.server,
+                ca_certificate=credentials.ca_certificate,
+                token=credentials.controller_manager_token,
+            ),
+            "controllers": ",".join(_CONTROLLERS),
+            "secure-port": 0,
+            # Besides the wait for a lease, an elected manager exits when the API server is away.
+            "leader-elect": "false",
+            "service-account-private-key-file": credentials.service_account_key,
+            "root-ca-file": credentials.ca_certificate,
+            # Deleting a namespace asks about every kind there is, which crawls at the default 20 a second.
+            "kube-api-qps": 200,
+            "kube-api-burst": 400,
+        }
+        # It has no port to ask, so its first piece of work stands in. That also shows that the namespace exists.
+        first_work = "/api/v1/namespaces/default/serviceaccounts/default"
+        self._launch(
+            _CONTROLLER_MANAGER, self._binaries.controller_manager, flags, ready=lambda: self._api_answers(first_work)
+        )
+
+    def _launch(
+        self, name: str, program: os.PathLike[str], flags: Mapping[str, object], ready: Callable[[], bool]
+    ) -> None:
+        log = self._supervisor.log_path(name)
+        log_start = log.stat().st_size if log.exists() else 0
+        argv = [os.fspath(program), *(f"--{flag}={value}" for flag, value in flags.items())]
+        self._running.pop(name, None)
+        process = self._supervisor.spawn(name, argv, _environment())
+        deadline = time.monotonic() + _START_TIMEOUT_SECONDS
+        try:
+            while not ready():
+                self.check()  # Blame the program that died, not the one that waits for it.
+                if process.poll() is not None:
+                    port_taken = b"address already in use" in log.read_bytes()[log_start:]
+                    error = _PortTakenError if port_taken else SandboxError
+                    raise error(f"{name} ({program}) {_ending(process)} while starting. {self._quote_log(name)}")
+                if time.monotonic() > deadline:
+                    raise SandboxError(
+                        f"{name} ({program}) is not ready after {_START_TIMEOUT_SECONDS} s. {self._quote_log(name)}"
+                    )
+                time.sleep(0.05)
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+        self._running[name] = process
+
+    def _api_answers(self, path: str) -> bool:
+        return self._answers(self._api_port, path, {"Authorization": f"Bearer {self._credentials.admin_token}"})
+
+    def _answers(self, port: int, path: str, headers: Mapping[str, str] | None = None) -> bool:
+        # Not urllib, which would send the request to $HTTPS_PROXY.
+        with closing(HTTPSConnection(LOOPBACK, port, context=self._tls, timeout=2)) as connection:
+            try:
+                connection.request("GET", path, headers=headers or {})
+                response = connection.getresponse()
+                response.read()
+            except (OSError, HTTPException):
+                return False
+        return response.status == HTTPStatus.OK
+
+    def _quote_log(self, name: str) -> str:
+        # Quoted rather than pointed to, because the file goes away with the sandbox.
+        lines = self._supervisor.log_path(name).read_text(errors="replace").splitlines()[-_QUOTED_LOG_LINES:]
+        return "\n  ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
+
+
+def _retry_port_race(start: Callable[[], None]) -> None:
+    for attempt in range(1, _PORT_ATTEMPTS + 1):
+        try:
+            return start()
+        except _PortTakenError:
+            if attempt == _PORT_ATTEMPTS:
+                raise
+    return None
+
+
+def _free_ports(count: int) -> list[int]:
+    # All are held at once, so that they differ.
+    sockets = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in sockets]
+    for listener in sockets:
+        listener.close()
+    return ports
+
+
+def _url(port: int) -> str:
+    return f"https://{LOOPBACK}:{port}"
+
+
+def _environment() -> dict[str, str]:
+    # etcd reads ETCD_* as flags, so the user's could open another port or point it at real data.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ETCD_")}
+    if platform.machine() in ("aarch64", "arm64"):
+        environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
+    return environment
+
+
+def _ending(process: subprocess.Popen[bytes]) -> str:
+    status = process.returncode
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
