@@ -1,0 +1,163 @@
+"""What all resources share: metadata, conditions, and the description of a kind."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, StringConstraints
+from pydantic.alias_generators import to_camel
+
+from trimtab.api.instants import Instant
+
+GROUP = "trimtab.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+Json = dict[str, Any]
+
+NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+Name = Annotated[str, StringConstraints(min_length=1, max_length=253, pattern=NAME_PATTERN)]
+Flag = Annotated[bool, Strict()]
+# The API server takes `5.0` for an integer, but not `"5"` or `true`.
+WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
+Count = Annotated[int, Field(strict=True, ge=0, le=1_000_000), WHOLE]
+PositiveCount = Annotated[int, Field(strict=True, ge=1, le=1_000_000), WHOLE]
+Percent = Annotated[int, Field(strict=True, ge=0, le=100), WHOLE]
+PercentOrMore = Annotated[int, Field(strict=True, ge=1, le=100_000), WHOLE]
+Seconds = Annotated[int, Field(strict=True, ge=0, le=366 * 86400), WHOLE]
+PositiveSeconds = Annotated[int, Field(strict=True, ge=1, le=366 * 86400), WHOLE]
+
+
+def keyed_by(key: str) -> Json:
+    """Schema marks for a list whose items have a unique `key`."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def cel(*rules: tuple[str, str]) -> Json:
+    """Schema marks for CEL rules, each given as its expression and its message."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules]}
+
+
+class Model(BaseModel):
+    # The docstring under a field is its description in `kubectl explain`.
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with one field of an object."""
+
+    field: str
+    message: str
+    reason: str = "InvalidSpec"
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+class Metadata(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    namespace: str = "default"
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 1
+    creation_timestamp: Instant | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Condition(Model):
+    """One aspect of the object's state."""
+
+    type: str
+    """The aspect, such as Ready."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, as a stable CamelCase word."""
+    message: str
+    """Why, for people."""
+    observed_generation: int | None = None
+    """The generation of the object that this was judged on."""
+    last_transition_time: Instant
+    """When the status last changed."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation of the object that this status describes."""
+    conditions: tuple[Condition, ...] = Field((), json_schema_extra=keyed_by("type"))
+    """The state of the object, aspect by aspect."""
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type_), None)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`."""
+
+    name: str
+    path: str
+    type: str = "string"
+    wide: bool = False
+
+
+def condition_column(name: str, type_: str, field: str = "status", wide: bool = False) -> Column:
+    return Column(name, f'.status.conditions[?(@.type=="{type_}")].{field}', wide=wide)
+
+
+class Resource(Model):
+    """A custom resource. The class variables describe its CRD."""
+
+    kind: ClassVar[str]
+    plural: ClassVar[str]
+    short_name: ClassVar[str]
+    columns: ClassVar[tuple[Column, ...]]
+    selectable_fields: ClassVar[tuple[str, ...]] = ()
+    # False for a kind whose status is written only on trouble: Flux must not wait for it.
+    reconciled: ClassVar[bool] = True
+    # Stands in for the required parts of a spec that cannot be read, so that the rest of the object still counts.
+    fallback_spec: ClassVar[Json] = {}
+
+    metadata: Metadata
+    status: Status
+    unreadable: tuple[Problem, ...] = Field((), exclude=True)
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.metadata.name
+
+    def problems(self) -> tuple[Problem, ...]:
+        """Everything wrong with this object, taken by itself."""
+        return self.unreadable or tuple(self.contradictions())
+
+    def contradictions(self) -> list[Problem]:
+        """Faults among fields that are each readable."""
+        return []
+
+    def lost(self, *prefixes: str) -> bool:
+        """Whether a field at or under one of `prefixes`, or one above it, could not be read."""
+        return any(
+            problem.field.startswith(prefix) or prefix.startswith(problem.field + ".")
+            for problem in self.unreadable
+            for prefix in prefixes
+        )

@@ -1,0 +1,12 @@
+"""Every kind of resource, by name."""
+
+from trimtab.api.base import Resource
+from trimtab.api.migration import Migration
+from trimtab.api.node import ComputeNode
+from trimtab.api.policy import SchedulingPolicy
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import ComputeWorkload
+
+KINDS: dict[str, type[Resource]] = {
+    model.kind: model for model in (SchedulingPolicy, ComputeNode, ComputeWorkload, UsageReport, Migration)
+}

@@ -1,0 +1,166 @@
+"""Migration: one move of one workload."""
+
+from typing import ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+
+from trimtab.api.base import GROUP, Column, Flag, Json, Model, Name, Problem, Resource, Status, cel, condition_column
+from trimtab.api.instants import Instant
+from trimtab.api.quantities import Bytes
+
+Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
+MoveReason = Literal["Manual", "Imbalance", "Overload"]
+
+ENDED: tuple[Phase, ...] = ("Succeeded", "Failed", "Cancelled", "Expired")
+UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")
+MAX_PREREQUISITES = 256
+
+# Only Migrations that the operator made have this label.
+SEQUENCE_LABEL = f"{GROUP}/sequence"
+# A status cannot be set on creation, so `status.expected` travels here and survives a crash between the two writes.
+EXPECTED_ANNOTATION = f"{GROUP}/expected"
+
+_FIXED_FIELDS = ("workload", "source", "target", "reason", "workloadUID", "bundle", "after")
+_SAME_NODE = "must differ from spec.source"
+
+
+class MigrationSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            ("!has(self.source) || !has(self.target) || self.source != self.target", f"spec.target {_SAME_NODE}"),
+            *(
+                (
+                    f"has(self.{field}) == has(oldSelf.{field})"
+                    f" && (!has(self.{field}) || self.{field} == oldSelf.{field})",
+                    f"spec.{field} cannot change; only approved and cancel can",
+                )
+                for field in _FIXED_FIELDS
+            ),
+        )
+    )
+
+    workload: Name
+    """The ComputeWorkload to move."""
+    source: Name | None = None
+    """The node to move it from. Left out, wherever it is. The move expires if the workload is elsewhere."""
+    target: Name | None = None
+    """The node to move it to. Left out, the operator picks the best that fits."""
+    reason: MoveReason = "Manual"
+    """Why. Manual needs no approval; the others are the operator's."""
+    workload_uid: str | None = Field(None, alias="workloadUID", max_length=128)
+    """The uid of the workload. Another workload of that name expires the move."""
+    bundle: str | None = Field(None, max_length=253)
+    """Shared by moves that go together: room is held for all of them, or for none."""
+    after: tuple[Name, ...] = Field((), max_length=MAX_PREREQUISITES)
+    """Migrations that must succeed first, to make room. The move expires if one of them does not."""
+    approved: Flag = False
+    """Set it to true to let the move run in Recommend mode."""
+    cancel: Flag = False
+    """Set it to true to stop the move. A running one ends when its executor confirms."""
+
+
+class Expected(Model):
+    summary: str
+    """What the move is for."""
+    imbalance_before_percent: int
+    """The pool's imbalance just before this step of its plan."""
+    imbalance_after_percent: int
+    """The pool's imbalance just after it."""
+    copied_memory: Bytes
+    """The memory that has to be copied."""
+
+
+class MigrationStatus(Status):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            (
+                f"!has(oldSelf.phase) || !(oldSelf.phase in {list(ENDED)})"
+                " || (has(self.phase) && self.phase == oldSelf.phase)",
+                "an ended phase is final",
+            )
+        )
+    )
+
+    phase: Phase | None = None
+    """Proposed, Admitted, Running, and then one of the final phases. An executor sets Running to claim an Admitted
+    move, and then Succeeded, Failed or Cancelled."""
+    source: str | None = None
+    """The node that the workload leaves."""
+    target: str | None = None
+    """The node that it goes to."""
+    message: str | None = None
+    """What the move waits for, or how it ended."""
+    expected: Expected | None = None
+    """What the operator expects to gain."""
+    admission_time: Instant | None = None
+    """When the move was admitted."""
+    start_time: Instant | None = None
+    """When it began to run."""
+    completion_time: Instant | None = None
+    """When it ended."""
+
+
+class Migration(Resource):
+    """One move of one workload, planned by the operator or asked for by a person, and carried out by an executor."""
+
+    kind = "Migration"
+    plural = "migrations"
+    short_name = "mig"
+    columns = (
+        Column("Workload", ".spec.workload"),
+        Column("Source", ".status.source"),
+        Column("Target", ".status.target"),
+        Column("Reason", ".spec.reason"),
+        Column("Phase", ".status.phase"),
+        condition_column("Ready", "Ready"),
+        condition_column("Status", "Ready", "reason"),
+        Column("Expected", ".status.expected.summary", wide=True),
+        Column("Message", ".status.message", wide=True),
+    )
+    selectable_fields = (".spec.workload", ".status.phase")
+    fallback_spec: ClassVar[Json] = {"workload": "unreadable"}
+
+    spec: MigrationSpec
+    """The move."""
+    status: MigrationStatus = MigrationStatus()
+    """How far the move has come."""
+
+    @property
+    def phase(self) -> Phase:
+        return self.status.phase or "Proposed"
+
+    @property
+    def ended(self) -> bool:
+        return self.status.phase in ENDED
+
+    @property
+    def source(self) -> str | None:
+        return self.spec.source or self.status.source
+
+    @property
+    def target(self) -> str | None:
+        return self.spec.target or self.status.target
+
+    @property
+    def sequence(self) -> int:
+        """Its number among the operator's moves of this workload, or 0 if a person made it."""
+        label = self.metadata.labels.get(SEQUENCE_LABEL, "")
+        return int(label) if label.isdecimal() and len(label) < 10 else 0
+
+    @property
+    def planned(self) -> bool:
+        """Whether the operator made it."""
+        return self.sequence > 0 and self.spec.reason != "Manual"
+
+    @property
+    def balancing(self) -> bool:
+        """Whether it obeys the cooldown and the hourly budget."""
+        return self.spec.reason in ("Imbalance", "Overload")
+
+    def contradictions(self) -> list[Problem]:
+        problems = []
+        if self.spec.source is not None and self.spec.source == self.spec.target:
+            problems.append(Problem("spec.target", _SAME_NODE))
+        if self.name in self.spec.after:
+            problems.append(Problem("spec.after", "a Migration cannot wait for itself"))
+        return problems

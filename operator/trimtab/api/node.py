@@ -1,0 +1,97 @@
+"""ComputeNode: a host that workloads run on."""
+
+from typing import ClassVar, Literal
+
+from trimtab.api.amounts import Amounts, Dated, HostUsage
+from trimtab.api.base import Column, Json, Model, Problem, Resource, Status, condition_column
+from trimtab.api.instants import Instant
+from trimtab.api.quantities import Bytes, Cores
+
+NodeState = Literal["Active", "Cordoned"]
+Availability = Literal["Online", "Maintenance", "Offline"]
+
+
+class Reserved(Model):
+    cpu: Cores = 0
+    """Cores kept for the host."""
+    memory: Bytes = 0
+    """Memory kept for the host."""
+
+
+class NodeUsage(Dated, HostUsage):
+    pass
+
+
+class NodeSpec(Model):
+    capacity: Amounts
+    """The size of the host."""
+    reserved: Reserved = Reserved()
+    """Kept for the host itself. Workloads share the rest of the capacity."""
+    usage: NodeUsage | None = None
+    """What the whole host uses. Of this and a UsageReport, the newer counts."""
+    state: NodeState = "Active"
+    """What people want of the node. Cordoned takes nothing new."""
+    availability: Availability = "Online"
+    """What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its workloads."""
+
+
+class ScoreBasis(Model):
+    cpu_percent: int | None = None
+    """CPU utilisation at that time."""
+    memory_percent: int | None = None
+    """Memory utilisation at that time."""
+    open: bool
+    """Whether the node took workloads at that time."""
+    time: Instant
+    """Scores from before this time are due for a refresh."""
+
+
+class NodeStatus(Status):
+    cpu_percent: int | None = None
+    """CPU load as a share of this node's capacity. Absent while the load is unknown."""
+    memory_percent: int | None = None
+    """Memory load as a share of this node's capacity. Absent while the load is unknown."""
+    requested: Amounts | None = None
+    """The sum of the sizes that hold room here, workloads on their way in included."""
+    workloads: int | None = None
+    """How many workloads are here."""
+    score_basis: ScoreBasis | None = None
+    """The node as it was when it last changed enough to outdate the workloads' scores."""
+
+
+class ComputeNode(Resource):
+    """A host that workloads run on. The nodes of one namespace form a pool."""
+
+    kind = "ComputeNode"
+    plural = "computenodes"
+    short_name = "cnode"
+    columns = (
+        condition_column("Ready", "Ready"),
+        condition_column("Status", "Ready", "reason"),
+        Column("Cores", ".spec.capacity.cpu"),
+        Column("Memory", ".spec.capacity.memory"),
+        Column("CPU%", ".status.cpuPercent", "integer"),
+        Column("Memory%", ".status.memoryPercent", "integer"),
+        Column("Workloads", ".status.workloads", "integer"),
+        Column("Requested-CPU", ".status.requested.cpu", wide=True),
+        Column("Requested-Memory", ".status.requested.memory", wide=True),
+        condition_column("Message", "Ready", "message", wide=True),
+    )
+    fallback_spec: ClassVar[Json] = {"capacity": {"cpu": 0, "memory": 0}}
+
+    spec: NodeSpec
+    """The host, and what is wanted of it."""
+    status: NodeStatus = NodeStatus()
+    """How full the node is."""
+
+    def contradictions(self) -> list[Problem]:
+        problems = []
+        for resource in ("cpu", "memory"):
+            capacity = getattr(self.spec.capacity, resource)
+            if not capacity:
+                problems.append(Problem(f"spec.capacity.{resource}", "must be above 0"))
+            elif getattr(self.spec.reserved, resource) > capacity:
+                problems.append(Problem(f"spec.reserved.{resource}", f"must not exceed spec.capacity.{resource}"))
+        if self.spec.usage and self.spec.usage.overstates_cache():
+            problems.append(Problem("spec.usage.reclaimableMemory", "must not exceed spec.usage.memory"))
+        return problems

@@ -1,0 +1,89 @@
+"""From JSON to a resource, keeping whatever can be read of a wrong one."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from trimtab.api.base import NAME_PATTERN, Json, Problem, Resource
+
+R = TypeVar("R", bound=Resource)
+Path = Sequence[int | str]
+
+_MAX_PROBLEMS = 10
+_MESSAGES = {
+    "missing": "is required",
+    "extra_forbidden": "is not a known field",
+    "model_type": "must be a mapping",
+    "dict_type": "must be a mapping",
+    "tuple_type": "must be a list",
+    "string_type": "must be a string; put it in quotes",
+}
+
+
+def parse(model: type[R], body: Json) -> R:
+    """Read an object whose `metadata.name` is sound. Wrong fields are left out, and listed in `unreadable`.
+
+    A wrong object is kept rather than dropped, because a workload of unreadable size still occupies its node.
+    """
+    fields = {part: body[part] for part in ("metadata", "spec", "status") if part in body}
+    problems: list[Problem] = []
+    first = True
+    while True:
+        try:
+            resource = model.model_validate(fields, by_name=False, context="wire")
+        except ValidationError as error:
+            errors = error.errors(include_url=False)
+            if first:
+                problems = _problems(errors)
+                fields, first = copy.deepcopy(fields), False
+            # Backwards, so that dropping a list item does not renumber those still to be dropped.
+            for path in dict.fromkeys(_culprit(details) for details in reversed(errors)):
+                _drop(fields, path)
+            fields["spec"] = copy.deepcopy(model.fallback_spec) | fields.get("spec", {})
+        else:
+            return resource.replace(unreadable=tuple(problems)) if problems else resource
+
+
+def _problems(errors: list[ErrorDetails]) -> list[Problem]:
+    # The status is not the author's, and is rewritten anyway. Each field keeps its first problem, whatever the
+    # limit, because `Resource.lost` has to know of it.
+    problems, fields = list[Problem](), set[Path]()
+    for details in errors:
+        path = details["loc"]
+        if path[0] != "status" and (len(problems) < _MAX_PROBLEMS or path[:2] not in fields):
+            fields.add(path[:2])
+            problems.append(Problem(_dotted(path), _message(details)))
+    return problems
+
+
+def _message(details: ErrorDetails) -> str:
+    if details.get("ctx", {}).get("pattern") == NAME_PATTERN:
+        return "must be the name of an object: lower-case letters, digits, '-' and '.'"
+    plain = details["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
+    return _MESSAGES.get(details["type"], plain)
+
+
+def _dotted(path: Path) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+
+
+def _culprit(details: ErrorDetails) -> Path:
+    path = tuple(part for part in details["loc"] if part != "[key]")
+    return path[:-1] if details["type"] == "missing" else path
+
+
+def _drop(tree: Any, path: Path) -> None:
+    """Remove what is at `path`, or the nearest thing above it."""
+    for depth, part in enumerate(path):
+        try:
+            child = tree[part]
+        except (KeyError, IndexError, TypeError):
+            tree.clear()
+            return
+        if depth == len(path) - 1 or not isinstance(child, dict | list):
+            del tree[part]
+            return
+        tree = child

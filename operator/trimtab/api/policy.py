@@ -1,0 +1,153 @@
+"""SchedulingPolicy: how a pool places and moves workloads."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from trimtab.api.base import (
+    Column,
+    Count,
+    Flag,
+    Model,
+    Percent,
+    PercentOrMore,
+    PositiveCount,
+    PositiveSeconds,
+    Problem,
+    Resource,
+    Seconds,
+    Status,
+    cel,
+    condition_column,
+)
+
+POLICY_NAME = "default"
+
+Basis = Literal["Dynamic", "Static"]
+Disruption = Literal["Restart", "DiskCopy"]
+ResourceName = Literal["cpu", "memory"]
+
+
+class UsagePolicy(Model):
+    basis: Basis = "Dynamic"
+    """Dynamic goes by samples, and by sizes where there are none. Static goes by sizes alone."""
+    max_age_seconds: PositiveSeconds = 300
+    """A dated sample is stale after this long. A node with a stale sample takes nothing new and is not balanced."""
+    smoothing_seconds: Seconds = 600
+    """The time constant of the moving average over dated samples that Steady looks at. 0 turns it off."""
+    settle_seconds: Seconds = 300
+    """For this long after a move, a sample may or may not show it. Such a node joins no new balancing plan."""
+
+
+class OvercommitPolicy(Model):
+    cpu_percent: PercentOrMore | None = None
+    """The most that the CPU sizes on a node may add up to, against its allocatable cores. Left out, no limit."""
+    memory_percent: PercentOrMore = 100
+    """The most that the memory sizes on a node may add up to, against its allocatable memory."""
+    count_stopped: Flag = False
+    """Whether room is kept for stopped workloads."""
+
+
+class PlacementPolicy(Model):
+    method: Literal["Topsis"] = "Topsis"
+    """How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU and peaks above means."""
+
+
+class RebalancingPolicy(Model):
+    mode: Literal["Paused", "Recommend", "Auto"] = "Recommend"
+    """Paused: the operator plans and admits none of its moves. Recommend: they wait for approval. Auto: they run."""
+    method: Literal["Steady", "Exhaustive", "Topsis"] = "Steady"
+    """Steady looks at each resource apart and plans several moves. Exhaustive and Topsis are Proxmox's methods, which
+    average CPU with memory and make one move at a time."""
+    resources: tuple[ResourceName, ...] = Field(("cpu", "memory"), max_length=2)
+    """What Steady balances. Empty turns balancing off, under every method."""
+    threshold_percent: Percent | None = None
+    """The imbalance above which moves are planned. Left out, 20 for Steady and 30 for the other methods."""
+    floor_percent: Percent = 40
+    """Steady leaves a gap alone unless the fullest node is above this."""
+    overload_percent: PercentOrMore = 90
+    """Steady relieves a node above this, and never pushes a target past it for balance."""
+    margin_percent: Percent = 10
+    """For Exhaustive and Topsis: the least share of the imbalance that a move must remove."""
+    hold_seconds: Seconds = 60
+    """How long a threshold must stay exceeded before moves are planned."""
+    cooldown_seconds: Seconds = 1800
+    """How long balancing leaves a workload alone after it moved."""
+    max_moves: Count = 10
+    """The most balancing moves in one plan."""
+    max_moves_per_hour: Count = 60
+    """The most balancing moves that the pool starts within any hour."""
+
+    @property
+    def threshold(self) -> float:
+        """The threshold in force, as a fraction."""
+        if self.threshold_percent is not None:
+            return self.threshold_percent / 100
+        return 0.2 if self.method == "Steady" else 0.3
+
+
+class MigrationPolicy(Model):
+    allow_for_balance: tuple[Disruption, ...] = Field((), max_length=2)
+    """The disruptions that a balancing move may cause."""
+    max_concurrent: PositiveCount = 4
+    """The most moves under way in the pool."""
+    max_concurrent_per_source: PositiveCount = 2
+    """The most moves under way from one node."""
+    max_concurrent_per_target: PositiveCount = 2
+    """The most moves under way to one node."""
+    timeout_seconds: PositiveSeconds = 3600
+    """After this long, a move that nobody claimed expires, and the executor of a running one is asked to cancel."""
+    max_attempts: PositiveCount = 3
+    """After this many failed moves of one workload, the operator gives up on it for one cooldown."""
+    halt_after_failures: PositiveCount = 5
+    """After this many failed moves in a row in the pool, Auto acts as Recommend until a move succeeds."""
+    keep_seconds: Seconds = 86400
+    """How long the operator keeps the ended Migrations that it made."""
+
+
+class PolicySpec(Model):
+    usage: UsagePolicy = UsagePolicy()
+    """How load is counted."""
+    overcommit: OvercommitPolicy = OvercommitPolicy()
+    """How far the sizes on a node may exceed what it has."""
+    placement: PlacementPolicy = PlacementPolicy()
+    """How new workloads are placed."""
+    rebalancing: RebalancingPolicy = RebalancingPolicy()
+    """When workloads move for balance."""
+    migrations: MigrationPolicy = MigrationPolicy()
+    """How moves are carried out."""
+
+
+class PolicyStatus(Status):
+    imbalance_percent: int | None = None
+    """The pool's imbalance, as the rebalancing method measures it, with moves under way counted as done."""
+
+
+_NAME_RULE = f"a pool has one SchedulingPolicy, and it must be named {POLICY_NAME}"
+
+
+class SchedulingPolicy(Resource):
+    """How the pool of this namespace places and moves workloads. A pool without one gets the defaults."""
+
+    model_config = ConfigDict(json_schema_extra=cel((f"self.metadata.name == '{POLICY_NAME}'", _NAME_RULE)))
+
+    kind = "SchedulingPolicy"
+    plural = "schedulingpolicies"
+    short_name = "spol"
+    columns = (
+        condition_column("Ready", "Ready"),
+        Column("Mode", ".spec.rebalancing.mode"),
+        Column("Method", ".spec.rebalancing.method"),
+        Column("Imbalance%", ".status.imbalancePercent", "integer"),
+        condition_column("Balanced", "Balanced"),
+        condition_column("Reason", "Balanced", "reason"),
+        condition_column("Message", "Balanced", "message", wide=True),
+    )
+
+    spec: PolicySpec = PolicySpec()
+    """The settings."""
+    status: PolicyStatus = PolicyStatus()
+    """How even the pool is, and why nothing moves when nothing does."""
+
+    def contradictions(self) -> list[Problem]:
+        return [] if self.name == POLICY_NAME else [Problem("metadata.name", _NAME_RULE)]

@@ -1,0 +1,142 @@
+"""The store behind the usage model: one row for each node and workload, and no totals that could drift."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from trimtab.api.policy import UsagePolicy
+from trimtab.model.arrays import NOWHERE, Ints
+from trimtab.model.records import NEVER, NO_SAMPLE, NodeRecord, Sample, WorkloadRecord
+from trimtab.model.table import Table
+
+_SAMPLES = [("used", "f8", 2), ("time", "f8"), ("smooth", "f8", 2), ("smooth_time", "f8")]
+_NODE_ROW = np.dtype(
+    [
+        *_SAMPLES,
+        *((name, "f8", 2) for name in ("capacity", "reserved")),
+        *((name, "?") for name in ("blind", "valid")),
+        *((name, "U11") for name in ("state", "availability")),
+    ],
+    align=True,
+)
+_WORKLOAD_ROW = np.dtype(
+    [
+        *_SAMPLES,
+        ("size", "f8", 2),
+        *((name, "i4") for name in ("node", "declared", "target", "left", "reached")),
+        *((name, "f8") for name in ("moving_since", "move_start", "move_end", "previous_end")),
+        *((name, "?") for name in ("starting", "running", "sized", "pending", "ordinary")),
+    ],
+    align=True,
+)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.usage = UsagePolicy()
+        self.nodes = Table[NodeRecord](_NODE_ROW)
+        self.workloads = Table[WorkloadRecord](_WORKLOAD_ROW)
+        # Rows name nodes by a number that outlives the node, so that a node can come and go without a row changing.
+        self._node_numbers: dict[str, int] = {}
+        self._smooth_nodes: dict[str, Sample] = {}
+        self._smooth_workloads: dict[str, Sample] = {}
+        self._on: defaultdict[str, set[str]] = defaultdict(set)
+
+    def put_node(self, node: NodeRecord) -> None:
+        self._number(node.name)
+        smooth = self._smooth_nodes[node.name] = self._smooth_node(node)
+        samples = (node.sample.used, node.sample.time, smooth.used, smooth.time)
+        row = (*samples, node.capacity, node.reserved, node.blind, node.valid, node.state, node.availability)
+        self.nodes.put(node.name, node, row)
+
+    def remove_node(self, name: str) -> None:
+        self.nodes.remove(name)
+        self._smooth_nodes.pop(name, None)
+
+    def put_workload(self, workload: WorkloadRecord) -> None:
+        name, move = workload.name, workload.last_move
+        smooth = self._smooth_workloads[name] = self._blend(self._smooth_workloads.get(name), workload.sample)
+        self._unlink(name)
+        for node in _nodes_of(workload):
+            self._on[node].add(name)
+        row = (
+            *(workload.sample.used, workload.sample.time, smooth.used, smooth.time, workload.size),
+            *map(self._number, (workload.node, workload.declared_node, workload.target, move.source, move.target)),
+            *(workload.moving_since, move.start, move.end, move.previous_end),
+            *(workload.starting, workload.running, workload.sized, workload.node is None, _is_ordinary(workload)),
+        )
+        self.workloads.put(name, workload, row)
+
+    def remove_workload(self, name: str) -> None:
+        self._unlink(name)
+        self.workloads.remove(name)
+        self._smooth_workloads.pop(name, None)
+
+    def workloads_touching(self, node: str) -> list[WorkloadRecord]:
+        """Those that are on the node, are moving to it, or left it in their last move."""
+        return [record for name in sorted(self._on.get(node, ())) if (record := self.workloads.record(name))]
+
+    def node_positions(self) -> Ints:
+        """For each node number, its place among the sorted nodes. The extra last entry maps NOWHERE to itself."""
+        positions = np.full(len(self._node_numbers) + 1, NOWHERE)
+        names = self.nodes.order().names
+        positions[[self._node_numbers[name] for name in names]] = np.arange(len(names))
+        return positions
+
+    def _number(self, node: str | None) -> int:
+        return NOWHERE if node is None else self._node_numbers.setdefault(node, len(self._node_numbers))
+
+    def _unlink(self, name: str) -> None:
+        if old := self.workloads.record(name):
+            for node in _nodes_of(old):
+                self._on[node].discard(name)
+
+    def _blend(self, smooth: Sample | None, sample: Sample) -> Sample:
+        """An exponential moving average by time, so that the rate of samples does not matter."""
+        if smooth is None or not self.usage.smoothing_seconds or not sample.time > smooth.time:
+            return smooth if smooth and self.usage.smoothing_seconds and sample.time == smooth.time else sample
+        keep = math.exp((smooth.time - sample.time) / self.usage.smoothing_seconds)
+        cpu, memory = (
+            new if math.isnan(old + new) else round(new + keep * (old - new))
+            for old, new in zip(smooth.used, sample.used, strict=True)
+        )
+        return Sample((cpu, memory), sample.time)
+
+    def _smooth_node(self, node: NodeRecord) -> Sample:
+        """Blend a node's sample in, after shifting the average by the moves that the sample is the first to show."""
+        smooth, sample = self._smooth_nodes.get(node.name), node.sample
+        if smooth is None or not self.usage.smoothing_seconds or not sample.time > smooth.time:
+            return self._blend(smooth, sample)
+        cpu, memory = smooth.used
+        for workload in self.workloads_touching(node.name):
+            move = workload.last_move
+            if workload.target and node.name in (workload.node, workload.target):
+                if sample.time >= workload.moving_since:
+                    return smooth
+            elif node.name in (move.source, move.target) and workload.running:
+                settled = move.end + self.usage.settle_seconds
+                if move.start <= sample.time < settled:
+                    return smooth
+                if smooth.time < settled <= sample.time:
+                    used = self._smooth_workloads.get(workload.name, NO_SAMPLE).used
+                    if smooth.time >= move.start or math.isnan(sum(used)):
+                        return sample  # What the average holds of this workload is unknown, so begin again.
+                    sign = 1 if node.name == move.target else -1
+                    cpu, memory = cpu + sign * used[0], memory + sign * used[1]
+        return self._blend(Sample((cpu, memory), smooth.time), sample)
+
+
+def _nodes_of(workload: WorkloadRecord) -> set[str]:
+    return {node for node in (workload.node, workload.target, workload.last_move.source) if node is not None}
+
+
+def _is_ordinary(workload: WorkloadRecord) -> bool:
+    """Whether nothing in its record restricts its moves, so that the planner need not read it."""
+    return (
+        workload.valid
+        and workload.mobility == "Live"
+        and workload.rebalance
+        and not (workload.locked_by or workload.node_selector or workload.failures)
+        and workload.cancel_time == NEVER
+    )

@@ -1,0 +1,218 @@
+"""The resources of one namespace, and the ledger that is kept in step with them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from trimtab.api.base import Problem, Resource
+from trimtab.api.kinds import KINDS
+from trimtab.api.migration import Migration
+from trimtab.api.node import ComputeNode
+from trimtab.api.policy import POLICY_NAME, PolicySpec, SchedulingPolicy
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import ComputeWorkload
+from trimtab.model import translation
+from trimtab.model.ledger import Ledger
+from trimtab.model.readings import take_snapshot
+from trimtab.model.samples import future_problems
+from trimtab.model.snapshot import Snapshot
+
+Key = tuple[str, str]  # kind and name
+
+HOUR = 3600
+_DEFAULTS = PolicySpec()
+
+
+class Pool:
+    """Changing one object marks only what depends on it. `snapshot` then brings those rows up to date."""
+
+    def __init__(self, namespace: str, resources: Iterable[Resource] = ()) -> None:
+        self.namespace = namespace
+        self._objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
+        self.nodes: dict[str, ComputeNode] = self._objects[ComputeNode.kind]
+        self.workloads: dict[str, ComputeWorkload] = self._objects[ComputeWorkload.kind]
+        self.reports: dict[str, UsageReport] = self._objects[UsageReport.kind]
+        self.migrations: dict[str, Migration] = self._objects[Migration.kind]
+        # The last state of Migrations that were deleted before their end was recorded, by uid.
+        self.deleted_migrations: dict[str, Migration] = {}
+        # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
+        self.unconfirmed: set[Key] = set()
+        # Workloads whose status may be out of date. Whoever writes statuses empties it.
+        self.touched: set[str] = set()
+
+        self._ledger = Ledger()
+        self._outdated_nodes: set[str] = set()
+        self._outdated_workloads: set[str] = set()
+        self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
+        self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
+        self._migrations_of: defaultdict[str, set[str]] = defaultdict(set)
+        self._balancing_times: dict[str, tuple[float, ...]] = {}
+        for resource in resources:
+            self.put(resource)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._objects.values()))
+
+    def get(self, key: Key) -> Resource | None:
+        return self._objects[key[0]].get(key[1])
+
+    def put(self, resource: Resource) -> None:
+        old = self.get(resource.key)
+        if old and old.metadata.uid != resource.metadata.uid and old.metadata.uid:
+            self.remove(resource.key)
+            old = None
+        self._objects[resource.kind][resource.name] = resource
+        self._changed(old, resource)
+
+    def remove(self, key: Key, last_state: Resource | None = None) -> None:
+        """Forget an object. `last_state` is how it was when deleted, if that is known for sure."""
+        old = self._objects[key[0]].pop(key[1], None)
+        if isinstance(last_state, Migration) and last_state.spec.workload in self.workloads:
+            self.deleted_migrations[last_state.metadata.uid] = last_state
+        if isinstance(old, ComputeWorkload):
+            self._ledger.remove_workload(old.name)
+            self._balancing_times.pop(old.name, None)
+        elif isinstance(old, ComputeNode):
+            self._ledger.remove_node(old.name)
+        self._changed(old, None)
+
+    @property
+    def policy_resource(self) -> SchedulingPolicy | None:
+        return self._objects[SchedulingPolicy.kind].get(POLICY_NAME)
+
+    @property
+    def policy(self) -> PolicySpec:
+        """The settings in force. A policy that is partly wrong still places, but pauses all planned moves."""
+        resource = self.policy_resource
+        if resource is None:
+            return _DEFAULTS
+        if resource.problems():
+            return resource.spec.replace(rebalancing=resource.spec.rebalancing.replace(mode="Paused"))
+        return resource.spec
+
+    def reports_listing(self, workload: str) -> list[UsageReport]:
+        return [self.reports[name] for name in sorted(self._listed_in.get(workload, ()))]
+
+    def migrations_of(self, workload: str) -> list[Migration]:
+        return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
+
+    def problems(self, resource: Resource, now: float) -> list[Problem]:
+        """Everything wrong with an object, in itself and in what it refers to."""
+        problems = list(resource.problems())
+        if isinstance(resource, ComputeNode | ComputeWorkload) and resource.spec.usage:
+            problems += future_problems("spec.usage.sampleTime", resource.spec.usage.sample_time, now)
+        if isinstance(resource, UsageReport):
+            problems += future_problems("spec.sampleTime", resource.spec.sample_time, now)
+        return problems + [
+            Problem(field, f"there is no ComputeNode {node} in this namespace", "UnknownNode")
+            for field, node in _node_references(resource)
+            if node is not None and node not in self.nodes
+        ]
+
+    def snapshot(self, now: float) -> Snapshot:
+        policy = self.policy
+        self._ledger.usage = policy.usage
+        self._update_ledger(now)
+        return replace(
+            take_snapshot(self._ledger, now, policy.overcommit.count_stopped),
+            migrations=tuple(self.migrations[n] for n in sorted(self.migrations) if not self.migrations[n].ended),
+            started_this_hour=self._started_since(now - HOUR),
+        )
+
+    def _changed(self, old: Resource | None, new: Resource | None) -> None:
+        resource = new or old
+        if resource is None:
+            return
+        name = resource.name
+        if isinstance(resource, ComputeWorkload):
+            self._outdated_workloads.add(name)
+            self.touched.add(name)
+        elif isinstance(resource, ComputeNode):
+            self._outdated_nodes.add(name)
+            if _standing(old) != _standing(new):
+                self.touched.update(workload.name for workload in self._ledger.workloads_touching(name))
+        elif isinstance(resource, UsageReport):
+            self._report_changed(name, *(r.entries.keys() if isinstance(r, UsageReport) else () for r in (old, new)))
+        elif isinstance(resource, Migration):
+            workload = resource.spec.workload
+            self.touched.add(workload)
+            _link(self._migrations_of, workload, name, new is not None)
+        elif isinstance(resource, SchedulingPolicy) and getattr(old, "spec", None) != getattr(new, "spec", None):
+            self.touched.update(self.workloads)
+
+    def _report_changed(self, node: str, before: Iterable[str], after: Iterable[str]) -> None:
+        listed = set(after)
+        self._outdated_nodes.add(node)
+        for name in listed.union(before):
+            was_listed = node in self._listed_in.get(name, ())
+            _link(self._listed_in, name, node, name in listed)
+            self._outdated_workloads.add(name)
+            if was_listed != (name in listed):
+                self.touched.add(name)
+        # The report may also speak of a workload's place by leaving it out, or by listing one that is elsewhere.
+        here = {w.name for w in self._ledger.workloads_touching(node) if w.node == node and w.target is None}
+        self.touched.update(here ^ listed)
+
+    def _update_ledger(self, now: float) -> None:
+        for key in [key for key in self._early if not self._is_early(self.get(key), now)]:
+            self._early.discard(key)
+            self._changed(self.get(key), self.get(key))
+        for name in self._outdated_workloads:
+            if workload := self.workloads.get(name):
+                self._note_if_early(workload, now)
+                self._ledger.put_workload(translation.workload_record(workload, self.reports_listing(name), now))
+                if workload.last_move.balancing_times:
+                    self._balancing_times[name] = workload.last_move.balancing_times
+        # Nodes come second: smoothing their samples needs to know of the workloads' moves.
+        for name in self._outdated_nodes:
+            report = self.reports.get(name)
+            self._note_if_early(report, now)
+            if node := self.nodes.get(name):
+                self._note_if_early(node, now)
+                self._ledger.put_node(translation.node_record(node, report, now))
+        self._outdated_workloads.clear()
+        self._outdated_nodes.clear()
+
+    def _is_early(self, resource: Resource | None, now: float) -> bool:
+        return resource is not None and any(p.reason == "SampleFromFuture" for p in self.problems(resource, now))
+
+    def _note_if_early(self, resource: Resource | None, now: float) -> None:
+        if resource is not None and self._is_early(resource, now):
+            self._early.add(resource.key)
+
+    def _started_since(self, since: float) -> int:
+        """Balancing moves. Either record may be gone: the Migration cleaned up, or the workload deleted."""
+        self._balancing_times = {name: times for name, times in self._balancing_times.items() if max(times) > since}
+        by_workload = Counter({name: sum(t > since for t in times) for name, times in self._balancing_times.items()})
+        by_migration = Counter(
+            migration.spec.workload
+            for migration in self.migrations.values()
+            if migration.balancing and (migration.status.admission_time or migration.status.start_time or 0) > since
+        )
+        return (by_workload | by_migration).total()
+
+
+def _link(index: defaultdict[str, set[str]], key: str, value: str, present: bool) -> None:
+    if present:
+        index[key].add(value)
+    else:
+        index[key].discard(value)
+        if not index[key]:
+            del index[key]
+
+
+def _standing(node: Resource | None) -> object:
+    """What of a node shows in the statuses of its workloads."""
+    return (node.spec.availability, node.spec.state) if isinstance(node, ComputeNode) else None
+
+
+def _node_references(resource: Resource) -> list[tuple[str, str | None]]:
+    if isinstance(resource, ComputeWorkload):
+        declared = resource.node_name == resource.spec.node_name
+        return [("spec.nodeName" if declared else "status.nodeName", resource.node_name)]
+    if isinstance(resource, UsageReport):
+        return [("metadata.name", resource.name)]
+    if isinstance(resource, Migration) and not resource.ended:
+        return [("spec.source", resource.spec.source), ("spec.target", resource.spec.target)]
+    return []

@@ -1,0 +1,79 @@
+"""What the model knows of one node or one workload, free of how the resources spell it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from trimtab.api.node import Availability, NodeState
+from trimtab.api.workload import Failure, Mobility
+from trimtab.model.arrays import NANOCORES
+
+Pair = tuple[float, float]  # nanocores and bytes
+
+NEVER = -math.inf
+UNDATED = math.nan
+UNKNOWN = math.nan
+
+
+def pair(cores: float | None, memory: float | None) -> Pair:
+    return (
+        UNKNOWN if cores is None else round(cores * NANOCORES),
+        UNKNOWN if memory is None else round(memory),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    used: Pair = (UNKNOWN, UNKNOWN)
+    time: float = UNDATED
+
+
+NO_SAMPLE = Sample()
+
+
+@dataclass(frozen=True, slots=True)
+class FinishedMove:
+    source: str | None = None
+    target: str | None = None
+    start: float = NEVER  # stays NEVER for a move made behind our back, which may have begun at any time
+    end: float = NEVER
+    previous_end: float = NEVER
+
+
+NO_MOVE = FinishedMove()
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRecord:
+    name: str
+    capacity: Pair
+    reserved: Pair = (0, 0)
+    sample: Sample = NO_SAMPLE
+    blind: bool = False  # it has samples, but none that can be trusted
+    valid: bool = True
+    state: NodeState = "Active"
+    availability: Availability = "Online"
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadRecord:
+    name: str
+    size: Pair
+    sample: Sample = NO_SAMPLE
+    node: str | None = None  # None while it waits for a place
+    declared_node: str | None = None  # where undated samples count it
+    target: str | None = None  # where it is moving
+    moving_since: float = NEVER
+    last_move: FinishedMove = NO_MOVE
+    starting: bool = False  # placed, but not yet seen running
+    running: bool = True
+    sized: bool = True  # False if its size cannot be read
+    valid: bool = True
+    mobility: Mobility = "Live"
+    locked_by: str | None = None
+    rebalance: bool = True
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    failures: tuple[Failure, ...] = ()
+    cancel_time: float = NEVER
+    creation_time: float = NEVER

@@ -1,0 +1,47 @@
+"""Which of an object's samples to believe."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trimtab.api.amounts import HostUsage, Usage
+from trimtab.api.base import Problem
+from trimtab.api.instants import format_instant
+from trimtab.model.records import NO_SAMPLE, UNDATED, Sample, pair
+
+# How far ahead of ours a sender's clock may run.
+CLOCK_SKEW_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A sample as a resource states it."""
+
+    usage: Usage
+    time: float | None
+
+
+def from_future(time: float | None, now: float) -> bool:
+    return time is not None and time > now + CLOCK_SKEW_SECONDS
+
+
+def future_problems(field: str, time: float | None, now: float) -> list[Problem]:
+    if time is None or not from_future(time, now):
+        return []
+    return [Problem(field, f"{format_instant(time)} is in the future; check the sender's clock", "SampleFromFuture")]
+
+
+def newest(offers: Iterable[Offer], now: float) -> Sample:
+    """The newest sample that is not from the future. Undated ones are oldest, and of equals the first wins."""
+    usable = [
+        offer
+        for offer in offers
+        if not from_future(offer.time, now) and (offer.usage.cpu is not None or offer.usage.memory is not None)
+    ]
+    if not usable:
+        return NO_SAMPLE
+    best = max(usable, key=lambda offer: -math.inf if offer.time is None else offer.time)
+    memory = best.usage.memory
+    if memory is not None and isinstance(best.usage, HostUsage):
+        memory -= best.usage.reclaimable_memory
+    return Sample(pair(best.usage.cpu, memory), UNDATED if best.time is None else best.time)

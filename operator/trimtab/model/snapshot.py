@@ -1,0 +1,89 @@
+"""A pool at one moment, as arrays that nothing changes afterwards. Nodes and workloads are sorted by name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimtab.api.migration import Migration
+from trimtab.model.arrays import Floats, Ints, Mask
+from trimtab.model.records import NodeRecord, WorkloadRecord
+
+
+@dataclass(frozen=True)
+class Nodes:
+    names: tuple[str, ...]
+    index: Mapping[str, int]
+    records: Sequence[NodeRecord]
+    capacity: Floats  # (nodes, 2); 1 where a node has none, so that it can be divided by
+    allocatable: Floats  # (nodes, 2)
+    booked: Floats  # (nodes, 2) the sum of sizes, with moves under way on both ends
+    # Three readings of the load, each (nodes, 3):
+    held: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
+    expected: Floats  # with moves under way counted as done
+    trend: Floats  # the same, smoothed
+    # Each (nodes,):
+    valid: Mask
+    offline: Mask
+    maintenance: Mask
+    cordoned: Mask
+    draining: Mask
+    stale: Mask
+    unsized: Mask  # it holds a workload of unreadable size
+    unsettled: Mask  # its sample may or may not show a recent move
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def scored(self) -> Mask:
+        """The nodes that a score compares."""
+        return self.valid & ~self.offline
+
+    @property
+    def known(self) -> Mask:
+        """The nodes whose load can be believed."""
+        return self.scored & ~self.stale & ~self.unsized
+
+    @property
+    def open(self) -> Mask:
+        """The nodes that take workloads, and that the imbalance is measured over."""
+        return self.known & ~self.maintenance & ~self.cordoned & ~self.draining
+
+
+@dataclass(frozen=True)
+class Workloads:
+    names: tuple[str, ...]
+    index: Mapping[str, int]
+    records: Sequence[WorkloadRecord]
+    size: Floats  # (workloads, 2)
+    booking: Floats  # (workloads, 2) what counts against the overcommit limits
+    load: Floats  # (workloads, 3) its sample, or its size where there is none
+    trend: Floats  # (workloads, 3) the same, smoothed
+    # Each (workloads,):
+    whole: Floats  # 1 where it has neither a CPU limit nor a sample, and so counts as all cores of its node
+    node: Ints  # NOWHERE if it is pending, or on a node that does not exist
+    target: Ints  # NOWHERE unless it is moving
+    moved_time: Floats
+    pending: Mask
+    moving: Mask
+    starting: Mask
+    running: Mask
+    sampled: Mask
+    ordinary: Mask  # its record has no selector, lock, failure or other restriction
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def destination(self) -> Ints:
+        """Where each will be once the moves under way are done."""
+        return np.where(self.moving, self.target, self.node)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: Nodes
+    workloads: Workloads
+    migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
+    started_this_hour: int = 0  # balancing moves

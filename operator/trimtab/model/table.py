@@ -1,0 +1,75 @@
+"""Named rows in one numpy array, where changing a row touches no other."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.model.arrays import Ints
+
+T = TypeVar("T")
+Rows = NDArray[Any]  # structured
+
+
+@dataclass(frozen=True)
+class Order:
+    """The names of a table, sorted. Everything downstream works in this order, so input order cannot matter."""
+
+    names: tuple[str, ...]
+    index: dict[str, int]
+    slots: Ints
+
+
+class Table(Generic[T]):
+    """A record and a row of numbers for each name."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._rows: Rows = np.zeros(16, dtype)
+        self._records: NDArray[np.object_] = np.empty(16, object)
+        self._slots: dict[str, int] = {}
+        self._free: list[int] = []
+        self._order: Order | None = None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._slots
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def record(self, name: str) -> T | None:
+        slot = self._slots.get(name)
+        return None if slot is None else self._records[slot]
+
+    def row(self, name: str) -> Any:
+        return self._rows[self._slots[name]]
+
+    def put(self, name: str, record: T, row: tuple[object, ...]) -> None:
+        slot = self._slots.get(name)
+        if slot is None:
+            slot = self._slots[name] = self._free.pop() if self._free else len(self._slots)
+            self._order = None
+            if slot == len(self._rows):
+                self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+                self._records = np.concatenate([self._records, np.empty_like(self._records)])
+        self._rows[slot] = row
+        self._records[slot] = record
+
+    def remove(self, name: str) -> None:
+        slot = self._slots.pop(name, None)
+        if slot is not None:
+            self._records[slot] = None
+            self._free.append(slot)
+            self._order = None
+
+    def order(self) -> Order:
+        if self._order is None:
+            names = tuple(sorted(self._slots))
+            slots = np.array([self._slots[name] for name in names], np.intp)
+            self._order = Order(names, dict(zip(names, range(len(names)), strict=True)), slots)
+        return self._order
+
+    def copy(self) -> tuple[list[T], Rows]:
+        """All records and rows, sorted by name."""
+        slots = self.order().slots
+        return self._records[slots].tolist(), self._rows.take(slots)

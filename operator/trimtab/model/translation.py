@@ -1,0 +1,76 @@
+"""From resources to the model's records. Whatever is wrong in a resource is read the cautious way."""
+
+from collections.abc import Sequence
+
+from trimtab.api.node import ComputeNode
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import ComputeWorkload
+from trimtab.model.records import NEVER, NO_MOVE, NO_SAMPLE, FinishedMove, NodeRecord, WorkloadRecord, pair
+from trimtab.model.samples import Offer, from_future, newest
+
+
+def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> NodeRecord:
+    offers, distrusted = [], False
+    if report is not None:
+        if report.lost("spec.usage", "spec.sampleTime") or (report.spec.usage and report.spec.usage.overstates_cache()):
+            distrusted = True
+        elif report.spec.usage:
+            offers.append(Offer(report.spec.usage, report.spec.sample_time))
+    faults = [problem.field for problem in node.problems()]
+    if any(field.startswith("spec.usage") for field in faults):
+        distrusted = True
+    elif node.spec.usage:
+        offers.append(Offer(node.spec.usage, node.spec.usage.sample_time))
+    distrusted = distrusted or any(from_future(offer.time, now) for offer in offers)
+    sample = newest(offers, now)
+    return NodeRecord(
+        name=node.name,
+        capacity=pair(node.spec.capacity.cpu, node.spec.capacity.memory),
+        reserved=pair(node.spec.reserved.cpu, node.spec.reserved.memory),
+        sample=sample,
+        # An undated sample cannot stand in for a bad one, which is probably newer. A dated one goes stale by itself.
+        blind=distrusted and not sample.time > NEVER,
+        valid=all(field.startswith("spec.usage") for field in faults),
+        state=node.spec.state,
+        availability=node.spec.availability,
+        labels=node.metadata.labels,
+    )
+
+
+def workload_record(workload: ComputeWorkload, reports: Sequence[UsageReport], now: float) -> WorkloadRecord:
+    spec, last, node = workload.spec, workload.last_move, workload.node_name
+    reports = [r for r in reports if not r.lost("spec.sampleTime") and not from_future(r.spec.sample_time, now)]
+    reports.sort(key=lambda report: report.name != node)
+    offers = [Offer(report.entries[workload.name], report.spec.sample_time) for report in reports]
+    if spec.usage and not workload.lost("spec.usage"):
+        offers.append(Offer(spec.usage, spec.usage.sample_time))
+    declared = spec.node_name or workload.status.observed_node_name or (reports[0].name if reports else None)
+    move = NO_MOVE
+    if last.time is not None:
+        move = FinishedMove(last.source, last.target, _time(last.start_time), last.time, _time(last.previous_time))
+    hold = last.hold if last.hold and last.hold.target != node else None
+    return WorkloadRecord(
+        name=workload.name,
+        size=pair(spec.resources.cpu, spec.resources.memory),
+        sample=newest(offers, now) if offers else NO_SAMPLE,
+        node=node,
+        declared_node=declared,
+        target=hold.target if hold else None,
+        moving_since=hold.time if hold else NEVER,
+        last_move=move,
+        starting=declared is None and last.time is None,
+        running=spec.state == "Running",
+        sized=not workload.lost("spec.resources"),
+        valid=all(problem.field.startswith("spec.usage") for problem in workload.problems()),
+        mobility=workload.mobility,
+        locked_by=spec.locked_by,
+        rebalance=spec.rebalance,
+        node_selector=spec.node_selector,
+        failures=last.failures,
+        cancel_time=_time(last.cancel_time),
+        creation_time=_time(workload.metadata.creation_timestamp),
+    )
+
+
+def _time(time: float | None) -> float:
+    return NEVER if time is None else time
