@@ -134,6 +134,11 @@ class Migration(Resource):
         return self.status.phase in ENDED
 
     @property
+    def failed(self) -> bool:
+        """An executor's Cancelled is a failure too, unless a person asked for it."""
+        return self.phase == "Failed" or (self.phase == "Cancelled" and not self.spec.cancel)
+
+    @property
     def source(self) -> str | None:
         return self.spec.source or self.status.source
 

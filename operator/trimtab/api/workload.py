@@ -101,10 +101,10 @@ class LastMove(Model):
 
 
 class MigrationRecord(Model):
-    last_uid: str = Field(alias="lastUID")
+    last_uid: str | None = Field(None, alias="lastUID")
     """The uid of the last Migration whose end is recorded here."""
     sequence: int = 0
-    """The highest sequence number among them, so that no name is used twice."""
+    """The highest sequence number that was used, so that no name is used twice."""
 
 
 class WorkloadStatus(Status):

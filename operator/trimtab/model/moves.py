@@ -9,10 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from trimtab.api.policy import Basis
 from trimtab.model import topsis
-from trimtab.model.arrays import CPU, MEMORY, NOWHERE, TOLERANCE, Floats, Ints, Mask, rank, sum_by_node
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.arrays import CPU, MEMORY, TOLERANCE, Floats, Ints, Mask, rank, sum_by_node
+from trimtab.model.snapshot import Workloads
 
 Method = Literal["Exhaustive", "Topsis"]
 
@@ -135,12 +134,9 @@ class MoveScorer:
         return topsis.criteria(mean_squares, peaks)
 
 
-def proxmox_load(snapshot: Snapshot, basis: Basis) -> Floats:
-    """The load that Proxmox balances: all that is booked if Static, and what is seen running if Dynamic."""
-    nodes, workloads = snapshot.nodes, snapshot.workloads
-    if basis == "Static":
-        return nodes.held[:, :2]
-    at = np.where(workloads.starting, workloads.destination, NOWHERE)
-    starting = sum_by_node(at, np.column_stack([workloads.load[:, :2], workloads.whole]), len(nodes))
-    starting[:, CPU] += starting[:, 2] * nodes.capacity[:, CPU]
-    return np.maximum(nodes.expected[:, :2] - starting[:, :2], 0)
+def without(load: Floats, capacity: Floats, workloads: Workloads, which: Mask, at: Ints) -> Floats:
+    """The nodes' CPU and memory load, less that of some workloads. Proxmox leaves starting ones out this way."""
+    parts = np.column_stack([workloads.load[which, :2], workloads.whole[which]])
+    total = sum_by_node(at[which], parts, len(load))
+    total[:, CPU] += total[:, 2] * capacity[:, CPU]
+    return np.maximum(load[:, :2] - total[:, :2], 0)

@@ -97,6 +97,14 @@ class Pool:
     def migrations_of(self, workload: str) -> list[Migration]:
         return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
 
+    def holds_room(self, migration: Migration) -> bool:
+        workload = self.workloads.get(migration.spec.workload)
+        hold = workload.last_move.hold if workload else None
+        if hold is None or hold.migration_name != migration.name:
+            return False
+        # Under another uid it is a new request, unless it came back from a backup with its status.
+        return hold.migration_uid == migration.metadata.uid or migration.status.admission_time is not None
+
     def problems(self, resource: Resource, now: float) -> list[Problem]:
         """Everything wrong with an object, in itself and in what it refers to."""
         problems = list(resource.problems())
@@ -114,9 +122,11 @@ class Pool:
         policy = self.policy
         self._ledger.usage = policy.usage
         self._update_ledger(now)
+        live = tuple(sorted((m for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
         return replace(
             take_snapshot(self._ledger, now, policy.overcommit.count_stopped),
-            migrations=tuple(self.migrations[n] for n in sorted(self.migrations) if not self.migrations[n].ended),
+            migrations=live,
+            holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
             started_this_hour=self._started_since(now - HOUR),
         )
 

@@ -86,4 +86,5 @@ class Snapshot:
     nodes: Nodes
     workloads: Workloads
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
+    holding: frozenset[str] = frozenset()  # the names of those among them that hold room
     started_this_hour: int = 0  # balancing moves

@@ -44,7 +44,10 @@ def workload_record(workload: ComputeWorkload, reports: Sequence[UsageReport], n
     offers = [Offer(report.entries[workload.name], report.spec.sample_time) for report in reports]
     if spec.usage and not workload.lost("spec.usage"):
         offers.append(Offer(spec.usage, spec.usage.sample_time))
-    declared = spec.node_name or workload.status.observed_node_name or (reports[0].name if reports else None)
+    # An undated report that lists the workload surely counts it; other undated samples go by its spec.
+    places = [report.name for report in reports if report.spec.sample_time is None]
+    places += filter(None, [spec.node_name, workload.status.observed_node_name, *(report.name for report in reports)])
+    declared = places[0] if places else None
     move = NO_MOVE
     if last.time is not None:
         move = FinishedMove(last.source, last.target, _time(last.start_time), last.time, _time(last.previous_time))

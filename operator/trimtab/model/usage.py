@@ -197,9 +197,12 @@ class UsageModel:
         return self._cached
 
     def _balanced_load(self) -> tuple[Floats, Floats]:
-        snapshot = self._snapshot()
-        valid = snapshot.nodes.valid
-        return moves.proxmox_load(snapshot, self._ledger.usage.basis)[valid], snapshot.nodes.capacity[valid]
+        """What Proxmox balances: all that is booked if Static, and what is seen running if Dynamic."""
+        nodes, workloads = self._snapshot().nodes, self._snapshot().workloads
+        load = nodes.held[:, :2]
+        if self._ledger.usage.basis == "Dynamic":
+            load = moves.without(nodes.expected, nodes.capacity, workloads, workloads.starting, workloads.destination)
+        return load[nodes.valid], nodes.capacity[nodes.valid]
 
     def _require_nodes(self, names: Iterable[str], user: str) -> None:
         for name in names:

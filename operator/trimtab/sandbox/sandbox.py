@@ -93,6 +93,11 @@ class Sandbox:
             raise SandboxError(f"`kubectl {shlex.join(args)}` failed: {result.stderr.strip()}")
         return result
 
+    def install_crds(self, manifests: str) -> None:
+        """Apply CRDs, and wait until their kinds can be used."""
+        self.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
+        self.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", "-", stdin=manifests)
+
     def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
         """Return a kubeconfig that acts as an existing service account, in its namespace."""
         # The default of one hour would lock out an operator that is left running.

@@ -1,0 +1,24 @@
+# All that the operator needs. Bind it with a ClusterRoleBinding, or with a RoleBinding in each namespace that is
+# given to `trimtab operator --namespace`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-operator
+rules:
+  - apiGroups: [trimtab.dev]
+    resources: [computenodes, computeworkloads, migrations, schedulingpolicies, usagereports]
+    verbs: [get, list, watch]
+  - apiGroups: [trimtab.dev]
+    resources:
+      - computenodes/status
+      - computeworkloads/status
+      - migrations/status
+      - schedulingpolicies/status
+      - usagereports/status
+    verbs: [patch]
+  - apiGroups: [trimtab.dev]
+    resources: [migrations]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,28 @@
+"""`trimtab crds`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option("--directory", type=click.Path(file_okay=False, path_type=Path), help="Write one file for each instead.")
+def crds(directory: Path | None) -> None:
+    """Print the CustomResourceDefinitions.
+
+    \b
+    Example:
+      trimtab crds | kubectl apply --server-side -f -
+    """
+    from trimtab.api.crds import render_crds, render_stream
+    from trimtab.cli.terminal import Failure
+
+    if directory is None:
+        click.echo(render_stream(), nl=False)
+        return
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in render_crds().items():
+            (directory / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Failure(f"{error.filename}: {error.strerror}") from error

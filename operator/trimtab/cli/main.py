@@ -1,0 +1,21 @@
+"""The `trimtab` command."""
+
+import click
+
+from trimtab.cli.crds import crds
+from trimtab.cli.demo import demo
+from trimtab.cli.operator import operator
+from trimtab.cli.plan import plan
+from trimtab.cli.sandbox import sandbox
+
+
+@click.group(
+    commands=[crds, demo, operator, plan, sandbox],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="trimtab")
+def main() -> None:
+    """Trimtab decides where VMs and containers run.
+
+    Exit status: 0 on success, 1 for a negative verdict, 2 for an error.
+    """

@@ -1,0 +1,35 @@
+"""`trimtab operator`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from trimtab.cli.options import NamespaceType, cluster_options
+
+
+@click.command()
+@cluster_options
+@click.option(
+    "-n", "--namespace", "namespaces", type=NamespaceType(), multiple=True, help="Serve only this one. Repeatable."
+)
+@click.option("-v", "--verbose", is_flag=True, help="Log details, kopf's included.")
+def operator(kubeconfig: Path | None, context: str | None, namespaces: tuple[str, ...], verbose: bool) -> None:
+    """Run the operator. It serves all namespaces unless given some.
+
+    \b
+    Example:
+      trimtab operator --context lab -n rack1 -n rack2
+    """
+    from trimtab.cli.terminal import Failure
+    from trimtab.cluster.client import Cluster, ClusterError, load_configuration
+    from trimtab.controller.operator import serve
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
+    logging.getLogger("trimtab").setLevel(logging.DEBUG if verbose else logging.INFO)
+    # Outages are reported once by the census, rather than by each of kopf's watches every two seconds.
+    logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
+    try:
+        serve(Cluster(load_configuration(kubeconfig, context)), namespaces)
+    except ClusterError as error:
+        raise Failure(error) from error

@@ -1,0 +1,65 @@
+"""Plans as tables, JSON and YAML."""
+
+import json
+from collections.abc import Mapping
+
+import click
+import yaml
+
+from trimtab.api.base import Json
+from trimtab.cli.terminal import plain, print_table
+from trimtab.planning.results import Plan
+from trimtab.planning.wording import percent
+
+
+def print_plans(plans: Mapping[str, Plan], output: str) -> None:
+    if output == "table":
+        for number, (namespace, plan) in enumerate(plans.items()):
+            click.echo("\n" * bool(number), nl=False)
+            _print_tables(namespace, plan)
+        return
+    data = {"pools": [_as_json(namespace, plan) for namespace, plan in plans.items()]}
+    click.echo(json.dumps(data, indent=2) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
+
+
+def _as_json(namespace: str, plan: Plan) -> Json:
+    return {
+        "namespace": namespace,
+        "imbalance": {"before": plan.imbalance_before, "after": plan.imbalance_after},
+        "message": plan.message,
+        "placements": [
+            {
+                "workload": placement.workload,
+                "node": placement.node,
+                "scores": [{"node": node, "score": score} for node, score in placement.scores],
+                "allocation": {},
+            }
+            for placement in plan.placements
+        ],
+        "migrations": [
+            {"workload": move.workload, "source": move.source, "target": move.target, "reason": move.reason}
+            for move in plan.moves
+        ],
+        "blocked": [{"workload": b.workload, "reason": b.reason, "message": b.message} for b in plan.blocked],
+    }
+
+
+def _print_tables(namespace: str, plan: Plan) -> None:
+    change = f", {percent(plan.imbalance_after)}% after these moves" if plan.moves else ""
+    click.secho(f"Pool {namespace}: imbalance {percent(plan.imbalance_before)}%{change}", bold=True)
+    click.echo(plain(plan.message))
+    placements = [
+        (p.workload, p.node, ", ".join(f"{node} {score:.4f}" for node, score in p.scores[:5])) for p in plan.placements
+    ]
+    moves = [
+        (m.workload, m.source, m.target, m.reason, f"{m.expected.imbalance_after_percent}%", ", ".join(m.after))
+        for m in plan.moves
+    ]
+    for headers, rows in (
+        (("PLACE", "ON", "SCORES"), placements),
+        (("MOVE", "FROM", "TO", "REASON", "IMBALANCE", "AFTER" * any(move.after for move in plan.moves)), moves),
+        (("BLOCKED", "REASON", "MESSAGE"), [(b.workload, b.reason, b.message) for b in plan.blocked]),
+    ):
+        if rows:
+            click.echo()
+            print_table(headers, rows)

@@ -1,0 +1,45 @@
+"""Output that is safe to show: whatever users wrote stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNBOUNDED_WIDTH = 1000
+
+
+def plain(text: object) -> str:
+    """With control characters spelt out, so that none reaches the terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+class Failure(click.ClickException):
+    """An error of the user's or of the surroundings: a line for each fault, no traceback, and exit status 2."""
+
+    exit_code = 2
+
+    def __init__(self, *lines: object) -> None:
+        super().__init__("\nError: ".join(map(plain, lines)))
+
+
+def console() -> Console:
+    result = Console(markup=False, highlight=False, emoji=False)
+    if not result.is_terminal:
+        result.width = _UNBOUNDED_WIDTH  # A pipe gets whole lines.
+    return result
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    output = console()
+    with output.capture() as capture:
+        output.print(table)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

@@ -1,0 +1,92 @@
+"""Kubernetes Events for the transitions that the operator writes. No decision depends on one."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+
+from trimtab.api.base import API_VERSION, Json, Resource
+from trimtab.api.instants import format_instant
+from trimtab.api.migration import Migration
+from trimtab.api.workload import ComputeWorkload
+from trimtab.cluster.client import ApiError, Cluster
+from trimtab.controller.outbox import Call
+from trimtab.reconcile.proposals import generated_name
+
+logger = logging.getLogger(__name__)
+
+_MAX_QUEUED = 1000
+# Reasons of a condition that is False without anything being wrong.
+_ROUTINE = {
+    *("Admitting", "Admitted", "Running", "AwaitingApproval", "WaitingForSlot", "WaitingForMigration"),
+    *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired"),
+    *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent"),
+}
+
+Transition = tuple[bool, str, str]  # whether it is trouble, reason, message
+
+
+def transitions(before: Resource | None, after: Resource) -> Iterator[Transition]:
+    if isinstance(after, Migration) and before is None:
+        yield (
+            False,
+            "Proposed",
+            f"Move {after.spec.workload} from {after.source} to {after.target} ({after.spec.reason}).",
+        )
+    if isinstance(after, ComputeWorkload) and isinstance(before, ComputeWorkload):
+        source, target = before.status.node_name, after.status.node_name
+        if source is None and target is not None and after.spec.node_name is None:
+            yield False, "Scheduled", f"Placed on {target}."
+        elif source not in (None, target):
+            yield False, "Moved", f"Moved from {source} to {target}."
+    for condition in after.status.conditions:
+        old = before.status.condition(condition.type) if before else None
+        if (old and old.reason == condition.reason) or condition.reason == "Admitting":
+            continue
+        holds = condition.status == "True"
+        # Only the policy speaks of balance, or every node would say the same.
+        telling = condition.type == "Ready" or (condition.type == "Balanced" and after.kind == "SchedulingPolicy")
+        if condition.type == "Halted" or (condition.type == "Movable" and condition.reason == "GaveUp"):
+            yield True, condition.reason, condition.message
+        elif telling and (not holds or (old and condition.reason != "Scheduled")):  # To begin healthy is no news.
+            yield not holds and condition.reason not in _ROUTINE, condition.reason, condition.message
+
+
+class EventPoster:
+    """Posts one Event at a time, so that a burst of them takes little from the writes that decide."""
+
+    def __init__(self, cluster: Cluster, call: Call) -> None:
+        self._cluster, self._call = cluster, call
+        self._queue: asyncio.Queue[Json] = asyncio.Queue(_MAX_QUEUED)
+
+    def note(self, before: Resource | None, after: Resource) -> None:
+        metadata = after.metadata
+        for warning, reason, message in transitions(before, after):
+            level = logging.WARNING if warning else logging.INFO
+            logger.log(level, "%s: %s %s: %s: %r", metadata.namespace, after.kind, after.name, reason, message)
+            if not self._queue.full():
+                now = format_instant(int(time.time()))
+                name = generated_name(after.name, metadata.uid, metadata.resource_version, reason)
+                involved = {"apiVersion": API_VERSION, "kind": after.kind, "name": after.name, "uid": metadata.uid}
+                self._queue.put_nowait(
+                    {
+                        "metadata": {"name": name, "namespace": metadata.namespace},
+                        "involvedObject": involved | {"namespace": metadata.namespace},
+                        "type": "Warning" if warning else "Normal",
+                        "reason": reason,
+                        "message": message[:1024],
+                        "source": {"component": "trimtab"},
+                        "firstTimestamp": now,
+                        "lastTimestamp": now,
+                        "count": 1,
+                    }
+                )
+
+    async def run(self) -> None:
+        while True:
+            event = await self._queue.get()
+            path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
+            try:
+                await self._call(self._cluster.request, "POST", path, event)
+            except ApiError as error:
+                logger.debug("An Event was not posted: %s", error)

@@ -1,0 +1,172 @@
+"""The operator process: kopf delivers events, and each pool's loop does the rest."""
+
+import asyncio
+import functools
+import itertools
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import kopf
+
+from trimtab.api.base import GROUP, VERSION, Json, Resource
+from trimtab.api.kinds import KINDS
+from trimtab.cluster.client import ApiError, Cluster, ClusterError
+from trimtab.controller import preflight
+from trimtab.controller.events import EventPoster
+from trimtab.controller.pool_loop import PoolLoop
+from trimtab.controller.store import version_of
+
+logger = logging.getLogger(__name__)
+
+_CENSUS_SECONDS = 5
+_REMEMBER_DELETIONS_SECONDS = 300
+_RELOGIN = timedelta(minutes=10)
+
+
+def serve(cluster: Cluster, namespaces: Sequence[str]) -> None:
+    """Run until SIGINT or SIGTERM. Without namespaces, serve all."""
+    scopes: list[str | None] = [*sorted(set(namespaces))] or [None]
+    preflight.check(cluster, scopes)
+    try:
+        asyncio.run(Operator(cluster, scopes).run())
+    except Exception as error:
+        if getattr(error, "status", None) == 404:  # kopf's error classes are private.
+            raise ClusterError(f"Trimtab's CRDs were removed: {preflight.INSTALL_CRDS}") from error
+        preflight.check(cluster, scopes)  # If the rights were taken away, say that instead.
+        raise
+
+
+class Operator:
+    def __init__(self, cluster: Cluster, scopes: Sequence[str | None]) -> None:
+        self._cluster, self._scopes = cluster, scopes
+        self._threads = ThreadPoolExecutor(32, "api")
+        self._events = EventPoster(cluster, self._call)
+        self._loops: dict[str, PoolLoop] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._listed = False
+
+    async def run(self) -> None:
+        # kopf never says when its first listing is complete, so the pools are filled from a listing of our own.
+        try:
+            await self._list_everything()
+        except ApiError as error:
+            raise ClusterError(f"cannot list Trimtab's resources ({error}): check the API server, and retry") from error
+        self._listed = True
+        for namespace in self._loops:
+            self._start(namespace)
+        logger.info("Serving %s.", ", ".join(filter(None, self._scopes)) or "all namespaces")
+        chores = [asyncio.create_task(self._events.run()), asyncio.create_task(self._take_census_forever())]
+        try:
+            namespaces = [scope for scope in self._scopes if scope]
+            await kopf.operator(
+                registry=self._registry(),
+                settings=_settings(),
+                standalone=True,
+                clusterwide=not namespaces,
+                namespaces=namespaces,
+            )
+        finally:
+            for task in (*chores, *self._running.values()):
+                task.cancel()
+            self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _call(self, function: Callable[..., Any], *args: object) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *args)
+
+    def _loop_of(self, body: Json) -> PoolLoop:
+        namespace = body["metadata"]["namespace"]
+        if namespace not in self._loops:
+            self._loops[namespace] = PoolLoop(namespace, self._cluster, self._call, self._events.note)
+            if self._listed:
+                self._start(namespace)
+        return self._loops[namespace]
+
+    def _start(self, namespace: str) -> None:
+        self._running[namespace] = asyncio.create_task(self._loops[namespace].run(), name=f"pool {namespace}")
+
+    def _registry(self) -> kopf.OperatorRegistry:
+        """Event handlers only: every other kind makes kopf write annotations or finalizers on users' objects."""
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry)(self._login)
+        for model in KINDS.values():
+            handler = functools.partial(self._on_event, model.kind)
+            kopf.on.event(GROUP, VERSION, model.plural, id=model.plural, registry=registry)(handler)
+        return registry
+
+    async def _on_event(self, kind: str, /, event: kopf.RawEvent, **_: Any) -> None:
+        body: Json = dict(event["object"])
+        store = self._loop_of(body).store
+        (store.observe_deletion if event["type"] == "DELETED" else store.observe)(kind, body)
+
+    def _login(self, **_: Any) -> kopf.ConnectionInfo:
+        """Hand kopf the client's credentials. It asks again before a short-lived token can run out."""
+        configuration = self._cluster.configuration
+        header = configuration.get_api_key_with_prefix("BearerToken", alias="authorization") or ""
+        scheme, _space, token = header.rpartition(" ")
+        return kopf.ConnectionInfo(
+            server=configuration.host,
+            ca_path=configuration.ssl_ca_cert,
+            insecure=not configuration.verify_ssl,
+            scheme=scheme or None,
+            token=token or None,
+            certificate_path=configuration.cert_file,
+            private_key_path=configuration.key_file,
+            proxy_url=configuration.proxy,
+            expiration=datetime.now(UTC) + _RELOGIN,
+        )
+
+    async def _list_everything(self) -> None:
+        for model, scope in itertools.product(KINDS.values(), self._scopes):
+            pages = self._cluster.pages(model, scope)
+            while page := await self._call(next, pages, None):
+                for body in page["items"]:
+                    self._loop_of(body).store.observe(model.kind, body)
+
+    async def _take_census_forever(self) -> None:
+        """kopf never reports an object that was deleted while its watch was broken. A count gives that away."""
+        aged = time.monotonic()
+        while True:
+            await asyncio.sleep(_CENSUS_SECONDS)
+            try:
+                for model, scope in itertools.product(KINDS.values(), self._scopes):
+                    await self._take_census(model, scope)
+            except ApiError as error:
+                logger.warning("The API server does not answer: %s", error)
+            if time.monotonic() > aged + _REMEMBER_DELETIONS_SECONDS:
+                aged = time.monotonic()
+                for namespace, loop in list(self._loops.items()):
+                    if loop.empty and not loop.store.remembers_deletions:
+                        self._running.pop(namespace).cancel()
+                        del self._loops[namespace]
+                    loop.store.age_deletions()
+
+    async def _take_census(self, model: type[Resource], scope: str | None) -> None:
+        stores = {name: loop.store for name, loop in self._loops.items() if scope in (None, name)}
+        known = sum(store.count(model.kind) for store in stores.values())
+        count = await self._call(self._cluster.count, model, scope) if known else 0
+        if count is not None and count >= known:
+            return
+        pages = await self._call(list, self._cluster.pages(model, scope, metadata_only=True))
+        listed = defaultdict(set)
+        for body in (body for page in pages for body in page["items"] or ()):
+            listed[body["metadata"]["namespace"]].add(body["metadata"]["name"])
+        for namespace, store in stores.items():
+            store.prune(model.kind, listed[namespace], version_of(pages[0]))
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True  # Scanning needs rights on CRDs and namespaces.
+    settings.watching.chunk_size = 500
+    settings.watching.server_timeout = 300
+    settings.watching.connect_timeout = 5
+    settings.queueing.idle_timeout = 0.01
+    settings.networking.error_backoffs = itertools.repeat(2)  # Outlast any outage.
+    settings.process.ultimate_exiting_timeout = 10
+    return settings

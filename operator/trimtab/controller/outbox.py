@@ -1,0 +1,144 @@
+"""Sending one pool's writes, until each is confirmed or refused.
+
+Every write carries the resourceVersion that it was decided on. So any newer version of its object settles it: either
+that version holds the write, or the write can no longer succeed.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from trimtab.api.base import Json, Resource
+from trimtab.api.kinds import KINDS
+from trimtab.api.parsing import parse
+from trimtab.cluster.client import ApiError, Cluster
+from trimtab.controller.store import Store
+from trimtab.model.pool import Key, Pool
+from trimtab.reconcile.writes import Write
+
+logger = logging.getLogger(__name__)
+
+_PARALLEL = 6
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10
+_REFUSAL_PAUSE_SECONDS = 10
+
+Call = Callable[..., Awaitable[Any]]  # runs a blocking function off the event loop
+
+
+@dataclass(eq=False)
+class _Parcel:
+    write: Write
+    before: Resource | None
+
+
+class Outbox:
+    def __init__(
+        self,
+        cluster: Cluster,
+        call: Call,
+        pool: Pool,
+        store: Store,
+        on_written: Callable[[Resource | None, Resource], None],
+        on_settled: Callable[[], None],
+    ) -> None:
+        self._cluster, self._call, self._pool, self._store = cluster, call, pool, store
+        self._on_written, self._on_settled = on_written, on_settled
+        self._open: dict[Key, _Parcel] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._lanes = asyncio.Semaphore(_PARALLEL)
+        self.queued = 0  # writes that have not had their first answer
+
+    @property
+    def idle(self) -> bool:
+        return not self._tasks
+
+    def send(self, writes: list[Write]) -> None:
+        for write in writes:
+            parcel = self._open[write.resource.key] = _Parcel(write, self._store.get(write.resource.key))
+            self.queued += 1
+            task = asyncio.create_task(self._deliver(parcel))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def settle(self, key: Key) -> None:
+        """A newer version of an object has arrived."""
+        self._open.pop(key, None)
+        self._pool.unconfirmed.discard(key)
+
+    def discard_unsent(self) -> None:
+        """Make the pool believe only what is stored, or on its way."""
+        for key in {*self._store.keys(), *self._pool.unconfirmed} - self._open.keys():
+            self._store.restore(key)
+            self._pool.unconfirmed.discard(key)
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _deliver(self, parcel: _Parcel) -> None:
+        resource, pause, tries = parcel.write.resource, _FIRST_RETRY_SECONDS, 0
+        label = f"{resource.metadata.namespace}: {parcel.write.verb} of {resource.kind} {resource.name}"
+        while True:
+            error = await self._attempt(parcel)
+            self.queued -= tries == 0
+            tries += 1
+            if error is None or self._open.get(resource.key) is not parcel:
+                break
+            # After one try in doubt, a refusal of the next says nothing about the first.
+            if error.in_doubt or tries > 1:
+                logger.log(logging.WARNING if tries == 1 else logging.DEBUG, "%s is sent again: %s", label, error)
+                await asyncio.sleep(max(pause, error.retry_after))
+                pause = min(2 * pause, _LAST_RETRY_SECONDS)
+            else:
+                # Its room is free at once, but the same write is not decided again right away.
+                logger.warning("%s was refused: %s", label, error)
+                self._store.restore(resource.key)
+                self._on_settled()
+                await asyncio.sleep(_REFUSAL_PAUSE_SECONDS)
+                break
+        if self._open.get(resource.key) is parcel:
+            self._store.restore(resource.key)
+            self.settle(resource.key)
+        self._on_settled()
+
+    async def _attempt(self, parcel: _Parcel) -> ApiError | None:
+        resource = parcel.write.resource
+        try:
+            async with self._lanes:
+                if self._open.get(resource.key) is not parcel:
+                    return None
+                body, written = await self._call(self._transmit, parcel.write)
+        except ApiError as error:
+            return error
+        if body is None:
+            self._store.observe_absence(resource)
+            return None
+        if written:
+            if body["metadata"]["resourceVersion"] == resource.metadata.resource_version:
+                return ApiError(422, "the server dropped the change; update the CRDs")
+            self._on_written(parcel.before, parse(KINDS[resource.kind], body))
+        self._store.observe(resource.kind, body)
+        return None
+
+    def _transmit(self, write: Write) -> tuple[Json | None, bool]:
+        """The object as the server now holds it, and whether this call wrote it. Runs on a worker thread."""
+        cluster, resource = self._cluster, write.resource
+        try:
+            if write.verb == "delete":
+                cluster.delete(resource)
+                return None, True
+            return (cluster.create if write.verb == "create" else cluster.replace_status)(resource), True
+        except ApiError as error:
+            if error.status == 404 and write.verb != "create":
+                return None, False
+            if error.status != 409:
+                raise
+        # Somebody got there first, perhaps an earlier try of ours. The room stays held until we know who.
+        try:
+            return cluster.get(resource), False
+        except ApiError as error:
+            if error.status == 404:
+                return None, False
+            raise ApiError(0, str(error)) from error

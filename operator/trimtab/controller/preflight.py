@@ -1,0 +1,64 @@
+"""What the operator needs of a cluster, checked before it starts so that a lack is one clear line."""
+
+from collections.abc import Sequence
+
+from trimtab.api.base import API_VERSION, GROUP
+from trimtab.api.kinds import KINDS
+from trimtab.api.migration import Migration
+from trimtab.cluster.client import ApiError, Cluster, ClusterError
+
+INSTALL_CRDS = "install them with `trimtab crds | kubectl apply --server-side -f -`"
+
+# Group, resource and verbs. manifests/rbac.yaml grants exactly these.
+RIGHTS = [
+    *((GROUP, model.plural, ("get", "list", "watch")) for model in KINDS.values()),
+    *((GROUP, f"{model.plural}/status", ("patch",)) for model in KINDS.values()),
+    (GROUP, Migration.plural, ("create", "delete")),
+    ("", "events", ("create",)),
+]
+
+
+def check(cluster: Cluster, namespaces: Sequence[str | None]) -> None:
+    try:
+        _check_crds(cluster)
+        for namespace in namespaces:
+            _check_rights(cluster, namespace)
+    except ApiError as error:
+        server = cluster.configuration.host
+        if error.status in (401, 403):
+            raise ClusterError(
+                f"{server} refuses these credentials ({error}): log in again, or pass --context"
+            ) from error
+        raise ClusterError(
+            f"cannot reach the API server at {server} ({error}): check that it runs, and --kubeconfig and --context"
+        ) from error
+
+
+def _check_crds(cluster: Cluster) -> None:
+    try:
+        served = {resource["name"] for resource in cluster.request("GET", f"/apis/{API_VERSION}")["resources"]}
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        served = set()
+    if missing := [model.plural for model in KINDS.values() if model.plural not in served]:
+        raise ClusterError(f"the cluster lacks Trimtab's CRDs ({', '.join(missing)}): {INSTALL_CRDS}")
+
+
+def _check_rights(cluster: Cluster, namespace: str | None) -> None:
+    missing = []
+    for group, resource, verbs in RIGHTS:
+        name, _, subresource = resource.partition("/")
+        attributes = {"group": group, "resource": name, "subresource": subresource, "namespace": namespace or ""}
+        for verb in verbs:
+            review = {"spec": {"resourceAttributes": attributes | {"verb": verb}}}
+            reply = cluster.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+            if not reply["status"]["allowed"]:
+                missing.append(f"{verb} {resource}")
+    if missing:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        scope = f"in the namespace {namespace}" if namespace else "in all namespaces"
+        raise ClusterError(
+            f"missing rights {scope}: {', '.join(missing[:3])}{more}: bind the ClusterRole of manifests/rbac.yaml to "
+            "this account" + ("" if namespace else ", or name its namespaces with --namespace")
+        )

@@ -1,0 +1,153 @@
+"""YAML and JSON documents from files, folders and standard input, typed as kubectl types them."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAX_FILE_BYTES = 512 << 20
+MAX_DEPTH = 100
+# Aliases may repeat parts of a file, but not blow it up: each may add this many values on average.
+_VALUES_PER_BYTE = 20
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TRUE = {"y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"}
+_FALSE = {"n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"}
+_WORDS: dict[str, object] = (
+    dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False) | dict.fromkeys(["", "~", "null", "Null", "NULL"])
+)
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,30})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+class InputError(Exception):
+    """Input that cannot be used. Each of `lines` names a file, and where it can, an object and a field."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(lines))
+        self.lines = lines
+
+
+def read_documents(paths: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    """Each document that is not empty, with its file and line. `-` is standard input."""
+    for label, data in _files(paths):
+        try:
+            yield from _Builder(label, data).documents()
+        except yaml.MarkedYAMLError as error:
+            line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise InputError(f"{label}{line}: not valid YAML: {error.problem} {error.context or ''}".strip()) from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{label}: not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}") from error
+
+
+def _files(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    for given in dict.fromkeys(paths):
+        if given == "-":
+            yield "<stdin>", _bounded("<stdin>", sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+            continue
+        files = [Path(given)]
+        try:
+            if files[0].is_dir():
+                found = (file for file in Path(given).rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
+                files = sorted(f for f in found if not any(p.startswith(".") for p in f.relative_to(given).parts))
+                if not files:
+                    raise InputError(f"{given}: holds no .yaml, .yml or .json file")
+            for file in files:
+                with file.open("rb") as stream:
+                    yield str(file), _bounded(str(file), stream.read(MAX_FILE_BYTES + 1))
+        except OSError as error:
+            raise InputError(f"{error.filename or given}: {error.strerror}") from error
+
+
+def _bounded(label: str, data: bytes) -> bytes:
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{label}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
+def _scalar(text: str) -> object:
+    """An unquoted value as kubectl reads it. Unlike PyYAML, it leaves dates and `22:00` as text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] in "0123456789+-.":
+        digits = text.replace("_", "")
+        if _INTEGER.fullmatch(digits):
+            return int(digits, 8 if re.match(r"[-+]?0[0-7]", digits) else 0)
+        if _FLOAT.fullmatch(digits):
+            return float(digits)
+    return text
+
+
+class _Builder:
+    """Builds values from the parser's events, which lets it bound nesting and aliases, and see repeated keys."""
+
+    def __init__(self, label: str, data: bytes) -> None:
+        self._label, self._parser = label, _Loader(data)
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values, self._most_values = 0, 100_000 + _VALUES_PER_BYTE * len(data)
+
+    def documents(self) -> Iterator[tuple[str, Any]]:
+        while (event := self._parser.get_event()) is not None:
+            if type(event) is yaml.DocumentStartEvent:
+                first = self._parser.get_event()
+                if (document := self._value(first, 0)) is not None:
+                    yield f"{self._label}:{first.start_mark.line + 1}", document
+
+    def _error(self, event: Any, message: str) -> InputError:
+        return InputError(f"{self._label}:{event.start_mark.line + 1}: {message}")
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, before = type(event), self._values
+        self._values += 1
+        if kind is yaml.ScalarEvent:
+            value = event.value if event.style or event.tag == "tag:yaml.org,2002:str" else _scalar(event.value)
+        elif kind is yaml.AliasEvent:
+            return self._alias(event)
+        elif depth >= MAX_DEPTH:
+            raise self._error(event, f"is nested deeper than the limit of {MAX_DEPTH} levels")
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self._parser.get_event()) is not yaml.SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - before
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, f"the alias *{event.anchor} has no anchor before it")
+        value, size = self._anchors[event.anchor]
+        self._values += size
+        if self._values > self._most_values:
+            raise self._error(event, f"aliases expand it to more than {self._most_values} values")
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        """Keys that are null are left out, as the API server leaves them out."""
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        while type(event := self._parser.get_event()) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent or event.anchor:
+                key = self._value(event, depth)
+                if isinstance(key, dict | list):
+                    raise self._error(event, "a key must be a plain word; is this an unrendered template?")
+                key = str(key)
+            else:
+                key = event.value
+            value = self._value(self._parser.get_event(), depth)
+            if key == "<<":
+                for parent in value if isinstance(value, list) else [value]:
+                    if not isinstance(parent, dict):
+                        raise self._error(event, "<< merges mappings only")
+                    inherited = parent | inherited
+            elif key in own:
+                raise self._error(event, f"the key {key!r} is given twice")
+            else:
+                own[key] = value
+        return {key: value for key, value in (inherited | own).items() if value is not None}

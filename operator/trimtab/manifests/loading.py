@@ -1,0 +1,120 @@
+"""Pools from manifests, refusing what the API server would refuse."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from trimtab.api.base import API_VERSION, GROUP, NAME_PATTERN, Json, Problem, Resource
+from trimtab.api.kinds import KINDS
+from trimtab.api.parsing import parse
+from trimtab.manifests.documents import InputError, read_documents
+from trimtab.model.pool import Pool
+
+_MAX_ERRORS = 50
+_TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
+_METADATA_FIELDS = {
+    *("name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "generation", "creationTimestamp"),
+    *("deletionTimestamp", "deletionGracePeriodSeconds", "labels", "annotations", "ownerReferences", "finalizers"),
+    "managedFields",
+}
+_NAME = re.compile(NAME_PATTERN)
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+
+
+@dataclass
+class Manifests:
+    pools: dict[str, Pool] = field(default_factory=dict)
+    origins: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by namespace, kind and name
+
+    def problems(self, now: float) -> list[str]:
+        """What the operator would report in conditions."""
+        return [
+            f"{origin}: {kind} {name}: {problem}"
+            for (namespace, kind, name), origin in self.origins.items()
+            if (resource := self.pools[namespace].get((kind, name)))
+            for problem in self.pools[namespace].problems(resource, now)
+        ]
+
+
+def load(paths: Iterable[str], default_namespace: str = "default") -> Manifests:
+    manifests, errors = Manifests(), list[str]()
+    for origin, document in read_documents(paths):
+        for body in _objects(document):
+            try:
+                resource = _resource(body, default_namespace)
+            except InputError as error:
+                errors += [f"{origin}: {line}" for line in error.lines]
+                if len(errors) >= _MAX_ERRORS:
+                    raise InputError(*errors, "...and the rest was not read") from None
+                continue
+            if resource is not None:
+                namespace = resource.metadata.namespace
+                if first := manifests.origins.get((namespace, *resource.key)):
+                    errors.append(f"{origin}: {resource.kind} {resource.name}: is already defined at {first}")
+                manifests.origins.setdefault((namespace, *resource.key), origin)
+                if namespace not in manifests.pools:
+                    manifests.pools[namespace] = Pool(namespace)
+                manifests.pools[namespace].put(resource)
+    if errors:
+        raise InputError(*errors)
+    return manifests
+
+
+def _objects(document: Any) -> Iterator[Any]:
+    if isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document:
+        document = document["items"]
+    yield from document if isinstance(document, list) else [document]
+
+
+def _resource(body: Any, default_namespace: str) -> Resource | None:
+    """None for an object that is not Trimtab's."""
+    if not isinstance(body, dict):
+        raise InputError("is not a Kubernetes object: expected a mapping with apiVersion and kind")
+    kind, version = str(body.get("kind", "")), str(body.get("apiVersion", ""))
+    group = version.partition("/")[0]
+    # Other projects have a kind called Migration too, so a kind of ours is claimed only under a group like ours.
+    if not difflib.get_close_matches(group, [GROUP], cutoff=0.75) and (kind not in KINDS or "." in group):
+        if kind or version or "metadata" not in body or "spec" not in body:
+            return None
+        raise InputError("apiVersion and kind are required")
+    metadata: Json = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+    label = f"{kind or 'object'} {metadata.get('name', '(unnamed)')}"
+    if kind not in KINDS:
+        [nearest] = difflib.get_close_matches(kind, KINDS, n=1, cutoff=0)
+        raise InputError(f"{label}: kind: Trimtab has no such kind; did you mean {nearest}?")
+    problems = list(_envelope_problems(body, metadata))
+    if not problems:
+        resource = parse(KINDS[kind], body | {"metadata": {"namespace": default_namespace} | metadata})
+        if not resource.unreadable:
+            return resource
+        problems += resource.unreadable
+    raise InputError(*(f"{label}: {problem}" for problem in problems))
+
+
+def _envelope_problems(body: Json, metadata: Json) -> Iterator[Problem]:
+    """What the API server checks of every object, whatever its schema."""
+    if body.get("apiVersion") != API_VERSION:
+        yield Problem("apiVersion", f"must be {API_VERSION}")
+    unknown = [
+        *sorted(body.keys() - _TOP_FIELDS),
+        *(f"metadata.{k}" for k in sorted(metadata.keys() - _METADATA_FIELDS)),
+    ]
+    yield from (Problem(name, "is not a known field") for name in unknown)
+    if not _is_name(metadata.get("name")):
+        yield Problem("metadata.name", "must be a string of up to 253 lower-case letters, digits, '-' and '.'")
+    namespace = metadata.get("namespace", "default")
+    if not isinstance(namespace, str) or not _NAMESPACE.fullmatch(namespace):
+        yield Problem("metadata.namespace", "must be a string of up to 63 lower-case letters, digits and '-'")
+    labels = metadata.get("labels")
+    for key, value in labels.items() if isinstance(labels, dict) else ():
+        prefix, slash, name = key.rpartition("/")
+        sound_value = not isinstance(value, str) or not value or _LABEL_PART.fullmatch(value)
+        if not _LABEL_PART.fullmatch(name) or (slash and not _is_name(prefix)) or not sound_value:
+            yield Problem(f"metadata.labels.{key}", "keys and values are up to 63 letters, digits, '-', '_' and '.'")
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= 253 and bool(_NAME.fullmatch(name))

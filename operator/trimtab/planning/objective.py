@@ -1,0 +1,48 @@
+"""What Steady minimises: the squared distance of each node's utilisation from the pool's, for each resource.
+
+A move changes two terms of that sum. So its gain is a term for the source, less a product of the unit's features
+with the target's, and one matrix product scores many units on all nodes.
+"""
+
+import numpy as np
+
+from trimtab.model.arrays import CPU, MEMORY, Floats, Mask
+from trimtab.planning.measures import balanced_columns
+from trimtab.planning.trial import TREND, Trial
+
+
+class Objective:
+    def __init__(self, trial: Trial, among: Mask) -> None:
+        self._trial = trial
+        capacity = trial.nodes.capacity
+        self._per_unit = 1 / capacity
+        # Weighing nodes by capacity makes "every node at the pool's utilisation" the exact minimum.
+        self._weights = np.zeros_like(capacity)
+        self._mean = np.zeros(2)
+        if among.any():
+            columns = balanced_columns(trial)
+            self._weights[:, columns] = (capacity / capacity[among].mean(axis=0))[:, columns] * among[:, None]
+            self._mean = trial.totals[among, TREND][:, :2].sum(axis=0) / capacity[among].sum(axis=0)
+
+    def _distance(self) -> Floats:
+        distance: Floats = self._trial.totals[:, TREND.start : TREND.start + 2] * self._per_unit - self._mean
+        return distance
+
+    def value(self) -> float:
+        return float((self._weights * self._distance() ** 2).sum())
+
+    @staticmethod
+    def unit_features(load: Floats, whole: Floats) -> tuple[Floats, Floats]:
+        """(units, 3) that are linear in a unit's load, and (units, 4) that are quadratic. None is negative."""
+        cpu, memory = load[:, CPU], load[:, MEMORY]
+        return np.column_stack([cpu, memory, whole]), np.column_stack([cpu**2, memory**2, whole**2, cpu * whole])
+
+    def slopes(self) -> Floats:
+        """(nodes, 3): the cost of a unit's linear features on each node."""
+        slope = 2 * self._weights * self._distance()
+        return np.column_stack([slope * self._per_unit, slope[:, CPU]])
+
+    def curvatures(self) -> Floats:
+        """(nodes, 4): the cost of its quadratic ones. Moves do not change it."""
+        cpu_weight = self._weights[:, CPU]
+        return np.column_stack([self._weights * self._per_unit**2, cpu_weight, 2 * cpu_weight * self._per_unit[:, CPU]])

@@ -1,0 +1,78 @@
+"""Why a node does not take a workload."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.planning.wording import counted
+
+Verdicts = NDArray[np.int8]  # (nodes,) of Refusal
+
+
+class Refusal(IntEnum):
+    """A node is refused for the first of these that applies."""
+
+    reason: str
+    singular: str
+    plural: str
+
+    def __new__(cls, reason: str, singular: str, plural: str) -> "Refusal":
+        value = len(cls.__members__)
+        member = int.__new__(cls, value)
+        member._value_ = value
+        member.reason, member.singular, member.plural = reason, singular, plural
+        return member
+
+    NONE = "Fits", "fits", "fit"
+    SOURCE = "SameNode", "is its own node", "are its own nodes"
+    INVALID = "NodeInvalid", "is invalid", "are invalid"
+    OFFLINE = "NodeOffline", "is offline", "are offline"
+    DRAINING = "NodeDraining", "is draining", "are draining"
+    CORDONED = "NodeCordoned", "is cordoned", "are cordoned"
+    MAINTENANCE = "NodeInMaintenance", "is in maintenance", "are in maintenance"
+    STALE = "StaleUsage", "has no fresh sample", "have no fresh sample"
+    UNSIZED = "UnknownLoad", "holds a workload of unknown size", "hold a workload of unknown size"
+    SELECTOR = "SelectorMismatch", "does not match nodeSelector", "do not match nodeSelector"
+    CORES = "InsufficientCores", "has too few cores", "have too few cores"
+    MEMORY = "InsufficientMemory", "lacks memory", "lack memory"
+    CPU = "InsufficientCpu", "lacks CPU", "lack CPU"
+    MEMORY_IN_USE = "InsufficientMemory", "has too much memory in use", "have too much memory in use"
+    OVERLOAD = "WouldOverload", "would pass overloadPercent", "would pass overloadPercent"
+
+
+_BY_VALUE = list(Refusal)
+
+
+@dataclass(frozen=True)
+class Rejections:
+    """How many nodes refuse for each reason. Status, Events and the command line all word this one record."""
+
+    counts: tuple[tuple[Refusal, int], ...]  # the most common first
+    nodes: int  # all that were asked
+
+    @classmethod
+    def of(cls, verdicts: Verdicts) -> "Rejections":
+        tally = np.bincount(verdicts, minlength=len(Refusal)).tolist()
+        counts = [(refusal, tally[refusal]) for refusal in _BY_VALUE[Refusal.INVALID :] if tally[refusal]]
+        return cls(tuple(sorted(counts, key=lambda entry: -entry[1])), len(verdicts) - tally[Refusal.SOURCE])
+
+    def by_reason(self) -> list[tuple[str, int]]:
+        merged = Counter[str]()
+        for refusal, count in self.counts:
+            merged[refusal.reason] += count
+        return merged.most_common()
+
+    @property
+    def reason(self) -> str:
+        """The obstacle on the nodes that came nearest to taking it."""
+        return max(self.counts)[0].reason if self.counts else "NoNodes"
+
+    def __str__(self) -> str:
+        if not self.nodes:
+            return "there is no node to go to"
+        fitting = self.nodes - sum(count for _, count in self.counts)
+        causes = ", ".join(counted(count, refusal.singular, refusal.plural) for refusal, count in self.counts)
+        return f"{fitting}/{self.nodes} nodes fit" + (f": {causes}" if causes else "")

@@ -1,0 +1,70 @@
+"""What the planner returns. Everything here goes by names, so it outlives the snapshot that it was made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from trimtab.api.migration import Expected, MoveReason
+from trimtab.planning.refusals import Rejections
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the nodes suit one workload."""
+
+    workload: str
+    scores: tuple[tuple[str, float], ...]  # nodes that fit, best first
+    rejections: Rejections
+
+    @property
+    def node(self) -> str | None:
+        return self.scores[0][0] if self.scores else None
+
+
+@dataclass(frozen=True)
+class Move:
+    workload: str
+    source: str
+    target: str
+    reason: MoveReason
+    expected: Expected
+    step: int  # shared by the moves of one bundle
+    after: tuple[str, ...] = ()  # workloads whose moves, earlier in the plan, must succeed first
+    migration: str | None = None  # the proposal that already stands for it
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """A workload that needs a place or a move, and cannot have one."""
+
+    workload: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Whether the pool is even, and if not, why nothing more moves.
+
+    The message holds no live figures, so that a condition made of it is not rewritten as they jitter.
+    """
+
+    balanced: bool
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    placements: tuple[Scoring, ...]
+    moves: tuple[Move, ...]  # in an order that is safe to run
+    blocked: tuple[Blocked, ...]
+    imbalance_before: float
+    imbalance_after: float
+    balance: Balance
+    figures: str  # the numbers behind `balance`
+    dropped: Mapping[str, str] = field(default_factory=dict)  # proposals that no longer make sense, and why
+    exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
+
+    @property
+    def message(self) -> str:
+        return f"{self.figures} {self.balance.message}".strip()

@@ -1,0 +1,91 @@
+"""Finding Steady's best next move without scoring every workload on every node."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimtab.api.quantities import GIB
+from trimtab.model.arrays import MEMORY, Floats, Ints, Mask
+from trimtab.planning.fit import within
+from trimtab.planning.objective import Objective
+from trimtab.planning.units import Units
+
+# Every move is charged as if it copied this much more memory, for the risk and attention that any move costs.
+MOVE_OVERHEAD_BYTES = 256 * GIB
+
+_BATCH = 1 << 13  # moves scored at once
+_DIGITS = 13  # Summation order changes the last bits. Scores are rounded, so that ties stay ties.
+
+
+@dataclass(frozen=True)
+class Choice:
+    unit: int
+    target: int
+    score: float
+
+
+class Search:
+    def __init__(self, units: Units, objective: Objective, targets: Mask) -> None:
+        trial = units.fit.trial
+        self.units, self.objective = units, objective
+        self.targets: Ints = np.flatnonzero(targets & (units.fit.closed == 0))
+        self.load = units.total(trial.workloads.trend)
+        self.whole = units.total(trial.workloads.whole)
+        self.copied = units.total(trial.workloads.load)[:, MEMORY]
+        self.cost: Floats = units.count + self.copied / MOVE_OVERHEAD_BYTES
+        self._linear, quadratic = objective.unit_features(self.load, self.whole)
+        self._features = np.hstack([self._linear, quadratic])
+        self._curvatures = objective.curvatures()
+        self._source_curvature = (quadratic * self._curvatures[units.source]).sum(axis=1)
+
+    def best(
+        self,
+        among: Mask,
+        least_gain: Floats,
+        bonus: Floats | float = 0,
+        allowed: Callable[[Ints], Mask] | None = None,
+    ) -> Choice | None:
+        """The move with the highest (gain + bonus) / cost, of those that fit and gain at least `least_gain`.
+
+        `allowed` may rule out more, as (units, targets). Units are scored in the order of what they could gain at
+        most, until none that is left could win.
+        """
+        if not len(self.targets):
+            return None
+        units = self.units
+        slopes = self.objective.slopes()
+        leaving = np.einsum("ij,ij->i", self._linear, slopes[units.source]) - self._source_curvature
+        arriving = np.hstack([slopes, self._curvatures])[self.targets].T
+        most_gain = leaving - self._features @ arriving.min(axis=1)
+        hopeful = np.flatnonzero(among & units.free() & (most_gain >= least_gain))
+        bonus = np.broadcast_to(bonus, leaving.shape)
+        bounds = np.round((most_gain[hopeful] + bonus[hopeful]) / self.cost[hopeful], _DIGITS)
+        order = np.argsort(-bounds, kind="stable")
+        room, rows = units.fit.room()[self.targets], max(8, _BATCH // len(self.targets))
+        best: Choice | None = None
+        for first in range(0, len(order), rows):
+            if best is not None and bounds[order[first]] <= best.score:
+                break
+            batch = np.sort(hopeful[order[first : first + rows]])
+            gains = leaving[batch, None] - self._features[batch] @ arriving
+            possible = (gains >= least_gain[batch, None]) & (units.source[batch, None] != self.targets)
+            possible &= within(units.needs[batch], room)
+            if allowed is not None:
+                possible &= allowed(batch)
+            scores = np.round((gains + bonus[batch, None]) / self.cost[batch, None], _DIGITS)
+            best = self._pick(batch, np.where(possible, scores, -np.inf), best)
+        return best
+
+    def _pick(self, batch: Ints, scores: Floats, best: Choice | None) -> Choice | None:
+        """Selectors and rules are costly to ask, so only a unit that is about to win is asked."""
+        unasked, tops = self.units.restricted[batch], scores.max(axis=1)
+        while True:
+            row = int(tops.argmax())
+            if tops[row] <= (best.score if best else -np.inf):
+                return best
+            if not unasked[row]:
+                return Choice(int(batch[row]), int(self.targets[scores[row].argmax()]), float(tops[row]))
+            unasked[row] = False
+            scores[row, ~self.units.permitted(batch[row])[self.targets]] = -np.inf
+            tops[row] = scores[row].max()

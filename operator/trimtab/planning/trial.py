@@ -1,0 +1,121 @@
+"""The planner's working copy of a pool, on which placements and moves are tried."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from trimtab.api.migration import MoveReason
+from trimtab.api.policy import PolicySpec
+from trimtab.model.arrays import CPU, NOWHERE, Floats, Mask, sum_by_node
+from trimtab.model.snapshot import Snapshot
+
+# A node's totals, and a workload's part in them, are one row each. So a move is one subtraction and one addition.
+BOOKED, HELD, EXPECTED, TREND = slice(0, 2), slice(2, 5), slice(5, 8), slice(8, 11)
+_CPU_LOADS = [HELD.start + CPU, EXPECTED.start + CPU, TREND.start + CPU]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One move, or the moves of one bundle."""
+
+    workloads: tuple[int, ...]
+    sources: tuple[int, ...]
+    targets: tuple[int, ...]
+    reason: MoveReason
+    migrations: tuple[str, ...] = ()  # the proposals that already stand for it, one for each workload
+
+    def moves(self) -> Iterator[tuple[int, int, int]]:
+        return zip(self.workloads, self.sources, self.targets, strict=True)
+
+
+class Trial:
+    def __init__(self, snapshot: Snapshot, policy: PolicySpec, now: float) -> None:
+        nodes, workloads = snapshot.nodes, snapshot.workloads
+        self.snapshot, self.nodes, self.workloads, self.policy, self.now = snapshot, nodes, workloads, policy, now
+        self.totals = np.hstack([nodes.booked, nodes.held, nodes.expected, nodes.trend])
+        self.parts = np.hstack([workloads.booking, workloads.load, workloads.load, workloads.trend])
+        self.at = workloads.destination
+        self.steps: list[Step] = []
+        # A workload moves at most once in a plan, and not while it has a move of another origin.
+        self.claimed = workloads.moving.copy()
+        for migration in snapshot.migrations:
+            if not migration.planned and migration.spec.workload in workloads.index:
+                self.claimed[workloads.index[migration.spec.workload]] = True
+        self._matches: dict[tuple[tuple[str, str], ...], Mask] = {}
+
+    def step(self, workloads: Sequence[int], target: int, reason: MoveReason) -> Step:
+        sources = tuple(int(self.at[workload]) for workload in workloads)
+        return Step(tuple(workloads), sources, (target,) * len(workloads), reason)
+
+    def apply(self, step: Step) -> None:
+        for workload, source, target in step.moves():
+            self.leave(workload, source)
+            self.arrive(workload, target)
+            self.claimed[workload] = True
+        self.steps.append(step)
+
+    def revert(self, step: Step) -> None:
+        """Take back any step. Totals are exact, so the order does not matter."""
+        for workload, source, target in step.moves():
+            self.leave(workload, target)
+            self.arrive(workload, source)
+            self.claimed[workload] = False
+        self.steps.remove(step)
+
+    def rewind(self, length: int) -> list[Step]:
+        """Take back all steps but the first `length`, and return them."""
+        undone = self.steps[length:]
+        for step in reversed(undone):
+            self.revert(step)
+        return undone
+
+    def arrive(self, workload: int, node: int) -> None:
+        """Count a workload on a node. Alone, this is a placement, or a move that has begun and not ended."""
+        self._count(workload, node, 1)
+        self.at[workload] = node
+
+    def occupy(self, workload: int, node: int) -> None:
+        """Undo `leave`: count a workload on a node, without that being where it is going."""
+        self._count(workload, node, 1)
+
+    def leave(self, workload: int, node: int) -> None:
+        self._count(workload, node, -1)
+
+    def _count(self, workload: int, node: int, sign: int) -> None:
+        if node == NOWHERE:
+            return
+        self.totals[node] += sign * self.parts[workload]
+        if self.workloads.whole[workload]:
+            self.totals[node, _CPU_LOADS] += sign * self.nodes.capacity[node, CPU]
+
+    @contextmanager
+    def anticipating(self) -> Iterator[None]:
+        """Count moves under way as done, and samples in doubt at their likelier reading.
+
+        This is how a proposal is judged, since it can wait for both. Whatever takes room now must not count on them.
+        """
+        workloads, credit = self.workloads, np.zeros_like(self.totals)
+        leaving = np.flatnonzero(workloads.moving)
+        credit[:, BOOKED] = sum_by_node(workloads.node[leaving], workloads.booking[leaving], len(self.nodes))
+        credit[:, HELD] = self.nodes.held - self.nodes.expected
+        self.totals -= credit
+        try:
+            yield
+        finally:
+            self.totals += credit
+
+    def utilisation(self, reading: slice = TREND) -> Floats:
+        """(nodes, 3): CPU, memory and measured CPU, as fractions of capacity."""
+        return np.maximum(self.totals[:, reading], 0) / self.nodes.capacity[:, [0, 1, 0]]
+
+    def matching(self, workload: int) -> Mask | None:
+        """The nodes that match a workload's nodeSelector, or None if it has none."""
+        selector = self.workloads.records[workload].node_selector
+        if not selector:
+            return None
+        key = tuple(sorted(selector.items()))
+        if key not in self._matches:
+            self._matches[key] = np.array([selector.items() <= n.labels.items() for n in self.nodes.records], bool)
+        return self._matches[key]

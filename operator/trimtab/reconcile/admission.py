@@ -1,0 +1,172 @@
+"""Which proposals may run now, and what the others wait for.
+
+Admission takes two writes, in this order: the workload's status holds the room, and once that is stored, the
+Migration becomes Admitted. An executor therefore never sees a move whose room a restart could forget.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+
+import numpy as np
+
+from trimtab.api.migration import Migration
+from trimtab.api.policy import MigrationPolicy
+from trimtab.model.pool import Pool
+from trimtab.planning.fit import Fit, Purpose
+from trimtab.planning.placement import Placer
+from trimtab.planning.recheck import Objection, StepCheck
+from trimtab.planning.trial import Step, Trial
+from trimtab.reconcile import lifecycle
+from trimtab.reconcile.history import is_halted
+from trimtab.reconcile.tracking import hold_room
+from trimtab.reconcile.writes import Writes
+
+_URGENCY = ("Manual", "Overload", "Imbalance")
+_NO_SLOT = Objection("WaitingForSlot", "as many moves are under way as the policy allows")
+_SOON = Objection("Admitting", "it is about to be admitted")
+
+
+class _Slots:
+    def __init__(self, limits: MigrationPolicy, routes: Iterable[tuple[int, int]]) -> None:
+        self._limits, self._sources, self._targets = limits, Counter[int](), Counter[int]()
+        for route in routes:
+            self.take(*route)
+
+    def free(self, source: int, target: int) -> bool:
+        return (
+            self._sources.total() < self._limits.max_concurrent
+            and self._sources[source] < self._limits.max_concurrent_per_source
+            and self._targets[target] < self._limits.max_concurrent_per_target
+        )
+
+    def take(self, source: int, target: int) -> None:
+        self._sources[source] += 1
+        self._targets[target] += 1
+
+
+class Admission:
+    def __init__(self, pool: Pool, trial: Trial, writes: Writes, vouched: Container[str]) -> None:
+        """`vouched` names the proposals that the latest plan still wants."""
+        self._pool, self._trial, self._writes, self._vouched = pool, trial, writes, vouched
+        self._check, self._halted = StepCheck(trial), is_halted(pool)
+        self._started_this_hour = trial.snapshot.started_this_hour
+
+    def run(self) -> None:
+        pool, snapshot, workloads = self._pool, self._trial.snapshot, self._trial.workloads
+        proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
+        proposals.sort(key=lambda m: (_URGENCY.index(m.spec.reason), m.metadata.creation_timestamp or 0))
+        holding = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
+        routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
+        not_begun = {workloads.index[migration.spec.workload] for migration in holding}
+        running = _Slots(pool.policy.migrations, (route for w, route in routes.items() if w not in not_begun))
+        for migration in holding:
+            route = routes.get(np.intp(workloads.index[migration.spec.workload]))
+            if objection := self._locked([migration]) or self._bundle_incomplete(migration):
+                self._wait([migration], objection)
+            elif route is None or not running.free(*route):
+                self._wait([migration], _NO_SLOT)
+            else:
+                running.take(*route)
+                self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._trial.now))
+
+        # Members of a bundle that wait for a slot count as having one, so that nothing gets in before them.
+        promised = _Slots(pool.policy.migrations, routes.values())
+        bundles: dict[object, list[Migration]] = {}
+        for migration in proposals:
+            if migration.name not in snapshot.holding:
+                bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
+        for bundle in bundles.values():
+            self._consider(bundle, promised)
+
+    def _consider(self, bundle: list[Migration], slots: _Slots) -> None:
+        pool, trial = self._pool, self._trial
+        outcome = self._not_ready(bundle) or self._step(bundle)
+        begun = any(member.name in trial.snapshot.holding for member in lifecycle.bundle_of(pool, bundle[0]))
+        if isinstance(outcome, Step) and not begun and not any(slots.free(s, t) for _, s, t in outcome.moves()):
+            outcome = _NO_SLOT
+        if isinstance(outcome, Objection):
+            self._wait(bundle, outcome)
+            return
+        for migration, (index, source, target) in zip(bundle, outcome.moves(), strict=True):
+            workload = pool.workloads[migration.spec.workload]
+            self._writes.revise(workload, hold_room(workload.status, migration, trial.nodes.names[target], trial.now))
+            trial.arrive(index, target)
+            slots.take(source, target)
+            self._started_this_hour += migration.balancing
+
+    def _not_ready(self, bundle: list[Migration]) -> Objection | None:
+        pool, policy = self._pool, self._pool.policy.rebalancing
+        for migration in bundle:
+            if problems := pool.problems(migration, self._trial.now):
+                return Objection(problems[0].reason, "; ".join(map(str, problems)))
+            workload = pool.workloads.get(migration.spec.workload)
+            if workload is None:
+                return Objection("UnknownWorkload", f"spec.workload: there is no {migration.spec.workload} here")
+            if workload.node_name is None:
+                return Objection("NotPlaced", f"{workload.name} has no node yet")
+            if objection := self._unapproved(migration) or self._waiting_for_others(migration):
+                return objection
+            if workload.last_move.hold:
+                return Objection("Moving", f"{workload.name} already has a move")
+            unvouched = migration.planned and migration.name not in self._vouched
+            if unvouched or not pool.unconfirmed.isdisjoint([migration.key, workload.key]):
+                return _SOON
+        balancing = sum(migration.balancing for migration in bundle)
+        if balancing and self._started_this_hour + balancing > policy.max_moves_per_hour:
+            return Objection("BudgetSpent", f"maxMovesPerHour ({policy.max_moves_per_hour}) is used up")
+        return self._locked(bundle)
+
+    def _unapproved(self, migration: Migration) -> Objection | None:
+        mode = self._pool.policy.rebalancing.mode
+        if migration.spec.reason == "Manual":
+            return None
+        if mode == "Paused":
+            return Objection("Paused", "the policy's mode is Paused")
+        if migration.spec.approved or (mode == "Auto" and not self._halted):
+            return None
+        halted = "too many moves failed in a row, so " if mode == "Auto" else ""
+        return Objection("AwaitingApproval", f"{halted}spec.approved must be set on {migration.name}")
+
+    def _waiting_for_others(self, migration: Migration) -> Objection | None:
+        for name in migration.spec.after:
+            earlier = self._pool.migrations.get(name)
+            # The operator's own prerequisites only make room, and the fit check still follows if one is gone.
+            if earlier.phase != "Succeeded" if earlier else not migration.planned:
+                return Objection("WaitingForMigration", f"{name} must succeed first")
+        return None
+
+    def _locked(self, bundle: list[Migration]) -> Objection | None:
+        for migration in bundle:
+            if lock := self._pool.workloads[migration.spec.workload].spec.locked_by:
+                return Objection("Locked", f"{migration.spec.workload} is locked by {lock}")
+        return None
+
+    def _bundle_incomplete(self, migration: Migration) -> Objection | None:
+        """No member runs until the room of every member is stored."""
+        pool = self._pool
+        for member in lifecycle.bundle_of(pool, migration):
+            if not member.ended:
+                if member.name not in self._trial.snapshot.holding:
+                    return Objection("WaitingForBundle", f"{member.name} must have its room too")
+                name = member.spec.workload
+                if self._writes.revised(name) or pool.workloads[name].key in pool.unconfirmed:
+                    return _SOON
+        return None
+
+    def _step(self, bundle: list[Migration]) -> Step | Objection:
+        trial, chosen = self._trial, None
+        if undecided := [trial.workloads.index[m.spec.workload] for m in bundle if m.target is None]:
+            scoring = Placer(trial, 1).ranking(undecided[0], Fit(trial, Purpose.MOVE).verdicts(undecided))
+            if (chosen := scoring.node) is None:
+                return Objection(scoring.rejections.reason, str(scoring.rejections))
+        moves = [(m.spec.workload, self._pool.workloads[m.spec.workload].node_name, m.target or chosen) for m in bundle]
+        return self._check.resolve(moves, bundle[0].spec.reason)
+
+    def _wait(self, bundle: list[Migration], objection: Objection) -> None:
+        for migration in bundle:
+            if objection is not _SOON or migration.status.phase is None:
+                message = f"Waiting: {objection.message}."
+                status = lifecycle.in_phase(
+                    self._pool, migration, "Proposed", objection.reason, message, self._trial.now
+                )
+                self._writes.set_status(migration, status)

@@ -1,0 +1,45 @@
+"""Conditions, kept as Flux and `kubectl wait` expect them."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from trimtab.api.base import Condition, Problem, Resource, Status
+
+S = TypeVar("S", bound=Status)
+
+_MAX_MESSAGE = 2000
+
+
+class Fact(NamedTuple):
+    """A condition before it has its times."""
+
+    type: str
+    holds: bool
+    reason: str
+    message: str
+
+
+def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) -> S:
+    """`status` with exactly these conditions. A transition time changes only with the condition's status."""
+    generation, conditions = resource.metadata.generation, []
+    for fact in sorted(facts):
+        old = status.condition(fact.type)
+        unchanged = old is not None and old.status == str(fact.holds)
+        conditions.append(
+            Condition(
+                type=fact.type,
+                status="True" if fact.holds else "False",
+                reason=fact.reason,
+                message=fact.message[:_MAX_MESSAGE],
+                observed_generation=generation,
+                last_transition_time=old.last_transition_time if old and unchanged else int(now),
+            )
+        )
+    return status.replace(observed_generation=generation, conditions=tuple(conditions))
+
+
+def trouble(problems: Sequence[Problem]) -> list[Fact]:
+    """Not Ready, naming each field. It is also Stalled unless the problem can clear without an edit."""
+    reason, message = problems[0].reason, "; ".join(map(str, problems))
+    stalled = [Fact("Stalled", True, reason, message)] if reason == "InvalidSpec" else []
+    return [Fact("Ready", False, reason, message), *stalled]

@@ -1,0 +1,163 @@
+"""The state machine of one Migration, admission aside: what ends it, and what its status says."""
+
+from pydantic import ValidationError
+
+from trimtab.api.migration import EXPECTED_ANNOTATION, Expected, Migration, MigrationStatus, Phase
+from trimtab.api.workload import ComputeWorkload
+from trimtab.model.pool import Pool
+from trimtab.reconcile.conditions import Fact, stamped
+from trimtab.reconcile.tracking import RECORDED, concerns, is_recorded_on
+
+# An executor that is running claims a move well within this time.
+CLAIM_SECONDS = 10
+CANCEL_REQUESTED = "CancelRequested"
+
+
+def in_phase(
+    pool: Pool, migration: Migration, phase: Phase, reason: str, message: str, now: float, *facts: Fact
+) -> MigrationStatus:
+    """The whole status for a phase that the operator sets, or that it finds."""
+    old, workload = migration.status, pool.workloads.get(migration.spec.workload)
+    hold = workload.last_move.hold if workload and pool.holds_room(migration) else None
+    status = old.replace(
+        phase=phase,
+        source=migration.source or (workload.node_name if workload and phase == "Admitted" else None),
+        target=migration.target or (hold.target if hold else None),
+        message=_foreign_message(migration) if phase == migration.phase != "Proposed" else None,
+        expected=old.expected or _expected(migration),
+    )
+    status = status.replace(message=status.message or message)
+    for field, due in (
+        ("admission_time", phase == "Admitted"),
+        ("start_time", phase == "Running"),
+        ("completion_time", migration.replace(status=status).ended),
+    ):
+        if due and getattr(status, field) is None:
+            status = status.replace(**{field: now})
+    # A move that a person asked for, perhaps through Git, needs that person again if it does not happen.
+    if not migration.planned and (reason == "InvalidSpec" or phase in ("Failed", "Expired", "Cancelled")):
+        facts = (*facts, Fact("Stalled", True, reason, message))
+    return stamped(status, migration, [Fact("Ready", phase == "Succeeded", reason, message), *facts], now)
+
+
+def ended(pool: Pool, migration: Migration, phase: Phase, message: str, now: float) -> MigrationStatus:
+    return in_phase(pool, migration, phase, phase, message, now)
+
+
+def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: float) -> MigrationStatus | None:
+    """The next status. None for a proposal that is still open, about which admission has the word."""
+    workload = pool.workloads.get(migration.spec.workload)
+    if migration.ended:
+        return _close(pool, migration, workload, workload_is_stored, now)
+    if outcome := _overtaken(migration, workload) or _withdrawn(pool, migration, now):
+        return ended(pool, migration, *outcome, now)
+    timeout = pool.policy.migrations.timeout_seconds
+    if migration.phase == "Running":
+        facts = []
+        if migration.spec.cancel:
+            facts = [Fact(CANCEL_REQUESTED, True, "Requested", "spec.cancel is set.")]
+        elif now >= (migration.status.start_time or now) + timeout:
+            facts = [Fact(CANCEL_REQUESTED, True, "TimedOut", f"It has run for over timeoutSeconds ({timeout}).")]
+        if facts:
+            message = "Its executor is asked to stop. The room stays held until it says where the workload is."
+            return in_phase(pool, migration, "Running", CANCEL_REQUESTED, message, now, *facts)
+        return in_phase(pool, migration, "Running", "Running", "An executor is moving the workload.", now)
+    if migration.phase == "Admitted":
+        waited = now - (migration.status.admission_time or now)
+        if waited >= timeout:
+            return ended(pool, migration, "Expired", f"NoExecutor: nobody claimed it in {timeout} seconds.", now)
+        if waited >= min(CLAIM_SECONDS, timeout / 2):
+            message = "NoExecutor: nobody has claimed it. Run a driver, or make the move and set phase Succeeded."
+            return in_phase(pool, migration, "Admitted", "NoExecutor", message, now)
+        return admitted(pool, migration, now)
+    return None
+
+
+def admitted(pool: Pool, migration: Migration, now: float) -> MigrationStatus:
+    return in_phase(pool, migration, "Admitted", "Admitted", "Room is held; waiting for an executor.", now)
+
+
+def bundle_of(pool: Pool, migration: Migration) -> list[Migration]:
+    """A Migration and those that go with it."""
+    bundle = migration.spec.bundle
+    return [m for m in pool.migrations.values() if m.spec.bundle == bundle] if bundle else [migration]
+
+
+def _overtaken(migration: Migration, workload: ComputeWorkload | None) -> tuple[Phase, str] | None:
+    """How a move ends because of where its workload is seen."""
+    name = migration.spec.workload
+    if workload is None:
+        # A person's request may have been applied before its workload.
+        expected_it = migration.spec.workload_uid is not None or migration.phase != "Proposed"
+        return ("Expired", f"The workload {name} was deleted.") if expected_it else None
+    if not concerns(migration, workload):
+        return "Expired", f"The workload {name} was replaced by another of that name."
+    node = workload.node_name
+    if node is not None and node == migration.target:
+        return "Succeeded", f"{name} is on {node}."
+    if node is not None and migration.source not in (None, node):
+        return "Expired", f"Superseded: {name} is on {node}, not on {migration.source}."
+    return None
+
+
+def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str] | None:
+    """How a move ends before anybody has begun it."""
+    if migration.phase == "Running":
+        return None
+    if migration.spec.cancel:
+        return "Cancelled", "Cancelled before it began."
+    for name in migration.spec.after:
+        if (earlier := pool.migrations.get(name)) and earlier.ended and earlier.phase != "Succeeded":
+            return "Expired", f"It waited for {name}, which ended as {earlier.phase}."
+    bundle = bundle_of(pool, migration)
+    if not any(member.phase in ("Running", "Succeeded") for member in bundle):
+        created = migration.metadata.creation_timestamp or 0
+        for member in bundle:
+            if member.ended and (member.status.completion_time or now) >= created:
+                return "Expired", f"It goes together with {member.name}, which ended as {member.phase}."
+    if pool.holds_room(migration):
+        workload = pool.workloads[migration.spec.workload]
+        target = pool.nodes.get(workload.last_move.hold.target if workload.last_move.hold else "")
+        if target is None or (target.spec.state, target.spec.availability) != ("Active", "Online"):
+            return "Expired", "Its target no longer takes workloads."
+        if workload.mobility == "Never":
+            return "Expired", f"{workload.name} now has mobility Never."
+    elif not migration.planned and migration.phase == "Proposed":
+        timeout = pool.policy.migrations.timeout_seconds
+        if now >= (migration.metadata.creation_timestamp or now) + timeout and migration.status.message:
+            return "Expired", f"Not admitted in {timeout} seconds. {migration.status.message}"
+    return None
+
+
+def _close(
+    pool: Pool, migration: Migration, workload: ComputeWorkload | None, workload_is_stored: bool, now: float
+) -> MigrationStatus:
+    """Complete the status of an ended move, once its workload's stored status shows how it ended."""
+    status = migration.status
+    if status.condition(RECORDED):
+        if status.observed_generation == migration.metadata.generation:
+            return status
+    elif (
+        workload and concerns(migration, workload) and not (workload_is_stored and is_recorded_on(workload, migration))
+    ):
+        return status
+    ready = status.condition("Ready")
+    message = ready.message if ready and ready.reason == migration.phase else _foreign_message(migration)
+    if not message:
+        moved = f"{migration.spec.workload} is on {migration.target}."
+        message = moved if migration.phase == "Succeeded" else f"It ended as {migration.phase}, with no reason given."
+    recorded = Fact(RECORDED, True, RECORDED, "The workload's status takes this end into account.")
+    return in_phase(pool, migration, migration.phase, migration.phase, message, now, recorded)
+
+
+def _foreign_message(migration: Migration) -> str | None:
+    """The message, unless it is one of ours that an executor's patch left in place."""
+    ready = migration.status.condition("Ready")
+    return None if ready and ready.message == migration.status.message else migration.status.message
+
+
+def _expected(migration: Migration) -> Expected | None:
+    try:
+        return Expected.model_validate_json(migration.metadata.annotations[EXPECTED_ANNOTATION])
+    except (KeyError, ValidationError):
+        return None

@@ -1,0 +1,125 @@
+"""The statuses of nodes, reports and the policy."""
+
+import numpy as np
+
+from trimtab.api.amounts import Amounts
+from trimtab.api.base import Status
+from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
+from trimtab.api.usage_report import UsageReport
+from trimtab.model.arrays import CPU, MEMORY, NANOCORES
+from trimtab.model.pool import Pool
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.balancing import MOVES_PLANNED
+from trimtab.planning.results import Plan
+from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.reconcile.history import is_halted
+from trimtab.reconcile.writes import Writes
+
+# A figure is rewritten once it is this many points off: its rounding, and a point of jitter.
+_DRIFT_POINTS = 1.5
+# A node's figures alone are rewritten no more often than this.
+_FIGURES_SECONDS = 10
+# A node that has shifted this far outdates the workloads' scores.
+_SHIFT_POINTS = 5
+
+
+def _steady_percent(shown: int | None, fraction: float) -> int:
+    return shown if shown is not None and abs(100 * fraction - shown) < _DRIFT_POINTS else round(100 * fraction)
+
+
+class PoolStatuses:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._figures_written: dict[str, float] = {}
+
+    def write(self, writes: Writes, snapshot: Snapshot, plan: Plan, now: float) -> None:
+        pool = self._pool
+        balanced, policy = self._balanced(plan), pool.policy_resource
+        if policy is not None:
+            problems = pool.problems(policy, now)
+            facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", "The policy is in force.")]
+            if is_halted(pool):
+                message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
+                facts.append(Fact("Halted", True, "RepeatedFailures", message))
+            imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before)
+            figures = policy.status.replace(imbalance_percent=imbalance)
+            writes.set_status(policy, stamped(figures, policy, [*facts, balanced], now))
+
+        counts = np.bincount(snapshot.workloads.node + 1, minlength=len(snapshot.nodes) + 1)[1:].tolist()
+        self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
+        for index, name in enumerate(snapshot.nodes.names):
+            node = pool.nodes[name]
+            # Without a policy there is no other place to say why nothing moves.
+            facts = [*self._readiness(node, snapshot, index, now), *([] if policy else [balanced])]
+            status = stamped(node.status.replace(workloads=counts[index]), node, facts, now)
+            writes.set_status(node, self._with_figures(node, status, snapshot, index, now))
+        for report in pool.reports.values():
+            writes.set_status(report, self._report_status(report, now))
+
+    def _balanced(self, plan: Plan) -> Fact:
+        balance, automatic = plan.balance, self._pool.policy.rebalancing.mode == "Auto" and not is_halted(self._pool)
+        if balance is MOVES_PLANNED and not automatic:
+            message = "Moves are proposed to even it out. Each runs once its spec.approved is set."
+            return Fact("Balanced", False, "AwaitingApproval", message)
+        return Fact("Balanced", balance.balanced, balance.reason, balance.message)
+
+    def _readiness(self, node: ComputeNode, snapshot: Snapshot, index: int, now: float) -> list[Fact]:
+        pool, nodes, spec = self._pool, snapshot.nodes, node.spec
+        if problems := pool.problems(node, now):
+            return trouble(problems)
+        if spec.availability == "Offline":
+            return [Fact("Ready", False, "Offline", "It is offline. Its workloads are left to the platform's own HA.")]
+        if nodes.stale[index]:
+            report = pool.reports.get(node.name)
+            if report and (problems := pool.problems(report, now)):
+                return [Fact("Ready", False, problems[0].reason, f"Its UsageReport cannot be used: {problems[0]}")]
+            message = f"Its sample is older than maxAgeSeconds ({pool.policy.usage.max_age_seconds})."
+            return [Fact("Ready", False, "StaleUsage", f"{message} It takes nothing new, and is not balanced.")]
+        if nodes.unsized[index]:
+            message = "It holds a workload whose spec.resources cannot be read, and so takes nothing new."
+            return [Fact("Ready", False, "UnknownLoad", message)]
+        if spec.state == "Active" and spec.availability == "Online":
+            return [Fact("Ready", True, "Active", "It takes workloads.")]
+        return [
+            Fact("Ready", True, spec.availability if spec.state == "Active" else spec.state, "It takes nothing new.")
+        ]
+
+    def _with_figures(
+        self, node: ComputeNode, status: NodeStatus, snapshot: Snapshot, index: int, now: float
+    ) -> NodeStatus:
+        nodes, booked = snapshot.nodes, snapshot.nodes.booked[index].tolist()
+        # Unchecked, because a sum may pass the limits of one amount.
+        requested = Amounts.model_construct(cpu=booked[CPU] / NANOCORES, memory=int(booked[MEMORY]))
+        status = status.replace(requested=requested)
+        cpu = memory = None
+        if nodes.known[index]:
+            shares = (nodes.expected[index, :2] / nodes.capacity[index]).tolist()
+            cpu, memory = map(_steady_percent, (status.cpu_percent, status.memory_percent), shares)
+        if status == node.status and node.name in self._figures_written:
+            return status
+        basis, is_open = status.score_basis, bool(nodes.open[index])
+        if (
+            basis is None
+            or basis.open != is_open
+            or _shifted(basis.cpu_percent, cpu)
+            or _shifted(basis.memory_percent, memory)
+        ):
+            time = now if basis else node.metadata.creation_timestamp or now
+            basis = ScoreBasis(cpu_percent=cpu, memory_percent=memory, open=is_open, time=time)
+        result = status.replace(cpu_percent=cpu, memory_percent=memory, score_basis=basis)
+        if status == node.status and result != status:
+            self._figures_written[node.name] = now
+        return result
+
+    def _report_status(self, report: UsageReport, now: float) -> Status:
+        """A sound report has no status, so that it costs no second write."""
+        problems = self._pool.problems(report, now)
+        if not problems:
+            return Status()
+        # No generation either: a driver that keeps sending the same fault must not cause a write each time.
+        status = stamped(report.status, report, trouble(problems), now)
+        return Status(conditions=tuple(c.replace(observed_generation=None) for c in status.conditions))
+
+
+def _shifted(before: int | None, now: int | None) -> bool:
+    return before != now if before is None or now is None else abs(now - before) >= _SHIFT_POINTS

@@ -1,0 +1,55 @@
+"""From a plan's moves to Migration objects."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from trimtab.api.base import Metadata
+from trimtab.api.migration import EXPECTED_ANNOTATION, SEQUENCE_LABEL, Migration, MigrationSpec
+from trimtab.model.pool import Pool
+from trimtab.planning.results import Move
+
+_MAX_NAME = 63  # so that a name fits a label value
+_HASH_LENGTH = 10
+
+
+def generated_name(prefix: str, *identity: object) -> str:
+    """A DNS label that is the same for the same identity, so that a repeated create cannot make a second object."""
+    digest = hashlib.sha256(repr((prefix, *identity)).encode()).hexdigest()[:_HASH_LENGTH]
+    return f"{prefix.replace('.', '-')[: _MAX_NAME - _HASH_LENGTH - 1].rstrip('-')}-{digest}"
+
+
+def new_migrations(pool: Pool, moves: Sequence[Move]) -> list[Migration]:
+    """A Migration for each move that has none yet."""
+    sequences = {move.workload: _next_sequence(pool, move.workload) for move in moves if move.migration is None}
+    names, members = {}, defaultdict(list)
+    for move in moves:
+        uid = pool.workloads[move.workload].metadata.uid
+        names[move.workload] = move.migration or generated_name(move.workload, uid, sequences[move.workload])
+        members[move.step].append(names[move.workload])
+    return [
+        Migration(
+            metadata=Metadata(
+                name=names[move.workload],
+                namespace=pool.namespace,
+                labels={SEQUENCE_LABEL: str(sequences[move.workload])},
+                annotations={EXPECTED_ANNOTATION: move.expected.model_dump_json()},
+            ),
+            spec=MigrationSpec(
+                workload=move.workload,
+                workload_uid=pool.workloads[move.workload].metadata.uid or None,
+                source=move.source,
+                target=move.target,
+                reason=move.reason,
+                bundle=generated_name("bundle", *members[move.step]) if len(members[move.step]) > 1 else None,
+                after=tuple(names[workload] for workload in move.after),
+            ),
+        )
+        for move in moves
+        if move.migration is None
+    ]
+
+
+def _next_sequence(pool: Pool, workload: str) -> int:
+    record = pool.workloads[workload].status.migrations
+    return 1 + max([record.sequence if record else 0, *(m.sequence for m in pool.migrations_of(workload))])

@@ -1,0 +1,175 @@
+"""One pool's decisions. The caller supplies the time, runs the search where it likes, and sends the writes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from trimtab.api.policy import PolicySpec
+from trimtab.api.workload import ComputeWorkload
+from trimtab.model.pool import Pool
+from trimtab.model.snapshot import Snapshot
+from trimtab.planning.placement import Placer, unplaced
+from trimtab.planning.planner import plan
+from trimtab.planning.recheck import still_possible
+from trimtab.planning.results import Blocked, Plan
+from trimtab.planning.trial import Trial
+from trimtab.reconcile import lifecycle, workload_status
+from trimtab.reconcile.admission import Admission
+from trimtab.reconcile.history import due_for_removal
+from trimtab.reconcile.pool_status import PoolStatuses
+from trimtab.reconcile.proposals import new_migrations
+from trimtab.reconcile.refresh import ScoreRefresh
+from trimtab.reconcile.tracking import track
+from trimtab.reconcile.writes import Write, Writes
+
+# So many placements and routine statuses go into one pass, so that a large import does not hold up a decision.
+_PLACEMENTS_PER_PASS = 500
+_ROUTINE_PER_PASS = 100
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that a search needs. It shares nothing that changes, so it can be answered on another thread."""
+
+    snapshot: Snapshot
+    policy: PolicySpec
+    now: float
+    exceeded_since: Mapping[str, float]
+
+    def answer(self) -> Plan:
+        return plan(self.snapshot, self.policy, self.now, self.exceeded_since, place=False)
+
+
+class Reconciler:
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.has_backlog = False  # whether `decide` has more to do without anything changing
+        self._routine: set[str] = set()
+        self._exceeded_since: Mapping[str, float] = {}
+        self._vouched: set[str] = set()
+        self._blocked: dict[str, Blocked] = {}
+        self._unmeasured: set[str] = set()
+        self._statuses, self.refresh = PoolStatuses(pool), ScoreRefresh(pool)
+
+    def decide(self, now: float) -> list[Write]:
+        """The quick pass: follow what happened, admit moves, place workloads, and bring their statuses up to date."""
+        pool, writes = self.pool, Writes(self.pool)
+        names = self._choose()
+        follow(pool, writes, names | (rescored := self._settled(self.refresh.due(now))), now)
+        for migration in due_for_removal(pool, now):
+            writes.delete(migration)
+
+        trial = Trial(pool.snapshot(now), pool.policy, now)
+        if trial.snapshot.migrations:
+            Admission(pool, trial, writes, self._vouched).run()
+        placer = Placer(trial, workload_status.MOST_SCORES)
+        waiting = self._place(placer, writes, now)
+
+        for name in self._settled({*names, *rescored, *waiting, *writes.revised_workloads()}):
+            workload, index = pool.workloads[name], trial.workloads.index[name]
+            placement, valid = workload.status.placement, trial.workloads.records[index].valid
+            outdated = (
+                name in rescored or not placement or placement.fingerprint != workload_status.fingerprint(workload)
+            )
+            if workload.node_name is None and valid and name not in waiting:
+                continue  # Its turn to be placed comes in the next pass.
+            if outdated and valid and workload.node_name is not None:
+                workload = writes.revise(workload, workload_status.with_scores(workload, placer.rescore(index), now))
+            blocked = waiting.get(name) or self._blocked.get(name)
+            writes.revise(workload, workload_status.with_conditions(pool, trial, workload, blocked))
+        pool.touched.difference_update(writes.revised_workloads())
+        return writes.finish()
+
+    def question(self, now: float) -> Question:
+        return Question(self.pool.snapshot(now), self.pool.policy, now, self._exceeded_since)
+
+    def adopt(self, question: Question, answer: Plan, now: float) -> list[Write]:
+        """Turn a plan into writes, after checking it against the pool as it has become meanwhile."""
+        pool, writes = self.pool, Writes(self.pool)
+        if pool.policy != question.policy:
+            return []
+        snapshot = pool.snapshot(now)
+        self._exceeded_since = answer.exceeded_since
+        self._vouched = {move.migration for move in answer.moves if move.migration}
+        for name, why in answer.dropped.items():
+            migration = pool.migrations.get(name)
+            if migration and migration.phase == "Proposed" and not pool.holds_room(migration):
+                writes.set_status(migration, lifecycle.ended(pool, migration, "Expired", f"Dropped: {why}.", now))
+        # A workload's next proposal waits until its last one has ended, so that it never has two.
+        busy = {migration.spec.workload for migration in snapshot.migrations}
+        new = [move.workload for move in answer.moves if move.migration is None]
+        if new and busy.isdisjoint(new) and still_possible(answer.moves, snapshot, pool.policy, now):
+            for migration in new_migrations(pool, answer.moves):
+                writes.create(migration)
+                self._vouched.add(migration.name)
+        self._note_changes(snapshot, answer)
+        self._statuses.write(writes, snapshot, answer, now)
+        self.refresh.look(now)
+        return writes.finish()
+
+    def _choose(self) -> set[str]:
+        """The touched workloads whose turn it is: all whose place may have changed, and some of the others."""
+        pool, urgent = self.pool, set()
+        for name in self._settled(pool.touched):
+            workload = pool.workloads[name]
+            moved = workload.status.node_name not in (None, workload.node_name)
+            if moved or workload.node_name is None or workload.last_move.hold or pool.migrations_of(name):
+                urgent.add(name)
+            else:
+                self._routine.add(name)
+        pool.touched.clear()  # An unconfirmed one is touched again by its confirmation.
+        routine = set(islice(self._routine, _ROUTINE_PER_PASS))
+        self._routine -= routine
+        self.has_backlog = bool(self._routine)
+        return urgent | self._settled(routine)
+
+    def _settled(self, names: Iterable[str]) -> set[str]:
+        """Those that exist and have no write in doubt."""
+        pool = self.pool
+        return {n for n in names if n in pool.workloads and (ComputeWorkload.kind, n) not in pool.unconfirmed}
+
+    def _place(self, placer: Placer, writes: Writes, now: float) -> dict[str, Blocked]:
+        """Place pending workloads, and return those that fit nowhere."""
+        pool, waiting, placed = self.pool, {}, 0
+        for scoring in placer.place_pending(
+            skip={name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
+        ):
+            workload = pool.workloads[scoring.workload]
+            if scoring.node is None:
+                waiting[workload.name] = unplaced(scoring)
+            else:
+                workload = writes.revise(workload, workload.status.replace(node_name=scoring.node))
+                placed += 1
+            writes.revise(workload, workload_status.with_scores(workload, scoring, now))
+            if placed == _PLACEMENTS_PER_PASS:
+                self.has_backlog = True
+                break
+        return waiting
+
+    def _note_changes(self, snapshot: Snapshot, answer: Plan) -> None:
+        """Touch the workloads whose conditions change without any edit: by a plan, or as time passes."""
+        workloads, touched = snapshot.workloads, self.pool.touched
+        blocked = {entry.workload: entry for entry in answer.blocked}
+        touched.update(name for name, _ in blocked.items() ^ self._blocked.items())
+        unmeasured = {workloads.names[index] for index in np.flatnonzero(~workloads.sampled).tolist()}
+        touched.update(unmeasured ^ self._unmeasured)
+        self._blocked, self._unmeasured = blocked, unmeasured
+        for index in np.flatnonzero(~workloads.ordinary).tolist():
+            record = workloads.records[index]
+            if record.failures or record.cancel_time > 0:
+                touched.add(record.name)
+
+
+def follow(pool: Pool, writes: Writes, workloads: Iterable[str], now: float) -> None:
+    """Take in what happened to these workloads and to all Migrations. This spends no room."""
+    for name in workloads:
+        workload = pool.workloads[name]
+        writes.revise(workload, track(pool, workload, now))
+    for migration in pool.migrations.values():
+        if migration.key not in pool.unconfirmed:
+            name = migration.spec.workload
+            stored = not writes.revised(name) and (ComputeWorkload.kind, name) not in pool.unconfirmed
+            if status := lifecycle.advance(pool, migration, stored, now):
+                writes.set_status(migration, status)

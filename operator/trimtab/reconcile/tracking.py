@@ -1,0 +1,167 @@
+"""Where a workload is, and what its status remembers of its moves.
+
+An ended Migration is taken into account exactly once, whenever the operator is killed: the workload's status notes
+its uid in the same write as its effect, and only after that does the Migration get the condition Recorded.
+"""
+
+from trimtab.api.migration import UNDER_WAY, Migration
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import ComputeWorkload, Failure, Hold, LastMove, MigrationRecord, WorkloadStatus
+from trimtab.model.pool import HOUR, Pool
+from trimtab.model.samples import from_future
+from trimtab.planning.mobility import live_failures
+
+RECORDED = "Recorded"
+
+
+def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
+    """The status after all that has happened since it was written."""
+    status = workload.status
+    if status.node_name is None and workload.spec.node_name:
+        status = status.replace(node_name=workload.spec.node_name, observed_node_name=workload.spec.node_name)
+    status = _follow_migrations(pool, workload, status, now)
+    abandoned = abandoned_hold(pool, workload) if _last(status).hold == workload.last_move.hold else None
+
+    declared = workload.spec.node_name
+    if declared is not None and declared != status.observed_node_name:
+        status = _arrive(status.replace(observed_node_name=declared), declared, now)
+        return _release(status) if abandoned else status
+    if reported := _reported_node(pool, workload, status, abandoned, now):
+        return _release(_arrive(status, reported, now))
+    return status
+
+
+def hold_room(status: WorkloadStatus, migration: Migration, target: str, now: float) -> WorkloadStatus:
+    last, since = _last(status), migration.status.admission_time or migration.status.start_time or now
+    hold = Hold(migration_name=migration.name, migration_uid=migration.metadata.uid, target=target, time=since)
+    times = tuple(time for time in last.balancing_times if time > now - HOUR)
+    last = last.replace(hold=hold, balancing_times=(*times, hold.time) if migration.balancing else times)
+    return _note(status.replace(last_move=last), migration)
+
+
+def concerns(migration: Migration, workload: ComputeWorkload) -> bool:
+    """Whether a Migration is about this workload, and not about an earlier one of its name."""
+    ended, created = migration.status.completion_time, workload.metadata.creation_timestamp
+    if ended is not None and created is not None and ended < created:
+        return False
+    return not workload.metadata.uid or migration.spec.workload_uid in (None, workload.metadata.uid)
+
+
+def is_recorded_on(workload: ComputeWorkload, migration: Migration) -> bool:
+    return workload.status.migrations is not None and workload.status.migrations.last_uid == _identity(migration)
+
+
+def _identity(migration: Migration) -> str:
+    return migration.metadata.uid or migration.name  # A manifest has no uid.
+
+
+def _last(status: WorkloadStatus) -> LastMove:
+    return status.last_move or LastMove()
+
+
+def _with_last(status: WorkloadStatus, last: LastMove) -> WorkloadStatus:
+    return status.replace(last_move=None if last == LastMove() else last)
+
+
+def _release(status: WorkloadStatus) -> WorkloadStatus:
+    return _with_last(status, _last(status).replace(hold=None))
+
+
+def _note(status: WorkloadStatus, migration: Migration, **changes: object) -> WorkloadStatus:
+    record = status.migrations or MigrationRecord()
+    return status.replace(migrations=record.replace(sequence=max(record.sequence, migration.sequence), **changes))
+
+
+def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None = None) -> WorkloadStatus:
+    if status.node_name in (None, node):
+        return status.replace(node_name=node)
+    last = _last(status)
+    if last.hold and last.hold.target == node:
+        start = last.hold.time
+    last = last.replace(
+        source=status.node_name,
+        target=node,
+        time=max(time, start or time),
+        start_time=start,
+        previous_time=last.time,
+        failures=(),
+    )
+    return status.replace(node_name=node, last_move=last)
+
+
+def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, now: float) -> WorkloadStatus:
+    migrations = [m for m in pool.migrations_of(workload.name) if concerns(m, workload)]
+    ended = [m for m in migrations if m.ended and not m.status.condition(RECORDED)]
+    waiting = any(is_recorded_on(workload, migration) for migration in ended)
+    for deleted in [m for m in pool.deleted_migrations.values() if m.spec.workload == workload.name]:
+        if deleted.phase in ("Proposed", "Admitted") and pool.holds_room(deleted):
+            status = _release(status)  # Nobody had claimed it, and now nobody can.
+        elif deleted.ended and not deleted.status.condition(RECORDED) and not is_recorded_on(workload, deleted):
+            ended += [deleted] if concerns(deleted, workload) else []
+        else:
+            del pool.deleted_migrations[deleted.metadata.uid]
+    if ended and not waiting:
+        first = min(ended, key=lambda m: (m.status.completion_time or now, m.sequence, m.name))
+        status = _record_end(pool, status, first, now)
+
+    for migration in migrations:
+        if migration.ended and migration.status.condition(RECORDED) and pool.holds_room(migration):
+            status = _release(status)
+        # Somebody else admitted or started this one. It takes room all the same.
+        if migration.phase in UNDER_WAY and migration.target and _last(status).hold is None:
+            status = hold_room(status, migration, migration.target, now)
+    return status
+
+
+def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: float) -> WorkloadStatus:
+    hold = _last(status).hold if pool.holds_room(migration) else None
+    target, time = migration.target or (hold and hold.target), min(migration.status.completion_time or now, now)
+    if migration.phase == "Succeeded":
+        if target and migration.source in (None, status.node_name):
+            status = _arrive(status, target, time, migration.status.admission_time or migration.status.start_time)
+    elif migration.phase == "Cancelled" and migration.spec.cancel and migration.planned:
+        status = _with_last(status, _last(status).replace(cancel_time=time))
+    elif migration.failed:
+        earlier = live_failures(_last(status).failures, pool.policy, now)
+        failures = (*earlier, Failure(target=target or None, time=time))[-pool.policy.migrations.max_attempts :]
+        status = _with_last(status, _last(status).replace(failures=failures))
+    return _note(_release(status) if hold else status, migration, last_uid=_identity(migration))
+
+
+def abandoned_hold(pool: Pool, workload: ComputeWorkload) -> Hold | None:
+    """The hold of a Migration that was deleted while it may have been running."""
+    hold = workload.last_move.hold
+    migration = pool.migrations.get(hold.migration_name) if hold else None
+    return None if migration is not None and pool.holds_room(migration) else hold
+
+
+def _reported_node(
+    pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, abandoned: Hold | None, now: float
+) -> str | None:
+    """The node that reports place the workload on, if they leave no doubt."""
+    last, policy = _last(status), pool.policy
+    if last.hold and not abandoned:
+        return None
+    not_before = now - policy.usage.max_age_seconds
+    if last.time is not None:
+        not_before = max(not_before, last.time + policy.usage.settle_seconds)
+
+    def telling(report: UsageReport | None) -> bool:
+        if report is None or report.problems() or from_future(report.spec.sample_time, now):
+            return False
+        return report.spec.sample_time is None or report.spec.sample_time >= not_before
+
+    def online(name: str | None) -> bool:
+        return name in pool.nodes and pool.nodes[name].spec.availability != "Offline"
+
+    reports = [report for report in pool.reports_listing(workload.name) if telling(report) and online(report.name)]
+    if len(reports) != 1:
+        return None
+    [report], here = reports, status.node_name
+    if report.name == here:
+        # An abandoned move may still be copying. It is taken for over once it would have timed out.
+        over = abandoned and (report.spec.sample_time or 0) > abandoned.time + policy.migrations.timeout_seconds
+        return here if over else None
+    if report.spec.sample_time is None and report.name in (workload.spec.node_name, last.source):
+        return None  # It describes the pool as declared, and must not undo a move.
+    return report.name if here is None or not online(here) or telling(pool.reports.get(here)) else None

@@ -1,0 +1,79 @@
+"""A workload's scores and conditions."""
+
+import hashlib
+
+from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
+from trimtab.model.pool import Pool
+from trimtab.planning.mobility import Obstacle, own_obstacle
+from trimtab.planning.results import Blocked, Scoring
+from trimtab.planning.trial import Trial
+from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.reconcile.tracking import abandoned_hold
+
+MOST_SCORES = 5
+
+
+def fingerprint(workload: ComputeWorkload) -> str:
+    """Changes when a workload is placed, resized or moved, which is when its scores are written at once."""
+    spec = workload.spec
+    identity = (spec.resources.cpu, spec.resources.memory, spec.state, sorted(spec.node_selector.items()))
+    return hashlib.sha256(repr((*identity, workload.status.node_name)).encode()).hexdigest()[:8]
+
+
+def with_scores(workload: ComputeWorkload, scoring: Scoring, now: float) -> WorkloadStatus:
+    placement = PlacementStatus(
+        scores=tuple(NodeScore(node=node, score=f"{score:.4f}") for node, score in scoring.scores),
+        rejected=tuple(Rejection(reason=reason, nodes=nodes) for reason, nodes in scoring.rejections.by_reason()),
+        score_time=now,
+        fingerprint=fingerprint(workload),
+    )
+    old = workload.status.placement
+    # One that fits nowhere is scored on every pass. Finding the same again is no change.
+    if workload.node_name is None and old and old.replace(score_time=placement.score_time) == placement:
+        return workload.status
+    return workload.status.replace(placement=placement)
+
+
+def with_conditions(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None) -> WorkloadStatus:
+    node, now = workload.node_name, trial.now
+    problems = pool.problems(workload, now)
+    if node is not None:
+        scheduled = Fact("Scheduled", True, "Scheduled", f"It is on {node}.")
+    elif blocked is not None:
+        scheduled = Fact("Scheduled", False, "Unschedulable", blocked.message)
+    else:
+        scheduled = Fact("Scheduled", False, "InvalidSpec", "It is not placed while its spec is invalid.")
+
+    if problems:
+        facts = trouble(problems)
+    elif blocked is not None and node is None:
+        facts = [Fact("Ready", False, blocked.reason, blocked.message)]
+    elif node is not None and pool.nodes[node].spec.availability == "Offline":
+        message = f"Stranded: {node} is offline. It is not started elsewhere, since {node} may still be running it."
+        facts = [Fact("Ready", False, "NodeOffline", message)]
+    else:
+        facts = [scheduled._replace(type="Ready")]
+    if node is not None:
+        facts += _limitations(pool, trial, workload, blocked)
+    return stamped(workload.status, workload, [scheduled, *facts], now)
+
+
+def _limitations(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None) -> list[Fact]:
+    """Conditions that are present only while they are False."""
+    index, facts = trial.workloads.index[workload.name], []
+    obstacle = own_obstacle(trial.workloads.records[index], "Imbalance", pool.policy, trial.now)
+    if hold := abandoned_hold(pool, workload):
+        message = (
+            f"{hold.migration_name} was deleted while it may have been running, so room stays held on {hold.target}."
+            " Set spec.nodeName to where the workload is now, or remove status.lastMove.hold if it has not moved."
+        )
+        facts.append(Fact("Movable", False, "MigrationDeleted", message))
+    elif blocked is not None:
+        facts.append(Fact("Movable", False, blocked.reason, blocked.message))
+    elif obstacle is not Obstacle.NONE:
+        facts.append(Fact("Movable", False, obstacle.reason, f"It {obstacle.phrase}."))
+    workloads = trial.workloads
+    seen = workloads.running[index] and not workloads.starting[index]
+    if pool.policy.usage.basis == "Dynamic" and seen and not workloads.sampled[index]:
+        facts.append(Fact("Measured", False, "NoSample", "It has no fresh sample, and counts at its size."))
+    return facts

@@ -1,0 +1,87 @@
+"""Manifests with working defaults, so that a test mentions only what matters to it.
+
+A node has 16 cores and 64 GiB. A workload has 2 vCPUs, and uses 0.1 core and all of its memory. Plain numbers of
+memory are GiB.
+"""
+
+from trimtab.api.base import API_VERSION
+from trimtab.api.instants import format_instant, parse_instant
+from trimtab.api.kinds import KINDS
+from trimtab.api.parsing import parse
+from trimtab.model.pool import Pool
+from trimtab.reconcile.offline import preview
+
+NOW = parse_instant("2026-03-02T12:00:00Z")  # a Monday
+
+
+def manifest(kind, name, spec, labels=None):
+    metadata = {"name": name} | ({"labels": labels} if labels else {})
+    spec = {key: value for key, value in spec.items() if value is not None}
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def amounts(cpu, memory, time=None):
+    result = {"cpu": cpu, "memory": f"{memory}Gi" if type(memory) in (int, float) else memory}
+    return result if time is None else result | {"sampleTime": format_instant(time)}
+
+
+def node(name, cpu=16, memory=64, used=None, labels=None, **spec):
+    """`used` is (cores, memory) or (cores, memory, time)."""
+    return manifest(
+        "ComputeNode", name, {"capacity": amounts(cpu, memory), "usage": used and amounts(*used)} | spec, labels
+    )
+
+
+def workload(name, on=None, memory=4, cpu=2, used=(), labels=None, **spec):
+    """`used=None` leaves the sample out."""
+    usage = None if used is None or (on is None and not used) else amounts(*(used or ("100m", memory)))
+    return manifest(
+        "ComputeWorkload", name, {"nodeName": on, "resources": amounts(cpu, memory), "usage": usage} | spec, labels
+    )
+
+
+def fixed(on, memory, **settings):
+    return workload(f"fixed-{on}", on, memory, mobility="Never", **settings)
+
+
+def several(prefix, count, on=None, memory=4, **settings):
+    return [workload(f"{prefix}{number}", on, memory, **settings) for number in range(1, count + 1)]
+
+
+def report(name, used, time=None, **workloads):
+    entries = [{"name": workload} | amounts(*usage) for workload, usage in workloads.items()]
+    spec = {"usage": used and amounts(*used), "workloads": entries, "sampleTime": time and format_instant(time)}
+    return manifest("UsageReport", name, spec)
+
+
+def policy(usage=None, overcommit=None, placement=None, migrations=None, **rebalancing):
+    """Acts at once and by itself, unless told otherwise."""
+    rebalancing = {"mode": "Auto", "holdSeconds": 0} | rebalancing
+    spec = {"usage": usage, "overcommit": overcommit, "placement": placement, "migrations": migrations}
+    return manifest("SchedulingPolicy", "default", spec | {"rebalancing": rebalancing})
+
+
+def migration(name, workload, source=None, target=None, phase=None, **spec):
+    body = manifest("Migration", name, {"workload": workload, "source": source, "target": target} | spec)
+    return body | ({"status": {"phase": phase}} if phase else {})
+
+
+def flatten(items):
+    for item in items:
+        yield from [item] if isinstance(item, dict) else flatten(item)
+
+
+def resource(body):
+    return parse(KINDS[body["kind"]], body)
+
+
+def pool_of(*manifests):
+    return Pool("default", map(resource, flatten(manifests)))
+
+
+def plan_of(*manifests, now=NOW):
+    return preview(pool_of(*manifests), now)
+
+
+def routes(plan):
+    return [(move.workload, move.source, move.target) for move in plan.moves]

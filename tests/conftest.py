@@ -1,0 +1,28 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from tests.builders import flatten
+from trimtab.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+class CommandLine:
+    def run(self, *args, stdin=None):
+        if isinstance(stdin, list):
+            stdin = "\n---\n".join(map(json.dumps, flatten(stdin)))
+        return CliRunner().invoke(main, [str(arg) for arg in args], input=stdin, catch_exceptions=False)
+
+    def plan(self, stdin, *args):
+        result = self.run("plan", "-f", "-", "-o", "json", *args, stdin=stdin)
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+
+@pytest.fixture
+def trimtab():
+    return CommandLine()

@@ -1,0 +1,61 @@
+"""A proxy on loopback between the operator and the sandbox's API server, which can lose replies and events."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import urllib3
+import yaml
+
+from trimtab.cluster.client import load_configuration
+
+
+class Proxy:
+    """`lose_reply(method, path)` and `refuse(method, path)` pick requests; `lose_event(event)` picks watch events."""
+
+    def __init__(self, kubeconfig, directory):
+        self.lose_reply = self.refuse = self.lose_event = lambda *_: False
+        configuration, proxy = load_configuration(kubeconfig, None), self
+        upstream = urllib3.PoolManager(maxsize=32, ca_certs=configuration.ssl_ca_cert, retries=False)
+        token = configuration.auth_settings()["BearerToken"]["value"]
+
+        class Handler(BaseHTTPRequestHandler):
+            def relay(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                if status := proxy.refuse(self.command, self.path):
+                    self.send_error(status)
+                    return
+                headers = {key: self.headers[key] for key in ("Accept", "Content-Type") if key in self.headers}
+                reply = upstream.request(
+                    self.command,
+                    configuration.host + self.path,
+                    body=body or None,
+                    headers=headers | {"Authorization": token},
+                    preload_content=False,
+                )
+                if proxy.lose_reply(self.command, self.path):
+                    reply.drain_conn()
+                    return
+                self.send_response(reply.status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                for line in reply:
+                    if "watch=true" not in self.path or not proxy.lose_event(json.loads(line)):
+                        self.wfile.write(line)
+
+            do_GET = do_POST = do_PATCH = do_DELETE = relay
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *_: None  # The operator is killed with its watches open.
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        self.kubeconfig = directory / "through-proxy"
+        settings = yaml.safe_load(kubeconfig.read_text())
+        settings["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{self._server.server_port}"}
+        self.kubeconfig.write_text(yaml.safe_dump(settings))
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()

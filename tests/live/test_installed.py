@@ -1,0 +1,73 @@
+"""Trimtab as users get it: in a clean environment outside the checkout, from a wheel and from a git URL."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.builders import node, workload
+from tests.live.harness import wait_for
+from tests.shared import ROOT
+from trimtab.api.crds import render_stream
+
+
+def run(*argv, cwd, **options):
+    return subprocess.run(argv, cwd=cwd, capture_output=True, text=True, timeout=600, **options)
+
+
+def succeed(*argv, cwd, **options):
+    result = run(*argv, cwd=cwd, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(params=["wheel", "git"])
+def requirement(request, tmp_path):
+    """Made from the working tree, so that changes not yet committed are tested too."""
+    source = tmp_path / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    if request.param == "wheel":
+        succeed(sys.executable, "-m", "build", cwd=source)  # by way of the sdist
+        [wheel] = (source / "dist").glob("*.whl")
+        return wheel.as_uri()
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "test"]):
+        succeed("git", *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+def test_installed_commands_work(requirement, pool, tmp_path):
+    succeed(sys.executable, "-m", "venv", "--without-pip", "clean", cwd=tmp_path)
+    programs = tmp_path / "clean" / "bin"
+    install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "--no-compile"]
+    succeed(*install, f"trimtab @ {requirement}", cwd=tmp_path)
+
+    assert succeed(programs / "kubectl-trimtab", "crds", cwd=tmp_path) == render_stream()
+    manifests = json.dumps({"kind": "List", "items": [node("a"), workload("w")]})
+    plan = succeed(programs / "trimtab", "plan", "-f", "-", "-o", "json", cwd=tmp_path, input=manifests)
+    assert json.loads(plan)["pools"][0]["placements"][0]["node"] == "a"
+    pool.operator = pool.box.spawn(pool.name, [str(programs / "trimtab"), "operator", "-n", pool.name])
+    pool.apply(node("a"), workload("w"))
+    wait_for(lambda: pool.workload("w").status.node_name == "a")
+
+    assert run(programs / "python", "-c", "import rattler", cwd=tmp_path).returncode == 1
+    refusal = run(programs / "trimtab", "demo", cwd=tmp_path)
+    assert (refusal.returncode, "[sandbox]" in refusal.stderr) == (2, True)
+
+    succeed(*install, f"trimtab[sandbox] @ {requirement}", cwd=tmp_path)
+    shown = succeed(programs / "trimtab", "demo", cwd=tmp_path)
+    assert all(word in shown for word in ("status.placement.scores", "Proposed", "Succeeded", "WithinThreshold"))
+
+
+def test_the_sandbox_command_serves_the_crds_until_it_is_stopped(tmp_path):
+    with subprocess.Popen([sys.executable, "-m", "trimtab", "sandbox"], stdout=subprocess.PIPE, text=True) as sandbox:
+        try:
+            hint = sandbox.stdout.readline() + sandbox.stdout.readline()
+            assert "cnode" in succeed("sh", "-c", f"{hint}kubectl api-resources --cache-dir=.", cwd=tmp_path)
+        finally:
+            sandbox.send_signal(signal.SIGTERM)
+    assert sandbox.returncode == 0
+    assert run("sh", "-c", f'{hint}test -e "$KUBECONFIG"', cwd=tmp_path).returncode == 1

@@ -1,0 +1,116 @@
+"""`trimtab plan`: its output, and files as people save them. Agreement with the API server is tested in `live`."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.builders import NOW, fixed, node, policy, workload
+from tests.shared import ROOT
+
+POOL = [node("a"), node("b"), fixed("a", 24), workload("w", "a", 24), workload("web"), workload("db", memory=99)]
+TEXT = yaml.safe_dump_all(POOL)
+
+
+def test_json_has_the_documented_shape_and_skips_hold_and_mode(trimtab):
+    [pool] = trimtab.plan([*POOL, policy(mode="Paused", holdSeconds=999)])["pools"]
+    assert "memory from 6% on b to 75% on a" in pool.pop("message")
+    assert pool == {
+        "namespace": "default",
+        "imbalance": {"before": 0.6875, "after": pytest.approx(0.125)},
+        "placements": [
+            {
+                "workload": "web",
+                "node": "b",
+                "allocation": {},
+                "scores": [{"node": "b", "score": 1}, {"node": "a", "score": 0}],
+            }
+        ],
+        "migrations": [{"workload": "w", "source": "a", "target": "b", "reason": "Imbalance"}],
+        "blocked": [{"workload": "db", "reason": "InsufficientMemory", "message": "0/2 nodes fit: 2 lack memory"}],
+    }
+
+
+def test_namespaces_are_separate_pools(trimtab):
+    elsewhere = workload("far") | {"metadata": {"name": "far", "namespace": "other"}}
+    pools = trimtab.plan([node("a"), elsewhere], "-n", "mine")["pools"]
+    assert [(pool["namespace"], len(pool["blocked"])) for pool in pools] == [("mine", 0), ("other", 1)]
+
+
+def test_now_fixes_the_clock(trimtab):
+    pool = [node("a", used=(1, 1, NOW)), workload("new")]
+    assert trimtab.plan(pool, "--now", "2026-03-02T13:05:00+01:00")["pools"][0]["placements"]
+    assert trimtab.plan(pool, "--now", "2026-03-02T12:05:01Z")["pools"][0]["blocked"][0]["reason"] == "StaleUsage"
+    assert trimtab.run("plan", "-f", "-", "--now", "noon", stdin=pool).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(b"\xef\xbb\xbf" + TEXT.encode(), id="byte-order mark"),
+        pytest.param(TEXT.replace("\n", "\r\n").encode(), id="CRLF"),
+        pytest.param(TEXT.encode("utf-16"), id="UTF-16"),
+        pytest.param(f"---\n# nothing\n---\n{TEXT}---\n".encode(), id="empty documents"),
+        pytest.param(json.dumps({"kind": "List", "items": POOL[::-1]}, indent="\t").encode(), id="a JSON list"),
+        pytest.param(
+            f"{TEXT}---\napiVersion: v1\nkind: ConfigMap\n---\nresources: [a.yaml]\n".encode(), id="other kinds"
+        ),
+        pytest.param(f"{TEXT}---\napiVersion: forklift.konveyor.io/v1\nkind: Migration\n".encode(), id="a namesake"),
+        pytest.param(
+            TEXT.replace("capacity:", "capacity: &size", 1)
+            .replace("capacity:\n    cpu: 16", "capacity:\n    <<: *size")
+            .encode(),
+            id="anchors",
+        ),
+    ],
+)
+def test_other_spellings_give_the_same_plan(trimtab, data):
+    assert trimtab.plan(data) == trimtab.plan(TEXT)
+
+
+BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("a: [", "<stdin>:2: not valid YAML"),
+        (b"\xff\x00\xfe", "not text"),
+        ("just words", "not a Kubernetes object"),
+        ("a: 1\na: 2", "<stdin>:2: the key 'a' is given twice"),
+        ("[" * 200, "nested deeper"),
+        (BOMB, "aliases expand"),
+        (f"{TEXT}---\n{TEXT}", "ComputeNode a: is already defined at <stdin>:1"),
+        (TEXT.replace("kind: ComputeNode", "kind: ComputNode"), "did you mean ComputeNode?"),
+        (TEXT.replace("v1alpha1", "v1"), "apiVersion: must be trimtab.dev/v1alpha1"),
+        (TEXT.replace("name: a", 'name: "\\e[31m"'), "ComputeNode \\x1b[31m: metadata.name"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_input_exits_2_and_prints_no_plan(trimtab, text, complaint):
+    result = trimtab.run("plan", "-f", "-", stdin=text)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert complaint in result.stderr
+
+
+def test_what_the_operator_would_flag_exits_2_and_the_rest_is_planned(trimtab, tmp_path):
+    (tmp_path / "pool.yaml").write_text(TEXT)
+    (tmp_path / "stray.json").write_text(json.dumps(workload("stray", "c")))
+    result = trimtab.run("plan", "-f", tmp_path, "-o", "json")
+    assert result.exit_code == 2
+    assert (
+        f"{tmp_path / 'stray.json'}:1: ComputeWorkload stray: spec.nodeName: there is no ComputeNode c" in result.stderr
+    )
+    assert json.loads(result.stdout) == trimtab.plan(TEXT)
+
+
+def test_a_missing_file_is_named(trimtab, tmp_path):
+    result = trimtab.run("plan", "-f", tmp_path / "absent.yaml")
+    assert (result.exit_code, "absent.yaml: No such file" in result.stderr) == (2, True)
+
+
+def test_the_readme_shows_real_output(trimtab):
+    examples = ROOT / "manifests" / "examples"
+    result = trimtab.run("plan", "-f", examples / "uneven-pool", "-f", examples / "new-workload.yaml")
+    assert "MOVE" in result.stdout
+    assert result.stdout in (ROOT / "README.md").read_text()
