@@ -20,7 +20,9 @@ def test_the_proxmox_methods_make_one_move_at_a_time(method):
     assert routes(plan) == [("w1", "a", "b")]
     assert (plan.imbalance_before, plan.imbalance_after) == pytest.approx((1, 21**0.5 / 6))
     world = World(LOPSIDED, policy(method=method))
-    world.checks.append(lambda world: len(world.migrations("Proposed", "Admitted", "Running")) <= 1 or pytest.fail())
+    world.checks.append(
+        lambda world: len(world.migrations("Proposed", "Admitted", "Running")) <= 1 or pytest.fail("two")
+    )
     assert [len(world.settle().on(name)) for name in "abc"] == [3, 2, 1]
 
 

@@ -1,6 +1,7 @@
 """The public API, beyond what the vectors cover."""
 
 import sys
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -108,7 +109,7 @@ def test_a_predicted_imbalance_is_the_one_that_the_move_gives(workloads):
     """CPU sizes of 0 included, which Proxmox mispredicts."""
     moves = static_model(workloads).score_migrations(limit=100)
     assert len(moves) == 2 * len(workloads)
-    assert all(one.imbalance <= other.imbalance + 1e-8 for one, other in zip(moves, moves[1:], strict=False))
+    assert all(one.imbalance <= other.imbalance + 1e-8 for one, other in pairwise(moves))
     for move in moves:
         after = [(move.target, *w[1:]) if str(number) == move.workload else w for number, w in enumerate(workloads)]
         assert static_model(after).imbalance() == pytest.approx(move.imbalance, abs=1e-12)

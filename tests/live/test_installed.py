@@ -36,7 +36,7 @@ def requirement(request, tmp_path):
     author = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], [*author, "commit", "-m", "test"]):
         succeed("git", *command, cwd=source)
-    return f"git+{source.as_uri()}"
+    return f"git+file://localhost{source}"
 
 
 def test_installed_commands_work(requirement, pool, tmp_path):

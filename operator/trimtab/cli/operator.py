@@ -29,6 +29,8 @@ def operator(kubeconfig: Path | None, context: str | None, namespaces: tuple[str
     logging.getLogger("trimtab").setLevel(logging.DEBUG if verbose else logging.INFO)
     # Outages are reported once by the census, rather than by each of kopf's watches every two seconds.
     logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
+    if not verbose:  # As it stops, kopf trips over its own tasks, and asyncio would print a traceback for each.
+        logging.getLogger("asyncio").addFilter(lambda record: "kopf" not in record.getMessage())
     try:
         serve(Cluster(load_configuration(kubeconfig, context)), namespaces)
     except ClusterError as error:

@@ -80,7 +80,7 @@ class Cluster:
             )
             response = self._client.call_api(method, url, headers, body, _request_timeout=_TIMEOUT_SECONDS)
             data = response.read()
-        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+        except (urllib3.exceptions.HTTPError, client.ApiException, config.ConfigException, OSError) as error:
             cause = getattr(error, "reason", None) or error.__cause__ or error
             raise ApiError(0, " ".join(str(cause).split())) from error
         try:
