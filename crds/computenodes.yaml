@@ -153,11 +153,12 @@ spec:
                     format: date-time
                     type: string
               state:
-                description: What people want of the node. Cordoned takes nothing new.
+                description: What people want of the node. Cordoned takes nothing new. Draining is emptied, too.
                 default: Active
                 enum:
                 - Active
                 - Cordoned
+                - Draining
                 type: string
               availability:
                 description: What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its

@@ -148,7 +148,7 @@ spec:
                 maxLength: 253
                 type: string
               rebalance:
-                description: With false, it never moves for balance.
+                description: With false, it moves only for a drain or a required rule.
                 default: true
                 type: boolean
               nodeSelector:

@@ -45,6 +45,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Rule
+      type: string
+      jsonPath: .spec.ruleRef.name
+      priority: 1
     - name: Expected
       type: string
       jsonPath: .status.expected.summary
@@ -85,6 +89,8 @@ spec:
               rule: has(self.target) == has(oldSelf.target) && (!has(self.target) || self.target == oldSelf.target)
             - message: spec.reason cannot change; only approved and cancel can
               rule: has(self.reason) == has(oldSelf.reason) && (!has(self.reason) || self.reason == oldSelf.reason)
+            - message: spec.ruleRef cannot change; only approved and cancel can
+              rule: has(self.ruleRef) == has(oldSelf.ruleRef) && (!has(self.ruleRef) || self.ruleRef == oldSelf.ruleRef)
             - message: spec.workloadUID cannot change; only approved and cancel can
               rule: has(self.workloadUID) == has(oldSelf.workloadUID) && (!has(self.workloadUID) || self.workloadUID ==
                 oldSelf.workloadUID)
@@ -118,7 +124,28 @@ spec:
                 - Manual
                 - Imbalance
                 - Overload
+                - Drain
+                - Rule
                 type: string
+              ruleRef:
+                description: 'For the reason Rule: the rule that the move repairs.'
+                required:
+                - name
+                type: object
+                properties:
+                  name:
+                    description: The name of the PlacementRule.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  enforcement:
+                    description: Its enforcement. A move for a Preferred rule is a balancing move.
+                    default: Required
+                    enum:
+                    - Required
+                    - Preferred
+                    type: string
               workloadUID:
                 description: The uid of the workload. Another workload of that name expires the move.
                 maxLength: 128

@@ -42,6 +42,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Survives-Node-Loss
+      type: boolean
+      jsonPath: .status.survivesNodeLoss
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Balanced")].message
@@ -117,6 +121,12 @@ spec:
                     maximum: 100000
                     minimum: 1
                     type: integer
+                  drainMemoryPercent:
+                    description: A looser limit than memoryPercent, used only where a drain cannot be completed without
+                      it.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
                   countStopped:
                     description: Whether room is kept for stopped workloads.
                     default: false
@@ -157,7 +167,8 @@ spec:
                     - Topsis
                     type: string
                   resources:
-                    description: What Steady balances. Empty turns balancing off, under every method.
+                    description: What Steady balances. Empty means, under every method, that only drains and rules cause
+                      moves.
                     default:
                     - cpu
                     - memory
@@ -216,11 +227,64 @@ spec:
                     maximum: 1000000
                     minimum: 0
                     type: integer
+                  windows:
+                    description: When balancing moves may start. Left out, at any time. Drains and required rules do not
+                      wait for a window.
+                    items:
+                      type: object
+                      properties:
+                        days:
+                          description: The days on which the window opens. Left out, every day.
+                          items:
+                            enum:
+                            - Monday
+                            - Tuesday
+                            - Wednesday
+                            - Thursday
+                            - Friday
+                            - Saturday
+                            - Sunday
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 14
+                          type: array
+                        start:
+                          description: When it opens, by the clock on the wall, as in 22:00.
+                          default: 00:00
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        end:
+                          description: When it closes. A time at or before the start is on the next day.
+                          default: '24:00'
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        timeZone:
+                          description: An IANA zone, such as Europe/Berlin.
+                          default: UTC
+                          maxLength: 64
+                          type: string
+                    maxItems: 64
+                    type: array
               migrations:
                 description: How moves are carried out.
                 default: {}
                 type: object
                 properties:
+                  allowForDrain:
+                    description: The disruptions that a move for a drain or a required rule may cause.
+                    items:
+                      enum:
+                      - Restart
+                      - DiskCopy
+                      type: string
+                    maxItems: 2
+                    type: array
                   allowForBalance:
                     description: The disruptions that a balancing move may cause.
                     items:
@@ -324,5 +388,13 @@ spec:
                 description: The pool's imbalance, as the rebalancing method measures it, with moves under way counted
                   as done.
                 type: integer
+              survivesNodeLoss:
+                description: Whether the workloads of any one node would fit on the others.
+                type: boolean
+              nodesWithoutHeadroom:
+                description: The nodes whose workloads would not, the first 50 by name.
+                items:
+                  type: string
+                type: array
             default:
               observedGeneration: -1

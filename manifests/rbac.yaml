@@ -6,13 +6,14 @@ metadata:
   name: trimtab-operator
 rules:
   - apiGroups: [trimtab.dev]
-    resources: [computenodes, computeworkloads, migrations, schedulingpolicies, usagereports]
+    resources: [computenodes, computeworkloads, migrations, placementrules, schedulingpolicies, usagereports]
     verbs: [get, list, watch]
   - apiGroups: [trimtab.dev]
     resources:
       - computenodes/status
       - computeworkloads/status
       - migrations/status
+      - placementrules/status
       - schedulingpolicies/status
       - usagereports/status
     verbs: [patch]

@@ -4,9 +4,11 @@ from trimtab.api.base import Resource
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.policy import SchedulingPolicy
+from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 
 KINDS: dict[str, type[Resource]] = {
-    model.kind: model for model in (SchedulingPolicy, ComputeNode, ComputeWorkload, UsageReport, Migration)
+    model.kind: model
+    for model in (SchedulingPolicy, ComputeNode, ComputeWorkload, PlacementRule, UsageReport, Migration)
 }

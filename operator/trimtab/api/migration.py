@@ -1,15 +1,21 @@
 """Migration: one move of one workload."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 from pydantic import ConfigDict, Field
 
 from trimtab.api.base import GROUP, Column, Flag, Json, Model, Name, Problem, Resource, Status, cel, condition_column
 from trimtab.api.instants import Instant
 from trimtab.api.quantities import Bytes
+from trimtab.api.rule import Enforcement
 
 Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
-MoveReason = Literal["Manual", "Imbalance", "Overload"]
+MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule"]
+# A reason, with preferred rules told from required ones. No move worsens a goal that is listed before its own.
+Goal = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance"]
+GOALS: tuple[Goal, ...] = get_args(Goal)
+# These obey windows, the cooldown and the hourly budget.
+BALANCING: tuple[Goal, ...] = ("Overload", "Preference", "Imbalance")
 
 ENDED: tuple[Phase, ...] = ("Succeeded", "Failed", "Cancelled", "Expired")
 UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")
@@ -20,8 +26,15 @@ SEQUENCE_LABEL = f"{GROUP}/sequence"
 # A status cannot be set on creation, so `status.expected` travels here and survives a crash between the two writes.
 EXPECTED_ANNOTATION = f"{GROUP}/expected"
 
-_FIXED_FIELDS = ("workload", "source", "target", "reason", "workloadUID", "bundle", "after")
+_FIXED_FIELDS = ("workload", "source", "target", "reason", "ruleRef", "workloadUID", "bundle", "after")
 _SAME_NODE = "must differ from spec.source"
+
+
+class RuleRef(Model):
+    name: Name
+    """The name of the PlacementRule."""
+    enforcement: Enforcement = "Required"
+    """Its enforcement. A move for a Preferred rule is a balancing move."""
 
 
 class MigrationSpec(Model):
@@ -47,6 +60,8 @@ class MigrationSpec(Model):
     """The node to move it to. Left out, the operator picks the best that fits."""
     reason: MoveReason = "Manual"
     """Why. Manual needs no approval; the others are the operator's."""
+    rule_ref: RuleRef | None = None
+    """For the reason Rule: the rule that the move repairs."""
     workload_uid: str | None = Field(None, alias="workloadUID", max_length=128)
     """The uid of the workload. Another workload of that name expires the move."""
     bundle: str | None = Field(None, max_length=253)
@@ -114,6 +129,7 @@ class Migration(Resource):
         Column("Phase", ".status.phase"),
         condition_column("Ready", "Ready"),
         condition_column("Status", "Ready", "reason"),
+        Column("Rule", ".spec.ruleRef.name", wide=True),
         Column("Expected", ".status.expected.summary", wide=True),
         Column("Message", ".status.message", wide=True),
     )
@@ -158,9 +174,13 @@ class Migration(Resource):
         return self.sequence > 0 and self.spec.reason != "Manual"
 
     @property
+    def goal(self) -> Goal:
+        preferred = self.spec.rule_ref is not None and self.spec.rule_ref.enforcement == "Preferred"
+        return "Preference" if self.spec.reason == "Rule" and preferred else self.spec.reason
+
+    @property
     def balancing(self) -> bool:
-        """Whether it obeys the cooldown and the hourly budget."""
-        return self.spec.reason in ("Imbalance", "Overload")
+        return self.goal in BALANCING
 
     def contradictions(self) -> list[Problem]:
         problems = []

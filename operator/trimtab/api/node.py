@@ -7,7 +7,7 @@ from trimtab.api.base import Column, Json, Model, Problem, Resource, Status, con
 from trimtab.api.instants import Instant
 from trimtab.api.quantities import Bytes, Cores
 
-NodeState = Literal["Active", "Cordoned"]
+NodeState = Literal["Active", "Cordoned", "Draining"]
 Availability = Literal["Online", "Maintenance", "Offline"]
 
 
@@ -30,7 +30,7 @@ class NodeSpec(Model):
     usage: NodeUsage | None = None
     """What the whole host uses. Of this and a UsageReport, the newer counts."""
     state: NodeState = "Active"
-    """What people want of the node. Cordoned takes nothing new."""
+    """What people want of the node. Cordoned takes nothing new. Draining is emptied, too."""
     availability: Availability = "Online"
     """What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its workloads."""
 

@@ -20,6 +20,7 @@ from trimtab.api.base import (
     cel,
     condition_column,
 )
+from trimtab.api.windows import Window
 
 POLICY_NAME = "default"
 
@@ -44,6 +45,8 @@ class OvercommitPolicy(Model):
     """The most that the CPU sizes on a node may add up to, against its allocatable cores. Left out, no limit."""
     memory_percent: PercentOrMore = 100
     """The most that the memory sizes on a node may add up to, against its allocatable memory."""
+    drain_memory_percent: PercentOrMore | None = None
+    """A looser limit than memoryPercent, used only where a drain cannot be completed without it."""
     count_stopped: Flag = False
     """Whether room is kept for stopped workloads."""
 
@@ -60,7 +63,7 @@ class RebalancingPolicy(Model):
     """Steady looks at each resource apart and plans several moves. Exhaustive and Topsis are Proxmox's methods, which
     average CPU with memory and make one move at a time."""
     resources: tuple[ResourceName, ...] = Field(("cpu", "memory"), max_length=2)
-    """What Steady balances. Empty turns balancing off, under every method."""
+    """What Steady balances. Empty means, under every method, that only drains and rules cause moves."""
     threshold_percent: Percent | None = None
     """The imbalance above which moves are planned. Left out, 20 for Steady and 30 for the other methods."""
     floor_percent: Percent = 40
@@ -77,6 +80,11 @@ class RebalancingPolicy(Model):
     """The most balancing moves in one plan."""
     max_moves_per_hour: Count = 60
     """The most balancing moves that the pool starts within any hour."""
+    windows: tuple[Window, ...] = Field((), max_length=64)
+    """When balancing moves may start. Left out, at any time. Drains and required rules do not wait for a window."""
+
+    def is_open(self, now: float) -> bool:
+        return not self.windows or any(window.is_open(now) for window in self.windows)
 
     @property
     def threshold(self) -> float:
@@ -87,6 +95,8 @@ class RebalancingPolicy(Model):
 
 
 class MigrationPolicy(Model):
+    allow_for_drain: tuple[Disruption, ...] = Field((), max_length=2)
+    """The disruptions that a move for a drain or a required rule may cause."""
     allow_for_balance: tuple[Disruption, ...] = Field((), max_length=2)
     """The disruptions that a balancing move may cause."""
     max_concurrent: PositiveCount = 4
@@ -121,6 +131,10 @@ class PolicySpec(Model):
 class PolicyStatus(Status):
     imbalance_percent: int | None = None
     """The pool's imbalance, as the rebalancing method measures it, with moves under way counted as done."""
+    survives_node_loss: bool | None = None
+    """Whether the workloads of any one node would fit on the others."""
+    nodes_without_headroom: tuple[str, ...] = ()
+    """The nodes whose workloads would not, the first 50 by name."""
 
 
 _NAME_RULE = f"a pool has one SchedulingPolicy, and it must be named {POLICY_NAME}"
@@ -141,6 +155,7 @@ class SchedulingPolicy(Resource):
         Column("Imbalance%", ".status.imbalancePercent", "integer"),
         condition_column("Balanced", "Balanced"),
         condition_column("Reason", "Balanced", "reason"),
+        Column("Survives-Node-Loss", ".status.survivesNodeLoss", "boolean", wide=True),
         condition_column("Message", "Balanced", "message", wide=True),
     )
 
@@ -150,4 +165,9 @@ class SchedulingPolicy(Resource):
     """How even the pool is, and why nothing moves when nothing does."""
 
     def contradictions(self) -> list[Problem]:
-        return [] if self.name == POLICY_NAME else [Problem("metadata.name", _NAME_RULE)]
+        problems = [] if self.name == POLICY_NAME else [Problem("metadata.name", _NAME_RULE)]
+        return problems + [
+            Problem(f"spec.rebalancing.windows[{number}].timeZone", "must be an IANA zone, such as Europe/Berlin")
+            for number, window in enumerate(self.spec.rebalancing.windows)
+            if window.zone() is None
+        ]

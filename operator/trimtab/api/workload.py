@@ -31,7 +31,7 @@ class WorkloadSpec(Model):
     locked_by: str | None = Field(None, max_length=253)
     """Why it cannot move just now, such as a backup. Its moves wait, and spend no attempt."""
     rebalance: bool = Field(True, strict=True)
-    """With false, it never moves for balance."""
+    """With false, it moves only for a drain or a required rule."""
     node_selector: dict[str, str] = Field({}, max_length=64)
     """Labels that a node must have to receive it."""
 
@@ -147,10 +147,7 @@ class ComputeWorkload(Resource):
 
     @property
     def node_name(self) -> str | None:
-        """Where it is, counting a change of `spec.nodeName` that the status does not show yet."""
-        declared = self.spec.node_name
-        changed = declared is not None and declared != self.status.observed_node_name
-        return declared if changed else self.status.node_name or declared
+        return self.status.node_name or self.spec.node_name
 
     @property
     def last_move(self) -> LastMove:

@@ -26,7 +26,7 @@ def plan(paths: tuple[str, ...], more_paths: tuple[str, ...], output: str, names
     """
     from trimtab.api.instants import parse_instant
     from trimtab.cli.plan_output import print_plans
-    from trimtab.cli.terminal import Failure
+    from trimtab.cli.terminal import Failure, plain
     from trimtab.manifests.documents import InputError
     from trimtab.manifests.loading import load
     from trimtab.reconcile.offline import preview
@@ -43,6 +43,8 @@ def plan(paths: tuple[str, ...], more_paths: tuple[str, ...], output: str, names
     problems = manifests.problems(moment)
     if not manifests.pools:
         click.echo("The input holds no Trimtab objects.", err=True)
+    for warning in manifests.warnings():
+        click.echo(f"Warning: {plain(warning)}", err=True)
     print_plans({name: preview(pool, moment) for name, pool in sorted(manifests.pools.items())}, output)
     if problems:
         raise Failure(*problems)

@@ -38,8 +38,12 @@ def _as_json(namespace: str, plan: Plan) -> Json:
         ],
         "migrations": [
             {"workload": move.workload, "source": move.source, "target": move.target, "reason": move.reason}
+            | ({"rule": move.rule} if move.rule else {})
+            | ({"after": list(move.after)} if move.after else {})
             for move in plan.moves
         ],
+        "survivesNodeLoss": not plan.without_headroom,
+        "nodesWithoutHeadroom": list(plan.without_headroom),
         "blocked": [{"workload": b.workload, "reason": b.reason, "message": b.message} for b in plan.blocked],
     }
 
@@ -52,7 +56,14 @@ def _print_tables(namespace: str, plan: Plan) -> None:
         (p.workload, p.node, ", ".join(f"{node} {score:.4f}" for node, score in p.scores[:5])) for p in plan.placements
     ]
     moves = [
-        (m.workload, m.source, m.target, m.reason, f"{m.expected.imbalance_after_percent}%", ", ".join(m.after))
+        (
+            m.workload,
+            m.source,
+            m.target,
+            f"{m.reason} {m.rule or ''}",
+            f"{m.expected.imbalance_after_percent}%",
+            ", ".join(m.after),
+        )
         for m in plan.moves
     ]
     for headers, rows in (

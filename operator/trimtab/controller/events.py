@@ -20,7 +20,8 @@ _MAX_QUEUED = 1000
 _ROUTINE = {
     *("Admitting", "Admitted", "Running", "AwaitingApproval", "WaitingForSlot", "WaitingForMigration"),
     *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired"),
-    *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent"),
+    *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent", "OutsideWindow"),
+    *("InProgress", "RepairPlanned"),
 }
 
 Transition = tuple[bool, str, str]  # whether it is trouble, reason, message
@@ -45,7 +46,9 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
             continue
         holds = condition.status == "True"
         # Only the policy speaks of balance, or every node would say the same.
-        telling = condition.type == "Ready" or (condition.type == "Balanced" and after.kind == "SchedulingPolicy")
+        telling = condition.type in ("Ready", "Drained", "SurvivesNodeLoss") or (
+            condition.type == "Balanced" and after.kind == "SchedulingPolicy"
+        )
         if condition.type == "Halted" or (condition.type == "Movable" and condition.reason == "GaveUp"):
             yield True, condition.reason, condition.message
         elif telling and (not holds or (old and condition.reason != "Scheduled")):  # To begin healthy is no news.

@@ -48,6 +48,7 @@ class Operator:
         self._events = EventPoster(cluster, self._call)
         self._loops: dict[str, PoolLoop] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._chores: list[asyncio.Task[None]] = []
         self._listed = False
 
     async def run(self) -> None:
@@ -60,7 +61,7 @@ class Operator:
         for namespace in self._loops:
             self._start(namespace)
         logger.info("Serving %s.", ", ".join(filter(None, self._scopes)) or "all namespaces")
-        chores = [asyncio.create_task(self._events.run()), asyncio.create_task(self._take_census_forever())]
+        self._chores = [asyncio.create_task(self._events.run()), asyncio.create_task(self._take_census_forever())]
         try:
             namespaces = [scope for scope in self._scopes if scope]
             await kopf.operator(
@@ -71,9 +72,13 @@ class Operator:
                 namespaces=namespaces,
             )
         finally:
-            for task in (*chores, *self._running.values()):
-                task.cancel()
+            await self._stop()
             self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _stop(self, **_: Any) -> None:
+        """Also kopf's cleanup handler, since kopf would otherwise wait five seconds for these tasks to end."""
+        for task in (*self._chores, *self._running.values()):
+            task.cancel()
 
     async def _call(self, function: Callable[..., Any], *args: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *args)
@@ -93,6 +98,7 @@ class Operator:
         """Event handlers only: every other kind makes kopf write annotations or finalizers on users' objects."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
+        kopf.on.cleanup(registry=registry)(self._stop)
         for model in KINDS.values():
             handler = functools.partial(self._on_event, model.kind)
             kopf.on.event(GROUP, VERSION, model.plural, id=model.plural, registry=registry)(handler)

@@ -38,6 +38,14 @@ class Manifests:
             for problem in self.pools[namespace].problems(resource, now)
         ]
 
+    def warnings(self) -> list[str]:
+        return [
+            f"{self.origins[namespace, rule.kind, rule.name]}: {rule.kind} {rule.name}: {problem}"
+            for namespace, pool in self.pools.items()
+            for rule in pool.rules.values()
+            for problem in pool.absent_names(rule)
+        ]
+
 
 def load(paths: Iterable[str], default_namespace: str = "default") -> Manifests:
     manifests, errors = Manifests(), list[str]()
@@ -87,7 +95,9 @@ def _resource(body: Any, default_namespace: str) -> Resource | None:
         raise InputError(f"{label}: kind: Trimtab has no such kind; did you mean {nearest}?")
     problems = list(_envelope_problems(body, metadata))
     if not problems:
-        resource = parse(KINDS[kind], body | {"metadata": {"namespace": default_namespace} | metadata})
+        resource = parse(
+            KINDS[kind], body | {"metadata": metadata | {"namespace": metadata.get("namespace") or default_namespace}}
+        )
         if not resource.unreadable:
             return resource
         problems += resource.unreadable
@@ -105,7 +115,7 @@ def _envelope_problems(body: Json, metadata: Json) -> Iterator[Problem]:
     yield from (Problem(name, "is not a known field") for name in unknown)
     if not _is_name(metadata.get("name")):
         yield Problem("metadata.name", "must be a string of up to 253 lower-case letters, digits, '-' and '.'")
-    namespace = metadata.get("namespace", "default")
+    namespace = "default" if metadata.get("namespace") in (None, "") else metadata["namespace"]
     if not isinstance(namespace, str) or not _NAMESPACE.fullmatch(namespace):
         yield Problem("metadata.namespace", "must be a string of up to 63 lower-case letters, digits and '-'")
     labels = metadata.get("labels")

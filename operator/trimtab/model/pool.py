@@ -10,12 +10,14 @@ from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.policy import POLICY_NAME, PolicySpec, SchedulingPolicy
+from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model import translation
 from trimtab.model.ledger import Ledger
+from trimtab.model.membership import RuleBook, link
 from trimtab.model.readings import take_snapshot
-from trimtab.model.samples import future_problems
+from trimtab.model.samples import absurd_problems, from_future, future_problems
 from trimtab.model.snapshot import Snapshot
 
 Key = tuple[str, str]  # kind and name
@@ -32,6 +34,7 @@ class Pool:
         self._objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.nodes: dict[str, ComputeNode] = self._objects[ComputeNode.kind]
         self.workloads: dict[str, ComputeWorkload] = self._objects[ComputeWorkload.kind]
+        self.rules: dict[str, PlacementRule] = self._objects[PlacementRule.kind]
         self.reports: dict[str, UsageReport] = self._objects[UsageReport.kind]
         self.migrations: dict[str, Migration] = self._objects[Migration.kind]
         # The last state of Migrations that were deleted before their end was recorded, by uid.
@@ -41,11 +44,12 @@ class Pool:
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
         self.touched: set[str] = set()
 
-        self._ledger = Ledger()
+        self._ledger, self._rule_book = Ledger(), RuleBook()
         self._outdated_nodes: set[str] = set()
         self._outdated_workloads: set[str] = set()
         self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
         self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
+        self._declaring: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by their spec.nodeName
         self._migrations_of: defaultdict[str, set[str]] = defaultdict(set)
         self._balancing_times: dict[str, tuple[float, ...]] = {}
         for resource in resources:
@@ -70,6 +74,7 @@ class Pool:
         old = self._objects[key[0]].pop(key[1], None)
         if isinstance(last_state, Migration) and last_state.spec.workload in self.workloads:
             self.deleted_migrations[last_state.metadata.uid] = last_state
+            self.touched.add(last_state.spec.workload)
         if isinstance(old, ComputeWorkload):
             self._ledger.remove_workload(old.name)
             self._balancing_times.pop(old.name, None)
@@ -83,11 +88,11 @@ class Pool:
 
     @property
     def policy(self) -> PolicySpec:
-        """The settings in force. A policy that is partly wrong still places, but pauses all planned moves."""
+        """The settings in force. A policy that is partly unreadable still places, but pauses all planned moves."""
         resource = self.policy_resource
         if resource is None:
             return _DEFAULTS
-        if resource.problems():
+        if resource.unreadable:
             return resource.spec.replace(rebalancing=resource.spec.rebalancing.replace(mode="Paused"))
         return resource.spec
 
@@ -96,6 +101,15 @@ class Pool:
 
     def migrations_of(self, workload: str) -> list[Migration]:
         return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
+
+    def node_of(self, workload: ComputeWorkload) -> str | None:
+        """Where a workload is, counting a change of `spec.nodeName` that its status does not show yet.
+
+        A name that no node has is not followed, so that a typo cannot free the room that the workload occupies.
+        """
+        declared = workload.spec.node_name
+        changed = declared in self.nodes and declared != workload.status.observed_node_name
+        return declared if changed else workload.node_name
 
     def holds_room(self, migration: Migration) -> bool:
         workload = self.workloads.get(migration.spec.workload)
@@ -108,23 +122,45 @@ class Pool:
     def problems(self, resource: Resource, now: float) -> list[Problem]:
         """Everything wrong with an object, in itself and in what it refers to."""
         problems = list(resource.problems())
-        if isinstance(resource, ComputeNode | ComputeWorkload) and resource.spec.usage:
-            problems += future_problems("spec.usage.sampleTime", resource.spec.usage.sample_time, now)
+        if isinstance(resource, ComputeNode | ComputeWorkload) and (usage := resource.spec.usage):
+            host = resource if isinstance(resource, ComputeNode) else self.nodes.get(self.node_of(resource) or "")
+            problems += future_problems("spec.usage.sampleTime", usage.sample_time, now)
+            problems += absurd_problems("spec.usage", usage, host)
         if isinstance(resource, UsageReport):
+            host = self.nodes.get(resource.name)
             problems += future_problems("spec.sampleTime", resource.spec.sample_time, now)
+            problems += absurd_problems("spec.usage", resource.spec.usage, host)
+            for number, entry in enumerate(resource.spec.workloads):
+                problems += absurd_problems(f"spec.workloads[{number}]", entry, host)
         return problems + [
             Problem(field, f"there is no ComputeNode {node} in this namespace", "UnknownNode")
             for field, node in _node_references(resource)
             if node is not None and node not in self.nodes
         ]
 
+    def absent_names(self, rule: PlacementRule) -> list[Problem]:
+        """Names in a rule that nothing has. They are no fault of the rule, which holds for the rest."""
+        problems = []
+        for field, selection, objects, reason in (
+            ("workloads", rule.spec.workloads, self.workloads, "UnknownWorkload"),
+            ("nodes", rule.spec.nodes, self.nodes, "UnknownNode"),
+        ):
+            if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
+                more = f", and {len(absent) - 1} more are missing" if len(absent) > 1 else ""
+                problems.append(
+                    Problem(f"spec.{field}.names", f"there is no {absent[0]} in this namespace{more}", reason)
+                )
+        return problems
+
     def snapshot(self, now: float) -> Snapshot:
         policy = self.policy
         self._ledger.usage = policy.usage
         self._update_ledger(now)
         live = tuple(sorted((m for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
+        snapshot = take_snapshot(self._ledger, now, policy.overcommit.count_stopped)
         return replace(
-            take_snapshot(self._ledger, now, policy.overcommit.count_stopped),
+            snapshot,
+            rules=self._rule_book.compile(snapshot),
             migrations=live,
             holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
             started_this_hour=self._started_since(now - HOUR),
@@ -134,20 +170,29 @@ class Pool:
         resource = new or old
         if resource is None:
             return
-        name = resource.name
-        if isinstance(resource, ComputeWorkload):
+        name, labels = resource.name, new.metadata.labels if new else None
+        if isinstance(resource, PlacementRule):
+            self._rule_book.set_rule(name, resource if new else None)
+        elif isinstance(resource, ComputeWorkload):
+            self._rule_book.workloads.set_labels(name, labels)
+            for state, present in ((old, False), (new, True)):
+                if isinstance(state, ComputeWorkload) and state.spec.node_name:
+                    link(self._declaring, state.spec.node_name, name, present)
             self._outdated_workloads.add(name)
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
+            self._rule_book.nodes.set_labels(name, labels)
             self._outdated_nodes.add(name)
             if _standing(old) != _standing(new):
-                self.touched.update(workload.name for workload in self._ledger.workloads_touching(name))
+                concerned = {w.name for w in self._ledger.workloads_touching(name)}.union(self._declaring.get(name, ()))
+                self.touched |= concerned
+                self._outdated_workloads |= concerned
         elif isinstance(resource, UsageReport):
             self._report_changed(name, *(r.entries.keys() if isinstance(r, UsageReport) else () for r in (old, new)))
         elif isinstance(resource, Migration):
             workload = resource.spec.workload
             self.touched.add(workload)
-            _link(self._migrations_of, workload, name, new is not None)
+            link(self._migrations_of, workload, name, new is not None)
         elif isinstance(resource, SchedulingPolicy) and getattr(old, "spec", None) != getattr(new, "spec", None):
             self.touched.update(self.workloads)
 
@@ -156,7 +201,7 @@ class Pool:
         self._outdated_nodes.add(node)
         for name in listed.union(before):
             was_listed = node in self._listed_in.get(name, ())
-            _link(self._listed_in, name, node, name in listed)
+            link(self._listed_in, name, node, name in listed)
             self._outdated_workloads.add(name)
             if was_listed != (name in listed):
                 self.touched.add(name)
@@ -171,21 +216,26 @@ class Pool:
         for name in self._outdated_workloads:
             if workload := self.workloads.get(name):
                 self._note_if_early(workload, now)
-                self._ledger.put_workload(translation.workload_record(workload, self.reports_listing(name), now))
+                host = self.nodes.get((node := self.node_of(workload)) or "")
+                self._ledger.put_workload(
+                    translation.workload_record(workload, node, host, self.reports_listing(name), now)
+                )
                 if workload.last_move.balancing_times:
                     self._balancing_times[name] = workload.last_move.balancing_times
         # Nodes come second: smoothing their samples needs to know of the workloads' moves.
         for name in self._outdated_nodes:
             report = self.reports.get(name)
             self._note_if_early(report, now)
-            if node := self.nodes.get(name):
-                self._note_if_early(node, now)
-                self._ledger.put_node(translation.node_record(node, report, now))
+            if host := self.nodes.get(name):
+                self._note_if_early(host, now)
+                self._ledger.put_node(translation.node_record(host, report, now))
         self._outdated_workloads.clear()
         self._outdated_nodes.clear()
 
     def _is_early(self, resource: Resource | None, now: float) -> bool:
-        return resource is not None and any(p.reason == "SampleFromFuture" for p in self.problems(resource, now))
+        if isinstance(resource, ComputeNode | ComputeWorkload):
+            return resource.spec.usage is not None and from_future(resource.spec.usage.sample_time, now)
+        return isinstance(resource, UsageReport) and from_future(resource.spec.sample_time, now)
 
     def _note_if_early(self, resource: Resource | None, now: float) -> None:
         if resource is not None and self._is_early(resource, now):
@@ -203,24 +253,20 @@ class Pool:
         return (by_workload | by_migration).total()
 
 
-def _link(index: defaultdict[str, set[str]], key: str, value: str, present: bool) -> None:
-    if present:
-        index[key].add(value)
-    else:
-        index[key].discard(value)
-        if not index[key]:
-            del index[key]
-
-
 def _standing(node: Resource | None) -> object:
-    """What of a node shows in the statuses of its workloads."""
-    return (node.spec.availability, node.spec.state) if isinstance(node, ComputeNode) else None
+    """What of a node its workloads depend on."""
+    return (node.spec.availability, node.spec.state, node.spec.capacity) if isinstance(node, ComputeNode) else None
 
 
 def _node_references(resource: Resource) -> list[tuple[str, str | None]]:
     if isinstance(resource, ComputeWorkload):
-        declared = resource.node_name == resource.spec.node_name
-        return [("spec.nodeName" if declared else "status.nodeName", resource.node_name)]
+        declared, recorded = resource.spec.node_name, resource.status.node_name
+        # Once it has moved on, the node that its spec still names may well be gone.
+        current = declared != resource.status.observed_node_name or declared == recorded
+        return [
+            ("spec.nodeName", declared if current else None),
+            ("status.nodeName", None if recorded == declared else recorded),
+        ]
     if isinstance(resource, UsageReport):
         return [("metadata.name", resource.name)]
     if isinstance(resource, Migration) and not resource.ended:

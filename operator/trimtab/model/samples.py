@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from trimtab.api.amounts import HostUsage, Usage
 from trimtab.api.base import Problem
 from trimtab.api.instants import format_instant
+from trimtab.api.node import ComputeNode
 from trimtab.model.records import NO_SAMPLE, UNDATED, Sample, pair
 
 # How far ahead of ours a sender's clock may run.
 CLOCK_SKEW_SECONDS = 60
+# A host's CPU may be reported as demand, which can be several times its capacity.
+_HOST_FACTOR, _WORKLOAD_FACTOR = 10, 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,20 @@ def future_problems(field: str, time: float | None, now: float) -> list[Problem]
     if time is None or not from_future(time, now):
         return []
     return [Problem(field, f"{format_instant(time)} is in the future; check the sender's clock", "SampleFromFuture")]
+
+
+def absurd_problems(field: str, usage: Usage | None, host: ComputeNode | None) -> list[Problem]:
+    """Amounts that no such host can have measured. Nearly always a missing unit: 500 for 500m."""
+    if usage is None or host is None:
+        return []
+    factor, capacity = _HOST_FACTOR if isinstance(usage, HostUsage) else _WORKLOAD_FACTOR, host.spec.capacity
+    return [
+        Problem(
+            f"{field}.{name}", f"is over {factor} times the capacity of {host.name}; check its unit", "AbsurdSample"
+        )
+        for name, used, size in (("cpu", usage.cpu, capacity.cpu), ("memory", usage.memory, capacity.memory))
+        if used and size and used > factor * size
+    ]
 
 
 def newest(offers: Iterable[Offer], now: float) -> Sample:

@@ -1,13 +1,14 @@
 """A pool at one moment, as arrays that nothing changes afterwards. Nodes and workloads are sorted by name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from trimtab.api.migration import Migration
 from trimtab.model.arrays import Floats, Ints, Mask
 from trimtab.model.records import NodeRecord, WorkloadRecord
+from trimtab.model.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Workloads:
 class Snapshot:
     nodes: Nodes
     workloads: Workloads
+    rules: Rules = field(default_factory=Rules)
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
     holding: frozenset[str] = frozenset()  # the names of those among them that hold room
     started_this_hour: int = 0  # balancing moves

@@ -6,7 +6,7 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.records import NEVER, NO_MOVE, NO_SAMPLE, FinishedMove, NodeRecord, WorkloadRecord, pair
-from trimtab.model.samples import Offer, from_future, newest
+from trimtab.model.samples import Offer, absurd_problems, from_future, newest
 
 
 def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> NodeRecord:
@@ -21,8 +21,9 @@ def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> No
         distrusted = True
     elif node.spec.usage:
         offers.append(Offer(node.spec.usage, node.spec.usage.sample_time))
-    distrusted = distrusted or any(from_future(offer.time, now) for offer in offers)
-    sample = newest(offers, now)
+    sane = [offer for offer in offers if not absurd_problems("", offer.usage, node)]
+    distrusted = distrusted or len(sane) < len(offers) or any(from_future(offer.time, now) for offer in offers)
+    sample = newest(sane, now)
     return NodeRecord(
         name=node.name,
         capacity=pair(node.spec.capacity.cpu, node.spec.capacity.memory),
@@ -37,17 +38,23 @@ def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> No
     )
 
 
-def workload_record(workload: ComputeWorkload, reports: Sequence[UsageReport], now: float) -> WorkloadRecord:
-    spec, last, node = workload.spec, workload.last_move, workload.node_name
+def workload_record(
+    workload: ComputeWorkload, node: str | None, host: ComputeNode | None, reports: Sequence[UsageReport], now: float
+) -> WorkloadRecord:
+    """`node` is where it is, `host` is that node if it exists, and `reports` are those that list it."""
+    spec, last, created = workload.spec, workload.last_move, _time(workload.metadata.creation_timestamp)
     reports = [r for r in reports if not r.lost("spec.sampleTime") and not from_future(r.spec.sample_time, now)]
     reports.sort(key=lambda report: report.name != node)
     offers = [Offer(report.entries[workload.name], report.spec.sample_time) for report in reports]
     if spec.usage and not workload.lost("spec.usage"):
         offers.append(Offer(spec.usage, spec.usage.sample_time))
+    offers = [offer for offer in offers if not absurd_problems("", offer.usage, host)]
+    # A report of another node, or an older one, speaks of an earlier workload of this name.
+    reported = any(r.name == node and (r.spec.sample_time is None or r.spec.sample_time >= created) for r in reports)
+    declared = spec.node_name if spec.node_name == node else workload.status.observed_node_name
+    starting = declared is None and last.time is None and not reported
     # An undated report that lists the workload surely counts it; other undated samples go by its spec.
-    places = [report.name for report in reports if report.spec.sample_time is None]
-    places += filter(None, [spec.node_name, workload.status.observed_node_name, *(report.name for report in reports)])
-    declared = places[0] if places else None
+    declared = next((report.name for report in reports if report.spec.sample_time is None), declared)
     move = NO_MOVE
     if last.time is not None:
         move = FinishedMove(last.source, last.target, _time(last.start_time), last.time, _time(last.previous_time))
@@ -57,11 +64,11 @@ def workload_record(workload: ComputeWorkload, reports: Sequence[UsageReport], n
         size=pair(spec.resources.cpu, spec.resources.memory),
         sample=newest(offers, now) if offers else NO_SAMPLE,
         node=node,
-        declared_node=declared,
+        declared_node=declared or (node if reported and last.time is None else None),
         target=hold.target if hold else None,
         moving_since=hold.time if hold else NEVER,
         last_move=move,
-        starting=declared is None and last.time is None,
+        starting=starting,
         running=spec.state == "Running",
         sized=not workload.lost("spec.resources"),
         valid=all(problem.field.startswith("spec.usage") for problem in workload.problems()),
@@ -71,7 +78,7 @@ def workload_record(workload: ComputeWorkload, reports: Sequence[UsageReport], n
         node_selector=spec.node_selector,
         failures=last.failures,
         cancel_time=_time(last.cancel_time),
-        creation_time=_time(workload.metadata.creation_timestamp),
+        creation_time=created,
     )
 
 

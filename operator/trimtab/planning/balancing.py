@@ -1,49 +1,122 @@
 """Balancing under any method: keep the proposals that still make sense, then add moves if that is allowed."""
 
+import numpy as np
+
 from trimtab.planning import diagnosis
+from trimtab.planning.headroom import survives_node_loss
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.proxmox import ProxmoxBalancer
+from trimtab.planning.repair import mending, repair
 from trimtab.planning.results import Balance
 from trimtab.planning.standing import Standing
 from trimtab.planning.steady import SteadyBalancer
-from trimtab.planning.trial import Trial
+from trimtab.planning.trial import Step, Trial
 
 MOVES_PLANNED = Balance(False, "MovesPlanned", "Moves are planned to even it out.")
 
+_HEADROOM_TRIES = 3
+
+Balancer = SteadyBalancer | ProxmoxBalancer
+
 
 def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
-    policy, length = trial.policy.rebalancing, len(trial.steps)
+    policy, snapshot, length = trial.policy.rebalancing, trial.snapshot, len(trial.steps)
     kept = standing.keep(
         lambda migration: migration.balancing,
-        lambda steps: _balancer(trial, HoldTimers(None, 0, trial.now)).worthwhile(steps),
-        "it would no longer improve the balance",
+        lambda steps: _worthwhile(trial, steps),
+        "it would no longer improve the pool",
     )
+    under_way = sum(migration.balancing and migration.name in snapshot.holding for migration in snapshot.migrations)
+    this_hour = policy.max_moves_per_hour - snapshot.started_this_hour
+    budget = min(policy.max_moves - under_way, this_hour)
     # What is left to do is judged with the kept proposals and the moves under way counted as done.
-    balancer = _balancer(trial, timers)
-    proposed = sum(len(step.workloads) for step in kept)
-    under_way = sum(m.balancing and m.name in trial.snapshot.holding for m in trial.snapshot.migrations)
-    this_hour = policy.max_moves_per_hour - trial.snapshot.started_this_hour - proposed
-    budget = min(policy.max_moves - proposed - under_way, this_hour)
-    if budget > 0 and policy.mode != "Paused":
-        balancer.extend(budget)
+    balancer, keeps_headroom = _balancer(trial, timers), False
+    if policy.mode != "Paused" and policy.is_open(trial.now):
+        displaceable = [step for step in kept if step.goal == "Imbalance"]
+        if displaceable and _moves(kept) >= budget and _more_urgent_work(trial, balancer):
+            # Proposals for evenness must not use up the budget of an overloaded node, so the plan is made anew.
+            trial.rewind(length)
+            balancer = _balancer(trial, HoldTimers(None, 0, trial.now))
+            _extend(trial, balancer, length, budget)
+            standing.drop(kept, "more urgent moves need its place in the plan")
+        elif _moves(kept) < budget:
+            keeps_headroom = _extend(trial, balancer, length, budget)
 
-    if policy.mode == "Paused" and (balancer.triggered or kept):
-        return Balance(False, "Paused", "The pool is uneven, but rebalancing.mode is Paused.")
-    if len(trial.steps) > length:
-        return MOVES_PLANNED
-    if under_way or (balancer.triggered and trial.workloads.moving.any()):
-        return Balance(False, "MovesUnderWay", "Moves are under way.")
-    if not balancer.triggered:
+    planned = any(step.goal != "Preference" for step in trial.steps[length:])
+    if not (planned or balancer.triggered or under_way):
         return diagnosis.at_rest(trial)
+    if policy.mode == "Paused":
+        return Balance(False, "Paused", "The pool is uneven, but rebalancing.mode is Paused.")
+    if not policy.is_open(trial.now):
+        return Balance(False, "OutsideWindow", "The pool is uneven, but none of rebalancing.windows is open.")
+    if planned:
+        return MOVES_PLANNED
+    if under_way or trial.workloads.moving.any():
+        return Balance(False, "MovesUnderWay", "Moves are under way.")
     if not balancer.ripe:
         message = f"A threshold is exceeded. Moves follow if it stays so for holdSeconds ({policy.hold_seconds})."
         return Balance(False, "Holding", message)
-    if budget <= 0:
-        limit = f"maxMovesPerHour ({policy.max_moves_per_hour})" if this_hour <= 0 else f"maxMoves ({policy.max_moves})"
+    if _moves(trial.steps[length:]) >= budget:
+        limit = (
+            f"maxMovesPerHour ({policy.max_moves_per_hour})"
+            if this_hour == budget
+            else f"maxMoves ({policy.max_moves})"
+        )
         return Balance(False, "BudgetSpent", f"The pool is uneven, but {limit} allows no more moves.")
+    if keeps_headroom:
+        message = (
+            "The pool is uneven, but the moves that would help would leave it unable to survive the loss of a node."
+        )
+        return Balance(False, "KeepsHeadroom", message)
     return diagnosis.stuck(trial, balancer.hot_nodes())
 
 
-def _balancer(trial: Trial, timers: HoldTimers) -> SteadyBalancer | ProxmoxBalancer:
+def _balancer(trial: Trial, timers: HoldTimers) -> Balancer:
     method = trial.policy.rebalancing.method
     return SteadyBalancer(trial, timers) if method == "Steady" else ProxmoxBalancer(trial, timers, method)
+
+
+def _moves(steps: list[Step]) -> int:
+    return sum(len(step.workloads) for step in steps)
+
+
+def _worthwhile(trial: Trial, steps: list[Step]) -> list[Step]:
+    kept = _balancer(trial, HoldTimers(None, 0, trial.now)).worthwhile([s for s in steps if s.goal != "Preference"])
+    if (evening := [step for step in kept if step.goal == "Imbalance"]) and not survives_node_loss(trial):
+        with trial.without(evening):
+            kept = [step for step in kept if step not in evening] if survives_node_loss(trial) else kept
+    return kept + mending(trial, [step for step in steps if step.goal == "Preference"], required=False)
+
+
+def _more_urgent_work(trial: Trial, balancer: Balancer) -> bool:
+    length = len(trial.steps)
+    balancer.relieve(1)
+    return bool(trial.rewind(length))
+
+
+def _extend(trial: Trial, balancer: Balancer, length: int, budget: int) -> bool:
+    """Add moves for each balancing goal in turn. Return whether some were withheld for the sake of headroom."""
+    balancer.relieve(budget - _moves(trial.steps[length:]))
+    repair(trial, "Preference", budget - _moves(trial.steps[length:]), trial.nodes.known & ~trial.nodes.unsettled)
+    budget, length = budget - _moves(trial.steps[length:]), len(trial.steps)
+    barred, safe = np.zeros(len(trial.workloads), bool), list[Step]()
+    for attempt in range(_HEADROOM_TRIES):
+        balancer.even_out(budget, barred)
+        if len(trial.steps) == length and attempt:
+            break
+        if len(trial.steps) == length or survives_node_loss(trial):
+            return False
+        steps = trial.rewind(length)
+        if attempt == 0 and not survives_node_loss(trial):
+            trial.restore(length, steps)  # There is no headroom to give up.
+            return False
+        # Find a point up to which the plan keeps the headroom, and try again without the move that loses it.
+        keeps, loses = 0, len(steps)
+        while loses - keeps > 1:
+            trial.restore(length, steps[: (middle := (keeps + loses) // 2)])
+            keeps, loses = (middle, loses) if survives_node_loss(trial) else (keeps, middle)
+        safe = max(safe, steps[:keeps], key=len)
+        barred[steps[keeps].workloads,] = True
+        trial.rewind(length)
+    trial.restore(length, safe)
+    return True

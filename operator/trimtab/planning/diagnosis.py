@@ -6,9 +6,8 @@ import numpy as np
 
 from trimtab.model.arrays import Mask
 from trimtab.planning import measures
-from trimtab.planning.fit import Fit, purpose_of
+from trimtab.planning.fit import Fit
 from trimtab.planning.mobility import OBSTACLES, obstacles
-from trimtab.planning.refusals import Rejections
 from trimtab.planning.results import Balance
 from trimtab.planning.trial import Trial
 from trimtab.planning.units import Units
@@ -45,11 +44,13 @@ def stuck(trial: Trial, hot: Mask) -> Balance:
     here = np.append(hot, False)[trial.at]
     held = np.bincount(obstacles(trial, "Imbalance")[here], minlength=len(OBSTACLES))
     causes = Counter({obstacle.phrase: int(held[obstacle]) for obstacle in OBSTACLES[1:] if held[obstacle]})
-    units = Units(Fit(trial, purpose_of("Imbalance", trial)), hot)
+    units = Units(Fit(trial, "Imbalance"), hot)
+    if tied := int((obstacles(trial, "Imbalance")[here] == 0).sum() - units.count.sum()):
+        causes["must stay together with a workload that cannot move"] = tied
     asked = np.arange(min(len(units), _MOST_ASKED))
     has_room = units.targets(asked).any(axis=1)
     for unit in asked[~has_room]:
-        rejections = Rejections.of(units.fit.verdicts(units.members(unit)))
+        rejections = units.fit.rejections(units.members(unit))
         causes[f"fits nowhere else ({rejections})"] += int(units.count[unit])
     if has_room.any():
         gain = (

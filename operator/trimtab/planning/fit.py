@@ -1,46 +1,42 @@
 """Whether a node takes a workload. The check that refuses also gives the reason, so the two cannot disagree."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from enum import Enum, auto
+from collections.abc import Container, Sequence
+from typing import Literal
 
 import numpy as np
 
-from trimtab.api.migration import MoveReason
+from trimtab.api.migration import BALANCING, Goal
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, Mask
-from trimtab.planning.refusals import Refusal, Verdicts
+from trimtab.model.rules import Rule
+from trimtab.planning.refusals import Refusal, Rejections, Verdicts
 from trimtab.planning.trial import BOOKED, HELD, TREND, Step, Trial
 
-
-class Purpose(Enum):
-    PLACE = auto()
-    MOVE = auto()
-    BALANCE = auto()  # a move that must also leave the target below overloadPercent
-
+Purpose = Goal | Literal["Placement"]
 
 # The columns of needs and of room. A workload fits where no need exceeds its room.
 _LIMITS = np.array(
     [Refusal.CORES, Refusal.MEMORY, Refusal.MEMORY, Refusal.CPU, Refusal.MEMORY_IN_USE, *[Refusal.OVERLOAD] * 4],
     np.int8,
 )
-_LARGEST = slice(0, 2)  # A bundle needs its largest member's amount of these, and the sum of the others.
+LARGEST = slice(0, 2)  # A bundle needs its largest member's amount of these, and the sum of the others.
+SUMMED = slice(2, None)
 _USED = [
     BOOKED.start + MEMORY,
     BOOKED.start + CPU,
     HELD.start + MEMORY,
     *(reading.start + column for reading in (HELD, TREND) for column in (MEASURED_CPU, MEMORY)),
 ]
-
-
-def purpose_of(reason: MoveReason, trial: Trial) -> Purpose:
-    return Purpose.BALANCE if reason != "Manual" and trial.policy.rebalancing.method == "Steady" else Purpose.MOVE
+_REFUSALS = list(Refusal)
+_FIRST = np.zeros(1, np.intp)
 
 
 class Fit:
     """The checks for one purpose, which follow their trial as it changes."""
 
-    def __init__(self, trial: Trial, purpose: Purpose) -> None:
-        self.trial, self.purpose = trial, purpose
+    def __init__(self, trial: Trial, purpose: Purpose, gentle: bool = False) -> None:
+        """A `gentle` drain or repair keeps to the limits of balancing, as it tries to before it goes past them."""
+        self.trial, self.purpose, self.gentle = trial, purpose, gentle
         nodes, policy = trial.nodes, trial.policy
         self.closed = np.select(
             [
@@ -59,8 +55,12 @@ class Fit:
         def limit(amount: Floats, percent: int | None) -> Floats:
             return np.full(len(nodes), np.inf) if percent is None else np.floor(amount * percent / 100)
 
-        memory = limit(nodes.allocatable[:, MEMORY], policy.overcommit.memory_percent)
-        ceiling = policy.rebalancing.overload_percent if purpose is Purpose.BALANCE else None
+        memory_percent = policy.overcommit.memory_percent
+        if purpose == "Drain" and not gentle:
+            memory_percent = max(memory_percent, policy.overcommit.drain_memory_percent or 0)
+        memory = limit(nodes.allocatable[:, MEMORY], memory_percent)
+        capped = gentle or (purpose in BALANCING and policy.rebalancing.method == "Steady")
+        ceiling = policy.rebalancing.overload_percent if capped else None
         self._limits = np.column_stack(
             [
                 nodes.capacity[:, CPU],
@@ -75,41 +75,81 @@ class Fit:
     def room(self) -> Floats:
         """(nodes, limits). Never below 0: a node that is past a limit still takes what adds nothing to it."""
         room = self._limits.copy()
-        room[:, _LARGEST.stop :] -= self.trial.totals[:, _USED]
+        room[:, SUMMED] -= self.trial.totals[:, _USED]
         return np.maximum(room, 0, out=room)
 
-    def needs(self, workloads: Ints, starts: Ints) -> Floats:
+    def needs(self, workloads: Ints | Sequence[int], starts: Ints = _FIRST) -> Floats:
         """(bundles, limits), for bundles that begin at `starts` in the list of `workloads`."""
-        size, parts = self.trial.workloads.size[workloads], self.trial.parts[workloads]
-        if self.purpose is Purpose.PLACE:
-            parts[:, HELD.start + MEMORY] = size[:, MEMORY] * self.trial.workloads.running[workloads]
+        size, parts = self.trial.workloads.size[workloads,], self.trial.parts[workloads,]
+        if self.purpose == "Placement":
+            parts[:, HELD.start + MEMORY] = size[:, MEMORY] * self.trial.workloads.running[workloads,]
         if len(starts) == len(workloads):
             return np.hstack([size, parts[:, _USED]])
         return np.hstack([np.maximum.reduceat(size, starts), np.add.reduceat(parts[:, _USED], starts)])
 
-    def restrictions(self, workloads: Sequence[int]) -> Verdicts:
+    def restrictions(self, workloads: Sequence[int], ignoring: Container[Rule] = ()) -> Verdicts:
         """What bars each node for these workloads, room aside."""
-        verdicts: Verdicts = self.closed.copy()
+        trial, verdicts = self.trial, self.closed.copy()
         for workload in workloads:
-            if (matching := self.trial.matching(workload)) is not None:
+            if (matching := trial.matching(workload)) is not None:
                 verdicts[~matching & (verdicts == 0)] = Refusal.SELECTOR
-        if self.purpose is not Purpose.PLACE:
-            verdicts[[node for node in self.trial.at[list(workloads)] if node != NOWHERE]] = Refusal.SOURCE
+        for rule, movers in trial.rules.touching(workloads).items():
+            if rule.required and rule not in ignoring:
+                verdicts[rule.barred(trial.at, trial.also_at, movers) & (verdicts == 0)] = Refusal.RULE
+        if self.purpose == "Imbalance":
+            verdicts[(self.rule_costs(workloads, required=False) > 0) & (verdicts == 0)] = Refusal.PREFERENCE
+        if self.purpose != "Placement":
+            verdicts[[node for workload in workloads if (node := trial.at[workload]) != NOWHERE]] = Refusal.SOURCE
         return verdicts
 
-    def verdicts(self, workloads: Sequence[int]) -> Verdicts:
+    def rule_costs(self, workloads: Sequence[int], required: bool) -> Ints:
+        """(nodes,): how much more the required, or the preferred, rules would be broken with these workloads there."""
+        costs = np.zeros(len(self.closed), np.intp)
+        for rule, movers in self.trial.rules.touching(workloads).items():
+            if rule.required == required:
+                costs += rule.cost_change(self.trial.at, movers)
+        return costs
+
+    def verdicts(self, workloads: Sequence[int], ignoring: Container[Rule] = ()) -> Verdicts:
         """For each node, the first reason not to take these workloads together."""
-        verdicts = self.restrictions(workloads)
-        short = self.needs(np.array(workloads), np.zeros(1, np.intp)) > self.room()
+        verdicts, short = self.restrictions(workloads, ignoring), self.needs(workloads) > self.room()
         return np.where((verdicts == 0) & short.any(axis=1), _LIMITS[short.argmax(axis=1)], verdicts)
+
+    def rejections(self, workloads: Sequence[int], verdicts: Verdicts | None = None) -> Rejections:
+        trial, verdicts = self.trial, self.verdicts(workloads) if verdicts is None else verdicts
+        names = [
+            rule.name
+            for rule, movers in trial.rules.touching(workloads).items()
+            if (
+                rule.barred(trial.at, trial.also_at, movers)[verdicts == Refusal.RULE].any()
+                if rule.required
+                else (rule.cost_change(trial.at, movers)[verdicts == Refusal.PREFERENCE] > 0).any()
+            )
+        ]
+        return Rejections.of(verdicts, sorted(names))
 
     def refusal(self, step: Step) -> Refusal:
         """Why a step cannot be taken now, if it cannot."""
         by_target = defaultdict(list)
         for workload, _, target in step.moves():
             by_target[target].append(workload)
-        found = (self.verdicts(workloads)[target] for target, workloads in by_target.items())
-        return list(Refusal)[next(filter(None, found), 0)]
+        if len(by_target) == 1:
+            return _REFUSALS[self.verdicts(step.workloads)[step.targets[0]]]
+        # A group that moves to another rack is apart while it is checked node by node, so that is judged at the end.
+        trial, arrived, refusal = self.trial, [], Refusal.NONE
+        ties = {
+            r: r.cost(trial.at) for r in trial.rules.touching(step.workloads) if r.required and r.type == "Together"
+        }
+        for target, workloads in by_target.items():
+            refusal = refusal or _REFUSALS[self.verdicts(workloads, ignoring=ties)[target]]
+            for workload in workloads:
+                trial.arrive(workload, target)
+                arrived.append((workload, target))
+        if not refusal and any(rule.cost(trial.at) > before for rule, before in ties.items()):
+            refusal = Refusal.RULE
+        for workload, target in arrived:
+            trial.leave(workload, target)
+        return refusal
 
 
 def within(needs: Floats, room: Floats) -> Mask:

@@ -26,7 +26,10 @@ def extremes(trial: Trial, among: Mask) -> tuple[Floats, Floats]:
 
 def uneven(trial: Trial, among: Mask, gap: float, floor: float) -> list[int]:
     """The balanced resources whose gap passes `gap` with the fullest node above `floor`."""
-    lowest, highest = extremes(trial, among)
+    return passing(trial, *extremes(trial, among), gap, floor)
+
+
+def passing(trial: Trial, lowest: Floats, highest: Floats, gap: float, floor: float) -> list[int]:
     passed = (highest - lowest > gap + TOLERANCE) & (highest > floor + TOLERANCE)
     return [column for column in balanced_columns(trial) if passed[column]]
 

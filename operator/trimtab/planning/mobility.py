@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.api.migration import MoveReason
+from trimtab.api.migration import BALANCING, Goal
 from trimtab.api.policy import Disruption, PolicySpec
 from trimtab.api.workload import Failure, Mobility
 from trimtab.model.arrays import NOWHERE
@@ -54,6 +54,8 @@ class Obstacle(IntEnum):
 
 
 OBSTACLES = list(Obstacle)
+# These pass by themselves, and soon.
+BRIEF = (Obstacle.LOCKED, Obstacle.BACKOFF, Obstacle.MOVING)
 
 
 def backoff_seconds(failures: int) -> float:
@@ -71,18 +73,19 @@ def live_failures(failures: tuple[Failure, ...], policy: PolicySpec, now: float)
     return failures if now < failures[-1].time + rest else ()
 
 
-def own_obstacle(workload: WorkloadRecord, reason: MoveReason, policy: PolicySpec, now: float) -> Obstacle:
-    """What in a workload's own record keeps it from moving for that reason."""
+def own_obstacle(workload: WorkloadRecord, goal: Goal, policy: PolicySpec, now: float) -> Obstacle:
+    """What in a workload's own record keeps it from moving for that goal."""
     if not workload.valid:
         return Obstacle.INVALID
     if workload.mobility == "Never":
         return Obstacle.NEVER
-    if reason == "Manual":
+    if goal == "Manual":
         return Obstacle.LOCKED if workload.locked_by else Obstacle.NONE
-    barred = _DISRUPTIONS.get(workload.mobility, set()).difference(policy.migrations.allow_for_balance)
+    allowed = policy.migrations.allow_for_balance if goal in BALANCING else policy.migrations.allow_for_drain
+    barred = _DISRUPTIONS.get(workload.mobility, set()).difference(allowed, () if workload.running else ["Restart"])
     if barred:
         return Obstacle.RESTART if "Restart" in barred else Obstacle.DISK_COPY
-    if not workload.rebalance:
+    if not workload.rebalance and goal in BALANCING:
         return Obstacle.IGNORED
     failures = live_failures(workload.failures, policy, now)
     if len(failures) >= policy.migrations.max_attempts:
@@ -94,18 +97,19 @@ def own_obstacle(workload: WorkloadRecord, reason: MoveReason, policy: PolicySpe
     return Obstacle.LOCKED if workload.locked_by else Obstacle.NONE
 
 
-def obstacles(trial: Trial, reason: MoveReason) -> NDArray[np.int8]:
-    """For each workload, the first Obstacle to a move for that reason."""
+def obstacles(trial: Trial, goal: Goal) -> NDArray[np.int8]:
+    """For each workload, the first Obstacle to a move for that goal."""
     workloads, policy, now = trial.workloads, trial.policy, trial.now
     found = np.zeros(len(workloads), np.int8)
-    found[workloads.moving if reason == "Manual" else trial.claimed] = Obstacle.MOVING
-    if reason != "Manual":
+    found[workloads.moving if goal == "Manual" else trial.claimed] = Obstacle.MOVING
+    if goal in BALANCING:
         found[now < workloads.moved_time + policy.rebalancing.cooldown_seconds] = Obstacle.COOLDOWN
         found[workloads.starting] = Obstacle.STARTING
+    if goal not in ("Manual", "Drain"):
         found[~workloads.running] = Obstacle.STOPPED
     found[(workloads.node == NOWHERE) | np.append(trial.nodes.offline, True)[workloads.node]] = Obstacle.STRANDED
     for index in np.flatnonzero(~workloads.ordinary).tolist():
-        own = own_obstacle(workloads.records[index], reason, policy, now)
+        own = own_obstacle(workloads.records[index], goal, policy, now)
         if own and not 0 < found[index] < own:
             found[index] = own
     return found

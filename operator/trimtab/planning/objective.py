@@ -4,15 +4,16 @@ A move changes two terms of that sum. So its gain is a term for the source, less
 with the target's, and one matrix product scores many units on all nodes.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from trimtab.model.arrays import CPU, MEMORY, Floats, Mask
-from trimtab.planning.measures import balanced_columns
+from trimtab.model.arrays import CPU, MEMORY, Floats, Ints, Mask
 from trimtab.planning.trial import TREND, Trial
 
 
 class Objective:
-    def __init__(self, trial: Trial, among: Mask) -> None:
+    def __init__(self, trial: Trial, among: Mask, columns: list[int]) -> None:
         self._trial = trial
         capacity = trial.nodes.capacity
         self._per_unit = 1 / capacity
@@ -20,7 +21,6 @@ class Objective:
         self._weights = np.zeros_like(capacity)
         self._mean = np.zeros(2)
         if among.any():
-            columns = balanced_columns(trial)
             self._weights[:, columns] = (capacity / capacity[among].mean(axis=0))[:, columns] * among[:, None]
             self._mean = trial.totals[among, TREND][:, :2].sum(axis=0) / capacity[among].sum(axis=0)
 
@@ -29,7 +29,23 @@ class Objective:
         return distance
 
     def value(self) -> float:
-        return float((self._weights * self._distance() ** 2).sum())
+        return float(self.node_values().sum())
+
+    def node_values(self) -> Floats:
+        return (self._weights * self._distance() ** 2).sum(axis=1)
+
+    def arrival_costs(self, workloads: Sequence[int]) -> Floats:
+        """(nodes,): what these workloads would add on each node."""
+        shares = self._trial.workloads.trend[workloads, :2].sum(axis=0) * self._per_unit
+        shares[:, CPU] += self._trial.workloads.whole[workloads,].sum()
+        return (self._weights * shares * (2 * self._distance() + shares)).sum(axis=1)
+
+    def overlap(self, load: Floats, whole: Floats, nodes: Ints) -> Floats:
+        """(units, units): what a swap gains on the row's node, beyond the gains of its two moves taken alone."""
+        own = load[:, :2] * self._per_unit[nodes]
+        own[:, CPU] += whole
+        own *= 2 * self._weights[nodes]
+        return np.column_stack([own * self._per_unit[nodes], own[:, CPU]]) @ np.vstack([load[:, :2].T, whole])
 
     @staticmethod
     def unit_features(load: Floats, whole: Floats) -> tuple[Floats, Floats]:

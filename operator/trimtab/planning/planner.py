@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import measures
 from trimtab.planning.balancing import balance
+from trimtab.planning.drain import drain
+from trimtab.planning.headroom import nodes_without_headroom
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.placement import Placer, unplaced
-from trimtab.planning.results import Plan
+from trimtab.planning.repair import mending, repair
+from trimtab.planning.results import Blocked, Plan
+from trimtab.planning.rule_verdicts import judge_rules
 from trimtab.planning.sequencing import describe_steps
-from trimtab.planning.standing import Standing
+from trimtab.planning.standing import Standing, with_prerequisites
 from trimtab.planning.trial import Trial
 
 
@@ -27,19 +33,44 @@ def plan(
     come, without waiting for a search, and so passes `place=False`.
     """
     trial = Trial(snapshot, policy, now)
-    scorings = list(Placer(trial).place_pending()) if place else []
-    before, figures = measures.imbalance(trial), measures.figures(trial)
-    standing = Standing(trial)
-    timers = HoldTimers(exceeded_since, policy.rebalancing.hold_seconds, now)
+    scorings = [scoring for group in Placer(trial).place_pending() for scoring in group] if place else []
+    at, before, figures = trial.at.copy(), measures.imbalance(trial), measures.figures(trial)
+    without_headroom = nodes_without_headroom(trial)
+
+    standing, timers = Standing(trial), HoldTimers(exceeded_since, policy.rebalancing.hold_seconds, now)
+    undrained = drain(trial, standing)
+    standing.keep(
+        lambda migration: migration.goal == "Rule",
+        lambda steps: with_prerequisites(mending(trial, steps, required=True), steps, trial),
+        "no required rule needs it any more",
+    )
+    repair(trial, "Rule")
     verdict = balance(trial, standing, timers)
+    rules, unrepaired = judge_rules(trial, at)
+    trial.release_reservations()
+    standing.reclaim()
+    if policy.rebalancing.mode == "Paused":  # The search was only to name the blockers.
+        trial.restore(0, [step for step in trial.steps if step.migrations])
+
+    blocked = [*(unplaced(scoring) for scoring in scorings if not scoring.node), *undrained, *unrepaired]
     return Plan(
         placements=tuple(scoring for scoring in scorings if scoring.node),
         moves=tuple(describe_steps(trial)),
-        blocked=tuple(unplaced(scoring) for scoring in scorings if not scoring.node),
+        blocked=tuple({entry.workload: entry for entry in reversed(blocked)}.values())[::-1],
         imbalance_before=before,
         imbalance_after=measures.imbalance(trial),
         balance=verdict,
         figures=figures,
+        drain_blockers=_by_node(trial, undrained),
+        rules=rules,
+        without_headroom=tuple(without_headroom),
         dropped=standing.dropped,
         exceeded_since=timers.exceeded_since,
     )
+
+
+def _by_node(trial: Trial, undrained: list[Blocked]) -> dict[str, tuple[Blocked, ...]]:
+    blockers: dict[int, list[Blocked]] = {node: [] for node in np.flatnonzero(trial.nodes.draining).tolist()}
+    for entry in undrained:
+        blockers[trial.at[trial.workloads.index[entry.workload]]].append(entry)
+    return {trial.nodes.names[node]: tuple(entries) for node, entries in blockers.items()}

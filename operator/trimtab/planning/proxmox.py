@@ -5,7 +5,7 @@ import numpy as np
 from trimtab.model.arrays import TOLERANCE, Mask
 from trimtab.model.moves import Bundles, Method, MoveScorer
 from trimtab.planning import measures
-from trimtab.planning.fit import Fit, Purpose
+from trimtab.planning.fit import Fit
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.trial import Step, Trial
 from trimtab.planning.units import Units
@@ -24,23 +24,22 @@ class ProxmoxBalancer:
         return hot
 
     def worthwhile(self, steps: list[Step]) -> list[Step]:
-        """Those of the trial's last steps, all standing proposals, that still make sense."""
-        trial = self._trial
-        after = measures.imbalance(trial)
-        trial.rewind(len(trial.steps) - len(steps))
-        keep = self._exceeded() and self._gains_enough(after)
-        for step in steps:
-            trial.apply(step)
-        return steps if keep else []
+        """Those of some standing proposals on the trial that still make sense."""
+        after = measures.imbalance(self._trial)
+        with self._trial.without(steps):
+            return steps if self._exceeded() and self._gains_enough(after) else []
 
-    def extend(self, budget: int) -> None:
-        """Add one move, unless another is planned or under way."""
+    def relieve(self, budget: int) -> None:
+        """These methods know no overload."""
+
+    def even_out(self, budget: int, barred: Mask) -> None:
+        """Apply one move, unless another is planned or under way, and none of the `barred` workloads."""
         trial = self._trial
         if not self.ripe or trial.steps or trial.workloads.moving.any():
             return
         among, steady = np.flatnonzero(trial.nodes.open), trial.nodes.open & ~trial.nodes.unsettled
-        units = Units(Fit(trial, Purpose.MOVE), steady)
-        chosen = np.flatnonzero(units.count <= budget)
+        units = Units(Fit(trial, "Imbalance"), steady)
+        chosen = np.flatnonzero((units.count <= budget) & (units.total(barred) == 0))
         bundles = Bundles(
             source=np.searchsorted(among, units.source[chosen]),
             load=units.total(trial.workloads.load)[chosen, :2],

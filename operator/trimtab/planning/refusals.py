@@ -1,13 +1,14 @@
 """Why a node does not take a workload."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.planning.wording import counted
+from trimtab.planning.wording import counted, listed
 
 Verdicts = NDArray[np.int8]  # (nodes,) of Refusal
 
@@ -36,6 +37,8 @@ class Refusal(IntEnum):
     STALE = "StaleUsage", "has no fresh sample", "have no fresh sample"
     UNSIZED = "UnknownLoad", "holds a workload of unknown size", "hold a workload of unknown size"
     SELECTOR = "SelectorMismatch", "does not match nodeSelector", "do not match nodeSelector"
+    RULE = "RuleConflict", "would break a required rule", "would break a required rule"
+    PREFERENCE = "PreferredRule", "would break a preferred rule", "would break a preferred rule"
     CORES = "InsufficientCores", "has too few cores", "have too few cores"
     MEMORY = "InsufficientMemory", "lacks memory", "lack memory"
     CPU = "InsufficientCpu", "lacks CPU", "lack CPU"
@@ -52,12 +55,15 @@ class Rejections:
 
     counts: tuple[tuple[Refusal, int], ...]  # the most common first
     nodes: int  # all that were asked
+    rules: tuple[str, ...] = ()  # those behind the refusals
 
     @classmethod
-    def of(cls, verdicts: Verdicts) -> "Rejections":
+    def of(cls, verdicts: Verdicts, rules: Iterable[str] = ()) -> "Rejections":
         tally = np.bincount(verdicts, minlength=len(Refusal)).tolist()
         counts = [(refusal, tally[refusal]) for refusal in _BY_VALUE[Refusal.INVALID :] if tally[refusal]]
-        return cls(tuple(sorted(counts, key=lambda entry: -entry[1])), len(verdicts) - tally[Refusal.SOURCE])
+        return cls(
+            tuple(sorted(counts, key=lambda entry: -entry[1])), len(verdicts) - tally[Refusal.SOURCE], tuple(rules)
+        )
 
     def by_reason(self) -> list[tuple[str, int]]:
         merged = Counter[str]()
@@ -75,4 +81,5 @@ class Rejections:
             return "there is no node to go to"
         fitting = self.nodes - sum(count for _, count in self.counts)
         causes = ", ".join(counted(count, refusal.singular, refusal.plural) for refusal, count in self.counts)
-        return f"{fitting}/{self.nodes} nodes fit" + (f": {causes}" if causes else "")
+        rules = f" (see {listed(self.rules, 3)})" if self.rules else ""
+        return f"{fitting}/{self.nodes} nodes fit" + (f": {causes}" if causes else "") + rules

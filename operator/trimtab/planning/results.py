@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trimtab.api.migration import Expected, MoveReason
+from trimtab.api.migration import Expected, Goal, MoveReason
 from trimtab.planning.refusals import Rejections
 
 
@@ -25,11 +25,16 @@ class Move:
     workload: str
     source: str
     target: str
-    reason: MoveReason
+    goal: Goal
+    rule: str | None
     expected: Expected
     step: int  # shared by the moves of one bundle
     after: tuple[str, ...] = ()  # workloads whose moves, earlier in the plan, must succeed first
     migration: str | None = None  # the proposal that already stands for it
+
+    @property
+    def reason(self) -> MoveReason:
+        return "Rule" if self.goal == "Preference" else self.goal
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,15 @@ class Balance:
 
 
 @dataclass(frozen=True)
+class RuleVerdict:
+    members: int
+    violations: int  # now
+    left: int  # after the plan's moves
+    impossible: str | None  # why no placement of its members could keep it
+    hindrance: str | None  # why the violations that are left are not repaired
+
+
+@dataclass(frozen=True)
 class Plan:
     placements: tuple[Scoring, ...]
     moves: tuple[Move, ...]  # in an order that is safe to run
@@ -62,6 +76,9 @@ class Plan:
     imbalance_after: float
     balance: Balance
     figures: str  # the numbers behind `balance`
+    drain_blockers: Mapping[str, tuple[Blocked, ...]]  # for each Draining node
+    rules: Mapping[str, RuleVerdict]
+    without_headroom: tuple[str, ...]  # nodes whose workloads would not fit on the others, before the moves
     dropped: Mapping[str, str] = field(default_factory=dict)  # proposals that no longer make sense, and why
     exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
 

@@ -15,7 +15,7 @@ from trimtab.planning.units import Units
 MOVE_OVERHEAD_BYTES = 256 * GIB
 
 _BATCH = 1 << 13  # moves scored at once
-_DIGITS = 13  # Summation order changes the last bits. Scores are rounded, so that ties stay ties.
+DIGITS = 13  # Summation order changes the last bits. Scores are rounded, so that ties stay ties.
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ class Search:
     def best(
         self,
         among: Mask,
-        least_gain: Floats,
+        least_gain: Floats | float,
         bonus: Floats | float = 0,
         allowed: Callable[[Ints], Mask] | None = None,
+        keep_preferences: bool = False,
     ) -> Choice | None:
         """The move with the highest (gain + bonus) / cost, of those that fit and gain at least `least_gain`.
 
@@ -54,13 +55,11 @@ class Search:
         if not len(self.targets):
             return None
         units = self.units
-        slopes = self.objective.slopes()
-        leaving = np.einsum("ij,ij->i", self._linear, slopes[units.source]) - self._source_curvature
-        arriving = np.hstack([slopes, self._curvatures])[self.targets].T
+        leaving, arriving = self._terms(self.targets)
         most_gain = leaving - self._features @ arriving.min(axis=1)
         hopeful = np.flatnonzero(among & units.free() & (most_gain >= least_gain))
-        bonus = np.broadcast_to(bonus, leaving.shape)
-        bounds = np.round((most_gain[hopeful] + bonus[hopeful]) / self.cost[hopeful], _DIGITS)
+        bonus, least_gain = np.zeros(len(units)) + bonus, np.zeros(len(units)) + least_gain
+        bounds = np.round((most_gain[hopeful] + bonus[hopeful]) / self.cost[hopeful], DIGITS)
         order = np.argsort(-bounds, kind="stable")
         room, rows = units.fit.room()[self.targets], max(8, _BATCH // len(self.targets))
         best: Choice | None = None
@@ -73,11 +72,22 @@ class Search:
             possible &= within(units.needs[batch], room)
             if allowed is not None:
                 possible &= allowed(batch)
-            scores = np.round((gains + bonus[batch, None]) / self.cost[batch, None], _DIGITS)
-            best = self._pick(batch, np.where(possible, scores, -np.inf), best)
+            scores = np.round((gains + bonus[batch, None]) / self.cost[batch, None], DIGITS)
+            best = self._pick(batch, np.where(possible, scores, -np.inf), best, keep_preferences)
         return best
 
-    def _pick(self, batch: Ints, scores: Floats, best: Choice | None) -> Choice | None:
+    def gains(self, units: Ints, nodes: Ints) -> Floats:
+        """(units, nodes): what each move would gain by itself, whether or not it fits."""
+        leaving, arriving = self._terms(nodes)
+        return leaving[units, None] - self._features[units] @ arriving
+
+    def _terms(self, nodes: Ints) -> tuple[Floats, Floats]:
+        """What each unit's leaving gains, and what each feature's arriving costs on these nodes."""
+        slopes = self.objective.slopes()
+        leaving = np.einsum("ij,ij->i", self._linear, slopes[self.units.source]) - self._source_curvature
+        return leaving, np.hstack([slopes, self._curvatures])[nodes].T
+
+    def _pick(self, batch: Ints, scores: Floats, best: Choice | None, keep_preferences: bool) -> Choice | None:
         """Selectors and rules are costly to ask, so only a unit that is about to win is asked."""
         unasked, tops = self.units.restricted[batch], scores.max(axis=1)
         while True:
@@ -87,5 +97,10 @@ class Search:
             if not unasked[row]:
                 return Choice(int(batch[row]), int(self.targets[scores[row].argmax()]), float(tops[row]))
             unasked[row] = False
-            scores[row, ~self.units.permitted(batch[row])[self.targets]] = -np.inf
+            permitted = self.units.permitted(batch[row])
+            if keep_preferences:
+                permitted &= self.units.fit.rule_costs(self.units.members(batch[row]), required=False) <= 0
+            usable = np.zeros_like(permitted)
+            usable[self.targets] = permitted[self.targets] & (scores[row] > -np.inf)
+            scores[row, ~self.units.untried(batch[row], usable)[self.targets]] = -np.inf
             tops[row] = scores[row].max()

@@ -1,14 +1,31 @@
-"""From a trial's steps to moves: what each is expected to gain, and which earlier ones it has to wait for."""
+"""From a trial's steps to moves: a safe order, what each is expected to gain, and which others it has to wait for."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 
 from trimtab.api.migration import MAX_PREREQUISITES, Expected
 from trimtab.model.arrays import MEMORY
 from trimtab.planning import measures
-from trimtab.planning.fit import Fit, purpose_of
+from trimtab.planning.fit import Fit
 from trimtab.planning.results import Move
 from trimtab.planning.trial import Step, Trial
 from trimtab.planning.wording import percent
+
+
+def in_safe_order(trial: Trial, steps: Sequence[Step]) -> list[Step]:
+    """As many of these steps as can follow the trial's own, each at the first moment that it fits."""
+    fit, length, waiting = cache(lambda goal: Fit(trial, goal)), len(trial.steps), list(steps)
+    while waiting:
+        untried, waiting = waiting, []
+        for step in untried:
+            if fit(step.goal).refusal(step):
+                waiting.append(step)
+            else:
+                trial.apply(step)
+        if len(waiting) == len(untried):
+            break
+    return trial.rewind(length)
 
 
 def describe_steps(trial: Trial) -> list[Move]:
@@ -17,7 +34,7 @@ def describe_steps(trial: Trial) -> list[Move]:
     names, nodes, moves = trial.workloads.names, trial.nodes.names, []
     imbalance = measures.imbalance(trial)
     for number, step in enumerate(steps):
-        before, earlier = trial.utilisation(), imbalance
+        before, earlier, aim = trial.utilisation(), imbalance, _aim(trial, step)
         trial.apply(step)
         after, imbalance = trial.utilisation(), measures.imbalance(trial)
         for member, (workload, source, target) in enumerate(step.moves()):
@@ -27,44 +44,69 @@ def describe_steps(trial: Trial) -> list[Move]:
                 for column, label in enumerate(measures.LABELS)
             )
             expected = Expected(
-                summary=f"{_aim(trial, step)}: {', '.join(changes)}",
+                summary=f"{aim}: {', '.join(changes)}",
                 imbalance_before_percent=percent(earlier),
                 imbalance_after_percent=percent(imbalance),
                 copied_memory=int(trial.workloads.load[workload, MEMORY]),
             )
-            waiting_for = tuple(names[other] for other in waits[number][:MAX_PREREQUISITES])
-            migration = step.migrations[member] if step.migrations else None
             moves.append(
                 Move(
-                    names[workload], nodes[source], nodes[target], step.reason, expected, number, waiting_for, migration
+                    names[workload],
+                    nodes[source],
+                    nodes[target],
+                    step.goal,
+                    step.rule,
+                    expected,
+                    number,
+                    after=tuple(names[other] for other in waits[number][:MAX_PREREQUISITES]),
+                    migration=step.migrations[member] if step.migrations else None,
                 )
             )
     return moves
 
 
 def _aim(trial: Trial, step: Step) -> str:
-    return f"Relieves {trial.nodes.names[step.sources[0]]}" if step.reason == "Overload" else "Evens the pool out"
+    if step.rule is not None:
+        return f"For the rule {step.rule}"
+    if step.goal == "Drain":
+        drained = [trial.nodes.names[node] for node in step.sources if trial.nodes.draining[node]]
+        return f"Drains {drained[0]}" if drained else "Makes room for a drain"
+    return f"Relieves {trial.nodes.names[step.sources[0]]}" if step.goal == "Overload" else "Evens the pool out"
 
 
 def _prerequisites(trial: Trial, steps: list[Step]) -> list[list[int]]:
-    """For each step, the workloads that must have left before it fits, if all earlier steps run at the same time."""
-    fits = {reason: Fit(trial, purpose_of(reason, trial)) for reason in {step.reason for step in steps}}
+    """For each step, the workloads that must have moved first, if all earlier steps run at the same time."""
+    fit, waits = cache(lambda goal: Fit(trial, goal)), []
     leaving: defaultdict[int, list[int]] = defaultdict(list)
-    waits = []
+    moved: dict[int, int] = {}  # workloads of earlier steps, and their sources
     for step in steps:
-        in_the_way = [(workload, node) for node in dict.fromkeys(step.targets) for workload in leaving[node]]
-        gone: list[tuple[int, int]] = []
-        while len(gone) < len(in_the_way) and fits[step.reason].refusal(step):
-            gone.append(in_the_way[len(gone)])
-            trial.leave(*gone[-1])
-        for workload, node in gone:
-            trial.occupy(workload, node)
-        waits.append([workload for workload, _ in gone])
+        # What is in the way: workloads that leave its target, or that leave the target's rack under a shared rule.
+        ties, in_the_way = [], [workload for node in dict.fromkeys(step.targets) for workload in leaving[node]]
+        for rule in trial.rules.touching(step.workloads):
+            earlier = [workload for workload in rule.members.tolist() if workload in moved] if rule.required else []
+            if rule.type == "Apart":
+                in_the_way += [w for w in earlier if rule.domain[moved[w]] in rule.domain[step.targets,]]
+            elif rule.type == "Together":
+                ties += earlier  # It was judged by where they are going, so they have to get there.
+        needed: list[int] = []
+        if in_the_way and fit(step.goal).refusal(step):
+            needed = list(dict.fromkeys(in_the_way))
+            for workload in needed:
+                trial.leave(workload, moved[workload])
+            for workload in reversed(needed.copy()):
+                trial.occupy(workload, moved[workload])
+                if fit(step.goal).refusal(step):
+                    trial.leave(workload, moved[workload])
+                else:
+                    needed.remove(workload)
+            for workload in needed:
+                trial.occupy(workload, moved[workload])
+        waits.append(list(dict.fromkeys([*needed, *ties])))
         for workload, source, target in step.moves():
             trial.arrive(workload, target)
             leaving[source].append(workload)
+            moved[workload] = source
     for step in steps:
-        for workload, source, target in step.moves():
+        for workload, _, target in step.moves():
             trial.leave(workload, target)
-            trial.at[workload] = source
     return waits

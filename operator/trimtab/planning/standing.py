@@ -1,6 +1,7 @@
 """Proposals from earlier plans. Those that still make sense are kept, so that they keep their names and approvals."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from trimtab.api.migration import Migration
@@ -32,8 +33,8 @@ class Standing:
         with trial.anticipating():
             for bundle in bundles:
                 moves = [(member.spec.workload, member.source, member.target) for member in bundle]
-                names = [member.name for member in bundle]
-                outcome = check.resolve(moves, bundle[0].spec.reason, names)
+                names, rule = [member.name for member in bundle], bundle[0].spec.rule_ref
+                outcome = check.resolve(moves, bundle[0].goal, rule.name if rule else None, names)
                 if any(name in self.dropped for member in bundle for name in member.spec.after):
                     outcome = Objection("PrerequisiteEnded", "a move that it waits for was dropped")
                 if isinstance(outcome, Objection):
@@ -56,8 +57,34 @@ class Standing:
             self._trial.rewind(length)
         return steps
 
+    def reclaim(self) -> None:
+        """Where the trial has newly planned just what it dropped, let that proposal stand. So none can churn."""
+        trial, dropped = self._trial, {}
+        for bundle in self._bundles:
+            if bundle[0].name in self.dropped:
+                route = frozenset((member.spec.workload, member.source, member.target) for member in bundle)
+                dropped[route, bundle[0].goal] = {member.spec.workload: member.name for member in bundle}
+        workloads, nodes = trial.workloads.names, trial.nodes.names
+        for position, step in enumerate(trial.steps):
+            route = frozenset((workloads[w], nodes[source], nodes[target]) for w, source, target in step.moves())
+            if not step.migrations and (names := dropped.get((route, step.goal))):
+                trial.steps[position] = replace(step, migrations=tuple(names[workloads[w]] for w in step.workloads))
+                for name in names.values():
+                    del self.dropped[name]
+
     def drop(self, steps: Iterable[Step], why: str) -> None:
         self.dropped.update((name, why) for step in steps for name in step.migrations)
+
+
+def with_prerequisites(wanted: list[Step], steps: list[Step], trial: Trial) -> list[Step]:
+    """The wanted proposals, and those among `steps` that make room for them. Both lists are in a safe order."""
+    after = {migration.name: migration.spec.after for migration in trial.snapshot.migrations}
+    needed, kept = set[str](), []
+    for step in reversed(steps):
+        if step in wanted or needed.intersection(step.migrations):
+            kept.append(step)
+            needed.update(name for migration in step.migrations for name in after[migration])
+    return kept
 
 
 def _in_order(bundles: dict[str, list[Migration]]) -> list[list[Migration]]:

@@ -1,12 +1,12 @@
 """The planner's working copy of a pool, on which placements and moves are tried."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from trimtab.api.migration import MoveReason
+from trimtab.api.migration import Goal
 from trimtab.api.policy import PolicySpec
 from trimtab.model.arrays import CPU, NOWHERE, Floats, Mask, sum_by_node
 from trimtab.model.snapshot import Snapshot
@@ -16,14 +16,15 @@ BOOKED, HELD, EXPECTED, TREND = slice(0, 2), slice(2, 5), slice(5, 8), slice(8, 
 _CPU_LOADS = [HELD.start + CPU, EXPECTED.start + CPU, TREND.start + CPU]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """One move, or the moves of one bundle."""
 
     workloads: tuple[int, ...]
     sources: tuple[int, ...]
     targets: tuple[int, ...]
-    reason: MoveReason
+    goal: Goal
+    rule: str | None = None  # the one that it repairs
     migrations: tuple[str, ...] = ()  # the proposals that already stand for it, one for each workload
 
     def moves(self) -> Iterator[tuple[int, int, int]]:
@@ -36,18 +37,24 @@ class Trial:
         self.snapshot, self.nodes, self.workloads, self.policy, self.now = snapshot, nodes, workloads, policy, now
         self.totals = np.hstack([nodes.booked, nodes.held, nodes.expected, nodes.trend])
         self.parts = np.hstack([workloads.booking, workloads.load, workloads.load, workloads.trend])
+        self.rules = snapshot.rules
         self.at = workloads.destination
+        self.also_at = np.where(workloads.moving, workloads.node, NOWHERE)  # the node that it has not yet left
         self.steps: list[Step] = []
         # A workload moves at most once in a plan, and not while it has a move of another origin.
         self.claimed = workloads.moving.copy()
         for migration in snapshot.migrations:
             if not migration.planned and migration.spec.workload in workloads.index:
                 self.claimed[workloads.index[migration.spec.workload]] = True
+        # The workloads for which more than room decides where they may go.
+        self.restricted = ~workloads.ordinary
+        self.restricted[list(self.rules.of)] = True
+        self._reserved: list[tuple[int, int]] = []
         self._matches: dict[tuple[tuple[str, str], ...], Mask] = {}
 
-    def step(self, workloads: Sequence[int], target: int, reason: MoveReason) -> Step:
+    def step(self, workloads: Sequence[int], target: int, goal: Goal, rule: str | None = None) -> Step:
         sources = tuple(int(self.at[workload]) for workload in workloads)
-        return Step(tuple(workloads), sources, (target,) * len(workloads), reason)
+        return Step(tuple(workloads), sources, (target,) * len(workloads), goal, rule)
 
     def apply(self, step: Step) -> None:
         for workload, source, target in step.moves():
@@ -62,7 +69,7 @@ class Trial:
             self.leave(workload, target)
             self.arrive(workload, source)
             self.claimed[workload] = False
-        self.steps.remove(step)
+        del self.steps[-1 if self.steps[-1] is step else self.steps.index(step)]
 
     def rewind(self, length: int) -> list[Step]:
         """Take back all steps but the first `length`, and return them."""
@@ -71,17 +78,51 @@ class Trial:
             self.revert(step)
         return undone
 
+    def restore(self, length: int, steps: Iterable[Step]) -> None:
+        """Keep the first `length` steps, and follow them with these."""
+        steps = list(steps)
+        self.rewind(length)
+        for step in steps:
+            self.apply(step)
+
+    @contextmanager
+    def without(self, steps: Sequence[Step]) -> Iterator[None]:
+        """Look at the trial as it would be without some of its steps."""
+        order = list(self.steps)
+        for step in steps:
+            self.revert(step)
+        try:
+            yield
+        finally:
+            for step in steps:
+                self.apply(step)
+            self.steps = order
+
     def arrive(self, workload: int, node: int) -> None:
         """Count a workload on a node. Alone, this is a placement, or a move that has begun and not ended."""
         self._count(workload, node, 1)
-        self.at[workload] = node
+        self.at[workload], self.also_at[workload] = node, self.at[workload]
 
     def occupy(self, workload: int, node: int) -> None:
         """Undo `leave`: count a workload on a node, without that being where it is going."""
         self._count(workload, node, 1)
+        self.also_at[workload] = node
 
     def leave(self, workload: int, node: int) -> None:
         self._count(workload, node, -1)
+        if self.also_at[workload] != node:
+            self.at[workload] = self.also_at[workload]
+        self.also_at[workload] = NOWHERE
+
+    def reserve(self, workload: int, node: int) -> None:
+        """Keep room for a workload that cannot move yet, without it counting towards balance."""
+        self.totals[node, : HELD.stop] += self.parts[workload, : HELD.stop]
+        self._reserved.append((workload, node))
+
+    def release_reservations(self) -> None:
+        while self._reserved:
+            workload, node = self._reserved.pop()
+            self.totals[node, : HELD.stop] -= self.parts[workload, : HELD.stop]
 
     def _count(self, workload: int, node: int, sign: int) -> None:
         if node == NOWHERE:
@@ -101,10 +142,12 @@ class Trial:
         credit[:, BOOKED] = sum_by_node(workloads.node[leaving], workloads.booking[leaving], len(self.nodes))
         credit[:, HELD] = self.nodes.held - self.nodes.expected
         self.totals -= credit
+        self.also_at[leaving] = NOWHERE
         try:
             yield
         finally:
             self.totals += credit
+            self.also_at[leaving] = workloads.node[leaving]
 
     def utilisation(self, reading: slice = TREND) -> Floats:
         """(nodes, 3): CPU, memory and measured CPU, as fractions of capacity."""

@@ -14,15 +14,22 @@ class Units:
 
     def __init__(self, fit: Fit, sources: Mask) -> None:
         self.fit, trial = fit, fit.trial
-        movable = (obstacles(trial, "Imbalance") == 0) & np.append(sources, False)[trial.at]
-        self._members = np.flatnonzero(movable)
-        self._starts = np.arange(len(self._members))
+        here = np.append(sources, False)[trial.at]
+        movable = (obstacles(trial, "Imbalance") == 0) & here
+        leader = np.arange(len(movable))
+        for group in trial.rules.bundles([workload for workload in trial.rules.of if here[workload]]):
+            for node in set(trial.at[group].tolist()) if len(group) > 1 else ():
+                bundle = [workload for workload in group if trial.at[workload] == node]
+                leader[bundle], movable[bundle] = bundle[0], movable[bundle].all()
+        members = np.flatnonzero(movable)
+        self._members = members[np.argsort(leader[members], kind="stable")]
+        self._starts = np.flatnonzero(leader[self._members] == self._members)
         self.leader: Ints = self._members[self._starts]
         self.source: Ints = trial.at[self.leader]
         self.count: Ints = np.diff(self._starts, append=len(self._members))
         self.needs = fit.needs(self._members, self._starts)
         # Only these have to be asked one by one where they may go.
-        self.restricted: Mask = self.total(~trial.workloads.ordinary) > 0
+        self.restricted: Mask = self.total(trial.restricted) > 0
 
     def __len__(self) -> int:
         return len(self.leader)
@@ -42,16 +49,20 @@ class Units:
 
     def permitted(self, unit: int) -> Mask:
         """Where a unit may go, room aside."""
-        members = self.members(unit)
-        permitted: Mask = self.fit.restrictions(members) == 0
-        for member in members:
-            permitted[failed_targets(self.fit.trial, member)] = False
-        return permitted
+        return self.fit.restrictions(self.members(unit)) == 0
+
+    def untried(self, unit: int, usable: Mask) -> Mask:
+        """The usable nodes without those that a move of the unit failed to reach, as long as one is left."""
+        usable = usable.copy()
+        for member in self.members(unit):
+            for node in reversed(failed_targets(self.fit.trial, member)):
+                usable[node] &= usable.sum() == 1
+        return usable
 
     def targets(self, units: Ints) -> Mask:
         """(units, nodes): where each may go and has room."""
         allowed = within(self.needs[units], self.fit.room()) & (self.fit.closed == 0)
         allowed[np.arange(len(units)), self.source[units]] = False
         for row in np.flatnonzero(self.restricted[units] & allowed.any(axis=1)):
-            allowed[row] &= self.permitted(units[row])
+            allowed[row] = self.untried(units[row], allowed[row] & self.permitted(units[row]))
         return allowed

@@ -9,19 +9,20 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
-from trimtab.api.migration import Migration
+from trimtab.api.migration import GOALS, Migration
 from trimtab.api.policy import MigrationPolicy
 from trimtab.model.pool import Pool
-from trimtab.planning.fit import Fit, Purpose
+from trimtab.planning.fit import Fit
 from trimtab.planning.placement import Placer
-from trimtab.planning.recheck import Objection, StepCheck
+from trimtab.planning.recheck import Objection, StepCheck, no_longer_safe
 from trimtab.planning.trial import Step, Trial
 from trimtab.reconcile import lifecycle
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.tracking import hold_room
 from trimtab.reconcile.writes import Writes
 
-_URGENCY = ("Manual", "Overload", "Imbalance")
+# A person's bundle arrives one object at a time, and is taken for complete after this long.
+_BUNDLE_SECONDS = 3
 _NO_SLOT = Objection("WaitingForSlot", "as many moves are under way as the policy allows")
 _SOON = Objection("Admitting", "it is about to be admitted")
 
@@ -53,8 +54,9 @@ class Admission:
 
     def run(self) -> None:
         pool, snapshot, workloads = self._pool, self._trial.snapshot, self._trial.workloads
+        self._withdraw_unsafe()
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
-        proposals.sort(key=lambda m: (_URGENCY.index(m.spec.reason), m.metadata.creation_timestamp or 0))
+        proposals.sort(key=lambda m: (GOALS.index(m.goal), m.metadata.creation_timestamp or 0))
         holding = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in holding}
@@ -77,6 +79,22 @@ class Admission:
                 bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
         for bundle in bundles.values():
             self._consider(bundle, promised)
+
+    def _withdraw_unsafe(self) -> None:
+        """Expire moves that hold room and have not begun, if what they were admitted on no longer holds."""
+        pool, trial = self._pool, self._trial
+        bundles = {m.spec.bundle or m.key: m for m in trial.snapshot.migrations if m.name in trial.snapshot.holding}
+        for migration in bundles.values():
+            bundle = lifecycle.bundle_of(pool, migration)
+            if any(member.phase in ("Running", "Succeeded") for member in bundle):
+                continue
+            bundle = [member for member in bundle if not member.ended]
+            workloads = [trial.workloads.index[m.spec.workload] for m in bundle if m.name in trial.snapshot.holding]
+            if len(workloads) == len(bundle) and (why := no_longer_safe(trial, workloads, migration.goal)):
+                for member in bundle:
+                    self._writes.set_status(
+                        member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", trial.now)
+                    )
 
     def _consider(self, bundle: list[Migration], slots: _Slots) -> None:
         pool, trial = self._pool, self._trial
@@ -111,7 +129,13 @@ class Admission:
             unvouched = migration.planned and migration.name not in self._vouched
             if unvouched or not pool.unconfirmed.isdisjoint([migration.key, workload.key]):
                 return _SOON
+        if bundle[0].spec.bundle and not bundle[0].planned:
+            newest = max(migration.metadata.creation_timestamp or 0 for migration in bundle)
+            if self._trial.now < newest + _BUNDLE_SECONDS:
+                return _SOON
         balancing = sum(migration.balancing for migration in bundle)
+        if balancing and not policy.is_open(self._trial.now):
+            return Objection("OutsideWindow", "no window for balancing moves is open")
         if balancing and self._started_this_hour + balancing > policy.max_moves_per_hour:
             return Objection("BudgetSpent", f"maxMovesPerHour ({policy.max_moves_per_hour}) is used up")
         return self._locked(bundle)
@@ -156,11 +180,11 @@ class Admission:
     def _step(self, bundle: list[Migration]) -> Step | Objection:
         trial, chosen = self._trial, None
         if undecided := [trial.workloads.index[m.spec.workload] for m in bundle if m.target is None]:
-            scoring = Placer(trial, 1).ranking(undecided[0], Fit(trial, Purpose.MOVE).verdicts(undecided))
+            scoring = Placer(trial, 1).score(undecided, Fit(trial, "Manual"))
             if (chosen := scoring.node) is None:
                 return Objection(scoring.rejections.reason, str(scoring.rejections))
         moves = [(m.spec.workload, self._pool.workloads[m.spec.workload].node_name, m.target or chosen) for m in bundle]
-        return self._check.resolve(moves, bundle[0].spec.reason)
+        return self._check.resolve(moves, bundle[0].goal)
 
     def _wait(self, bundle: list[Migration], objection: Objection) -> None:
         for migration in bundle:

@@ -49,7 +49,7 @@ def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: flo
     workload = pool.workloads.get(migration.spec.workload)
     if migration.ended:
         return _close(pool, migration, workload, workload_is_stored, now)
-    if outcome := _overtaken(migration, workload) or _withdrawn(pool, migration, now):
+    if outcome := _overtaken(pool, migration, workload) or _withdrawn(pool, migration, now):
         return ended(pool, migration, *outcome, now)
     timeout = pool.policy.migrations.timeout_seconds
     if migration.phase == "Running":
@@ -83,7 +83,7 @@ def bundle_of(pool: Pool, migration: Migration) -> list[Migration]:
     return [m for m in pool.migrations.values() if m.spec.bundle == bundle] if bundle else [migration]
 
 
-def _overtaken(migration: Migration, workload: ComputeWorkload | None) -> tuple[Phase, str] | None:
+def _overtaken(pool: Pool, migration: Migration, workload: ComputeWorkload | None) -> tuple[Phase, str] | None:
     """How a move ends because of where its workload is seen."""
     name = migration.spec.workload
     if workload is None:
@@ -92,6 +92,13 @@ def _overtaken(migration: Migration, workload: ComputeWorkload | None) -> tuple[
         return ("Expired", f"The workload {name} was deleted.") if expected_it else None
     if not concerns(migration, workload):
         return "Expired", f"The workload {name} was replaced by another of that name."
+    earlier = (pool.migrations.get(name) for name in migration.spec.after)
+    if (
+        migration.phase == "Proposed"
+        and not migration.planned
+        and not all(m and m.status.condition(RECORDED) for m in earlier)
+    ):
+        return None  # A person's chain of moves may take the workload elsewhere first.
     node = workload.node_name
     if node is not None and node == migration.target:
         return "Succeeded", f"{name} is on {node}."
@@ -116,16 +123,29 @@ def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str
             if member.ended and (member.status.completion_time or now) >= created:
                 return "Expired", f"It goes together with {member.name}, which ended as {member.phase}."
     if pool.holds_room(migration):
-        workload = pool.workloads[migration.spec.workload]
-        target = pool.nodes.get(workload.last_move.hold.target if workload.last_move.hold else "")
-        if target is None or (target.spec.state, target.spec.availability) != ("Active", "Online"):
-            return "Expired", "Its target no longer takes workloads."
-        if workload.mobility == "Never":
-            return "Expired", f"{workload.name} now has mobility Never."
+        if not any(member.phase in ("Running", "Succeeded") for member in bundle) and (why := _needless(pool, bundle)):
+            return "Expired", why
     elif not migration.planned and migration.phase == "Proposed":
         timeout = pool.policy.migrations.timeout_seconds
         if now >= (migration.metadata.creation_timestamp or now) + timeout and migration.status.message:
             return "Expired", f"Not admitted in {timeout} seconds. {migration.status.message}"
+    return None
+
+
+def _needless(pool: Pool, bundle: list[Migration]) -> str | None:
+    """Why the operator's admitted moves have lost their purpose. The planner sees to those that are only proposed."""
+    first = bundle[0]
+    if not first.planned:
+        return None
+    if first.spec.rule_ref and first.spec.rule_ref.name not in pool.rules:
+        return f"The rule {first.spec.rule_ref.name} was deleted."
+    sources = (pool.nodes.get(member.source or "") for member in bundle)
+    if first.goal == "Drain" and not any(node and node.spec.state == "Draining" for node in sources):
+        names = {member.name for member in bundle}
+        if not any(
+            m.goal == "Drain" and not m.ended and names.intersection(m.spec.after) for m in pool.migrations.values()
+        ):
+            return "The drain was lifted."
     return None
 
 

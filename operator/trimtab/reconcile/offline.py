@@ -29,4 +29,6 @@ def preview(pool: Pool, now: float) -> Plan:
 def _has_news(pool: Pool, name: str) -> bool:
     workload = pool.workloads[name]
     elsewhere = any(report.name != workload.node_name for report in pool.reports_listing(name))
-    return elsewhere or workload.status.node_name not in (None, workload.node_name) or bool(pool.migrations_of(name))
+    return (
+        elsewhere or workload.status.node_name not in (None, pool.node_of(workload)) or bool(pool.migrations_of(name))
+    )

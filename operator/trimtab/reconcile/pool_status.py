@@ -1,16 +1,20 @@
 """The statuses of nodes, reports and the policy."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from trimtab.api.amounts import Amounts
 from trimtab.api.base import Status
 from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
+from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.api.usage_report import UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.balancing import MOVES_PLANNED
 from trimtab.planning.results import Plan
+from trimtab.reconcile import goal_status
 from trimtab.reconcile.conditions import Fact, stamped, trouble
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.writes import Writes
@@ -21,6 +25,7 @@ _DRIFT_POINTS = 1.5
 _FIGURES_SECONDS = 10
 # A node that has shifted this far outdates the workloads' scores.
 _SHIFT_POINTS = 5
+_MOST_NAMED = 50
 
 
 def _steady_percent(shown: int | None, fraction: float) -> int:
@@ -42,19 +47,44 @@ class PoolStatuses:
                 message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
                 facts.append(Fact("Halted", True, "RepeatedFailures", message))
             imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before)
-            figures = policy.status.replace(imbalance_percent=imbalance)
-            writes.set_status(policy, stamped(figures, policy, [*facts, balanced], now))
+            figures = policy.status.replace(
+                imbalance_percent=imbalance,
+                survives_node_loss=not plan.without_headroom,
+                nodes_without_headroom=plan.without_headroom[:_MOST_NAMED],
+            )
+            writes.set_status(policy, stamped(figures, policy, [*facts, balanced, goal_status.headroom(plan)], now))
 
         counts = np.bincount(snapshot.workloads.node + 1, minlength=len(snapshot.nodes) + 1)[1:].tolist()
         self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
         for index, name in enumerate(snapshot.nodes.names):
             node = pool.nodes[name]
+            if node.spec.state == "Draining" and name not in plan.drain_blockers:
+                continue  # The plan is from before the drain. The first word on it is to name the blockers.
             # Without a policy there is no other place to say why nothing moves.
             facts = [*self._readiness(node, snapshot, index, now), *([] if policy else [balanced])]
+            if node.spec.state == "Draining":
+                left = counts[index] + int((snapshot.workloads.target == index).sum())
+                facts.append(goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, name)))
             status = stamped(node.status.replace(workloads=counts[index]), node, facts, now)
             writes.set_status(node, self._with_figures(node, status, snapshot, index, now))
         for report in pool.reports.values():
             writes.set_status(report, self._report_status(report, now))
+
+    def write_rules(self, writes: Writes, plan: Plan, judged: Mapping[str, int], now: float) -> None:
+        """`judged` has the generation of each rule that the plan saw."""
+        for rule in self._pool.rules.values():
+            if judged.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(rule.problems()):
+                writes.set_status(rule, goal_status.rule_status(self._pool, rule, plan.rules.get(rule.name), now))
+
+    def _holdup(self, snapshot: Snapshot, node: str) -> Fact | None:
+        """Why the moves off a draining node do not run, if a person has to act."""
+        mode = self._pool.policy.rebalancing.mode
+        if mode == "Paused":
+            return Fact("Drained", False, "Paused", "The policy's mode is Paused.")
+        waiting = (m for m in snapshot.migrations if m.planned and m.source == node and m.phase == "Proposed")
+        if (mode == "Recommend" or is_halted(self._pool)) and not all(m.spec.approved for m in waiting):
+            return Fact("Drained", False, "AwaitingApproval", "Their Migrations wait for spec.approved.")
+        return None
 
     def _balanced(self, plan: Plan) -> Fact:
         balance, automatic = plan.balance, self._pool.policy.rebalancing.mode == "Auto" and not is_halted(self._pool)
@@ -88,8 +118,7 @@ class PoolStatuses:
         self, node: ComputeNode, status: NodeStatus, snapshot: Snapshot, index: int, now: float
     ) -> NodeStatus:
         nodes, booked = snapshot.nodes, snapshot.nodes.booked[index].tolist()
-        # Unchecked, because a sum may pass the limits of one amount.
-        requested = Amounts.model_construct(cpu=booked[CPU] / NANOCORES, memory=int(booked[MEMORY]))
+        requested = Amounts(cpu=min(booked[CPU] / NANOCORES, MAX_CORES), memory=min(int(booked[MEMORY]), MAX_BYTES))
         status = status.replace(requested=requested)
         cpu = memory = None
         if nodes.known[index]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from trimtab.api.base import Metadata
-from trimtab.api.migration import EXPECTED_ANNOTATION, SEQUENCE_LABEL, Migration, MigrationSpec
+from trimtab.api.migration import EXPECTED_ANNOTATION, SEQUENCE_LABEL, Migration, MigrationSpec, RuleRef
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Move
 
@@ -41,6 +41,7 @@ def new_migrations(pool: Pool, moves: Sequence[Move]) -> list[Migration]:
                 source=move.source,
                 target=move.target,
                 reason=move.reason,
+                rule_ref=_rule_ref(move),
                 bundle=generated_name("bundle", *members[move.step]) if len(members[move.step]) > 1 else None,
                 after=tuple(names[workload] for workload in move.after),
             ),
@@ -48,6 +49,12 @@ def new_migrations(pool: Pool, moves: Sequence[Move]) -> list[Migration]:
         for move in moves
         if move.migration is None
     ]
+
+
+def _rule_ref(move: Move) -> RuleRef | None:
+    if move.rule is None:
+        return None
+    return RuleRef(name=move.rule, enforcement="Preferred" if move.goal == "Preference" else "Required")
 
 
 def _next_sequence(pool: Pool, workload: str) -> int:

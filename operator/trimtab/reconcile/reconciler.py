@@ -37,6 +37,7 @@ class Question:
     policy: PolicySpec
     now: float
     exceeded_since: Mapping[str, float]
+    rule_generations: Mapping[str, int]
 
     def answer(self) -> Plan:
         return plan(self.snapshot, self.policy, self.now, self.exceeded_since, place=False)
@@ -83,7 +84,8 @@ class Reconciler:
         return writes.finish()
 
     def question(self, now: float) -> Question:
-        return Question(self.pool.snapshot(now), self.pool.policy, now, self._exceeded_since)
+        generations = {name: rule.metadata.generation for name, rule in self.pool.rules.items()}
+        return Question(self.pool.snapshot(now), self.pool.policy, now, self._exceeded_since, generations)
 
     def adopt(self, question: Question, answer: Plan, now: float) -> list[Write]:
         """Turn a plan into writes, after checking it against the pool as it has become meanwhile."""
@@ -106,6 +108,7 @@ class Reconciler:
                 self._vouched.add(migration.name)
         self._note_changes(snapshot, answer)
         self._statuses.write(writes, snapshot, answer, now)
+        self._statuses.write_rules(writes, answer, question.rule_generations, now)
         self.refresh.look(now)
         return writes.finish()
 
@@ -114,7 +117,7 @@ class Reconciler:
         pool, urgent = self.pool, set()
         for name in self._settled(pool.touched):
             workload = pool.workloads[name]
-            moved = workload.status.node_name not in (None, workload.node_name)
+            moved = workload.status.node_name not in (None, pool.node_of(workload))
             if moved or workload.node_name is None or workload.last_move.hold or pool.migrations_of(name):
                 urgent.add(name)
             else:
@@ -133,17 +136,17 @@ class Reconciler:
     def _place(self, placer: Placer, writes: Writes, now: float) -> dict[str, Blocked]:
         """Place pending workloads, and return those that fit nowhere."""
         pool, waiting, placed = self.pool, {}, 0
-        for scoring in placer.place_pending(
-            skip={name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
-        ):
-            workload = pool.workloads[scoring.workload]
-            if scoring.node is None:
-                waiting[workload.name] = unplaced(scoring)
-            else:
-                workload = writes.revise(workload, workload.status.replace(node_name=scoring.node))
-                placed += 1
-            writes.revise(workload, workload_status.with_scores(workload, scoring, now))
-            if placed == _PLACEMENTS_PER_PASS:
+        in_doubt = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
+        for group in placer.place_pending(skip=in_doubt):
+            for scoring in group:
+                workload = pool.workloads[scoring.workload]
+                if scoring.node is None:
+                    waiting[workload.name] = unplaced(scoring)
+                else:
+                    workload = writes.revise(workload, workload.status.replace(node_name=scoring.node))
+                    placed += 1
+                writes.revise(workload, workload_status.with_scores(workload, scoring, now))
+            if placed >= _PLACEMENTS_PER_PASS:
                 self.has_backlog = True
                 break
         return waiting

@@ -20,9 +20,10 @@ class ScoreRefresh:
         return bool(self._queue)
 
     def look(self, now: float) -> None:
-        """Notice nodes that have come, gone or shifted."""
+        """Notice nodes that have come, gone or shifted, and changes of the rules and the policy."""
         pool = self._pool
-        setting = (frozenset(pool.nodes), pool.policy.overcommit, pool.policy.usage.basis, pool.policy.placement)
+        rules = {name: rule.metadata.generation for name, rule in pool.rules.items()}
+        setting = (frozenset(pool.nodes), rules, pool.policy.overcommit, pool.policy.usage.basis, pool.policy.placement)
         if self._setting not in (None, setting):
             self._outdated = now
         self._setting = setting

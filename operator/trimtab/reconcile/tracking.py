@@ -17,13 +17,13 @@ RECORDED = "Recorded"
 def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
     """The status after all that has happened since it was written."""
     status = workload.status
-    if status.node_name is None and workload.spec.node_name:
+    if status.node_name is None and workload.spec.node_name in pool.nodes:
         status = status.replace(node_name=workload.spec.node_name, observed_node_name=workload.spec.node_name)
     status = _follow_migrations(pool, workload, status, now)
     abandoned = abandoned_hold(pool, workload) if _last(status).hold == workload.last_move.hold else None
 
     declared = workload.spec.node_name
-    if declared is not None and declared != status.observed_node_name:
+    if declared is not None and declared in pool.nodes and declared != status.observed_node_name:
         status = _arrive(status.replace(observed_node_name=declared), declared, now)
         return _release(status) if abandoned else status
     if reported := _reported_node(pool, workload, status, abandoned, now):

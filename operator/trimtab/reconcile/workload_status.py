@@ -37,7 +37,9 @@ def with_scores(workload: ComputeWorkload, scoring: Scoring, now: float) -> Work
 def with_conditions(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None) -> WorkloadStatus:
     node, now = workload.node_name, trial.now
     problems = pool.problems(workload, now)
-    if node is not None:
+    if node is not None and workload.status.node_name is None:
+        scheduled = Fact("Scheduled", False, "UnknownNode", f"There is no ComputeNode {node}.")
+    elif node is not None:
         scheduled = Fact("Scheduled", True, "Scheduled", f"It is on {node}.")
     elif blocked is not None:
         scheduled = Fact("Scheduled", False, "Unschedulable", blocked.message)

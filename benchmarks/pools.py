@@ -1,0 +1,67 @@
+"""Pools for the benchmarks, in the form of `../shared/traces/snapshots`: from there, and generated."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from trimtab.api.kinds import KINDS
+from trimtab.api.parsing import parse
+from trimtab.model.pool import Pool
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def shared_pools():
+    paths = (SHARED / "traces" / "snapshots").glob("*.json")
+    pools = {path.stem: json.loads(path.read_text()) for path in paths}
+    return dict(sorted(pools.items(), key=lambda item: (len(item[1]["nodes"]), item[0])))
+
+
+def generated_pool(seed, nodes, workloads, fill, skew, models=1):
+    """Sizes of powers of two and a heavy tail of CPU use, on hosts that `skew` makes unequally popular."""
+    rng = np.random.default_rng(seed)
+    memory = 1024 * 2 ** rng.choice(7, workloads, p=[0.1, 0.2, 0.25, 0.2, 0.13, 0.09, 0.03])
+    cores = np.clip(memory // 1024 // rng.choice([1, 2, 4], workloads), 1, 16)
+    used = np.round(cores * rng.beta(0.5, 1.5, workloads), 3)
+    scale = rng.choice([1, 1.5, 2][:models], nodes)
+    room = (scale / scale.sum() * memory.sum() / fill).astype(int)
+    node_cores = np.maximum(16, np.ceil(scale / scale.sum() * used.sum() / 0.45)).astype(int)
+    free, popularity, rows = room.copy(), rng.lognormal(0, skew, nodes), []
+    for index in np.argsort(-memory, kind="stable").tolist():
+        if (odds := popularity * (free >= memory[index])).any():
+            node = rng.choice(nodes, p=odds / odds.sum())
+            free[node] -= memory[index]
+            sizes = {"cores": int(cores[index]), "memoryMiB": int(memory[index]), "cpuUsed": float(used[index])}
+            rows.append({"name": f"vm{index:05}", "node": f"node{node:04}", "memoryUsedMiB": sizes["memoryMiB"]} | sizes)
+    hosts = [{"name": f"node{n:04}", "cores": int(node_cores[n]), "memoryMiB": int(room[n])} for n in range(nodes)]
+    return {"nodes": hosts, "workloads": rows}
+
+
+def generated_pools():
+    shapes = {
+        "small": (5, 60, 0.6, 0.8),
+        "tight": (6, 100, 0.9, 0.5),
+        "lopsided": (10, 150, 0.5, 1.5),
+        "mild": (14, 220, 0.65, 0.2),
+        "models": (18, 260, 0.6, 0.6, 3),
+        "wide": (24, 300, 0.7, 0.7, 2),
+    }
+    return {f"{name}-{s[0]}x{s[1]}": generated_pool(seed, *s) for seed, (name, s) in enumerate(shapes.items())}
+
+
+def resource(kind, name, spec):
+    return parse(KINDS[kind], {"metadata": {"name": name}, "spec": spec})
+
+
+def as_pool(snapshot, *more):
+    """A guest takes its full memory size and its measured CPU, as it does for the peers."""
+    pool = Pool("default", more)
+    for row in snapshot["nodes"]:
+        capacity = {"cpu": row["cores"], "memory": row["memoryMiB"] << 20}
+        pool.put(resource("ComputeNode", row["name"], {"capacity": capacity}))
+    for row in snapshot["workloads"]:
+        size = {"cpu": row["cores"], "memory": row["memoryMiB"] << 20}
+        spec = {"nodeName": row["node"], "resources": size, "usage": size | {"cpu": row["cpuUsed"]}}
+        pool.put(resource("ComputeWorkload", row["name"], spec))
+    return pool

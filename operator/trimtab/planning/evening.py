@@ -1,0 +1,151 @@
+"""Evening a pool out: a greedy plan, which is then taken apart and rebuilt a few moves at a time.
+
+Rebuilding is the look-ahead. It finds the pair that beats the best single move and its successor, drops moves that
+later ones made needless, and trades a move for a cheaper one that does as well.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from trimtab.model.arrays import CPU, MEMORY, Floats, Ints, Mask
+from trimtab.planning import measures
+from trimtab.planning.search import Search
+from trimtab.planning.sequencing import in_safe_order
+from trimtab.planning.swaps import best_swap
+from trimtab.planning.trial import Step
+
+# A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
+REST_SHARE = 0.5
+# Between plans that do not reach rest, one percent more memory copied must buy this many percent less unevenness.
+_MEMORY_PRICE = 0.5
+# Searches spent on rebuilding, in a pool of up to _SMALL_POOL units. A count, so that equal input gives an equal plan.
+_EFFORT, _SMALL_POOL = 500, 1000
+_SWAP_EFFORT = 3
+_LEAST_GAIN = 1e-10
+
+
+class Evening:
+    def __init__(self, search: Search, among: Mask, columns: set[int], barred: Mask) -> None:
+        """Even out `columns` `among` some nodes. The `barred` workloads stay."""
+        self._search, self._units, self._among, self._columns = search, search.units, among, set(columns)
+        self._trial = trial = search.units.fit.trial
+        self._length = len(trial.steps)
+        policy = trial.policy.rebalancing
+        self._threshold, self._floor = policy.threshold, policy.floor_percent / 100
+        self._movable = among[self._units.source] & (self._units.total(barred) == 0)
+        self._unit_of = dict(zip(self._units.leader.tolist(), range(len(self._units)), strict=True))
+        self._effort = _EFFORT * _SMALL_POOL // max(len(self._units), _SMALL_POOL)
+
+        # Moving a share `a` across a gap `g` gains 2a(g - a). That `g - a` must be a quarter of the threshold, so
+        # that a large workload is not copied for a sliver, and noise in the samples cannot send one back.
+        typical = trial.nodes.capacity[among].mean(axis=0)
+        shares = np.maximum(search.load[:, CPU] / typical[CPU] + search.whole, search.copied / typical[MEMORY])
+        self._least_gain: Floats = np.maximum(shares * self._threshold / 2, _LEAST_GAIN)
+
+    def run(self, budget: int) -> None:
+        """Apply steps to the trial, of `budget` moves at most."""
+        effort = self._effort
+        self._build(budget, self._movable)
+        self._effort = effort
+        improved = True
+        while improved and self._effort > 0:
+            improved = False
+            for removed, swap_first in self._removals():
+                if self._effort <= 0:
+                    break
+                if all(step in self._steps() for step in removed):
+                    improved |= self._rebuild(removed, swap_first, budget)
+
+    def _steps(self) -> list[Step]:
+        return self._trial.steps[self._length :]
+
+    def _units_of(self, steps: list[Step] | tuple[Step, ...]) -> list[int]:
+        return [self._unit_of[step.workloads[0]] for step in steps]
+
+    def _removals(self) -> Iterator[tuple[tuple[Step, ...], bool]]:
+        """Each step alone, and then pairs that share a node, the latest and so the weakest first."""
+        for step in self._steps()[::-1]:
+            yield (step,), False
+        for pair in combinations(self._steps()[::-1], 2):
+            if {*pair[0].sources, *pair[0].targets} & {*pair[1].sources, *pair[1].targets}:
+                yield pair, False
+        if len(steps := self._steps()) > 1:
+            yield tuple(steps[-2:]), True
+
+    def _rebuild(self, removed: tuple[Step, ...], swap_first: bool, budget: int) -> bool:
+        """Keep the plan without some steps, or with others in their place, if that is better."""
+        trial, steps, merit = self._trial, self._steps(), self._merit()
+        kept = [step for step in steps if step not in removed]
+        # Without the ban, greed would only find the same steps again.
+        others = self._movable.copy()
+        others[self._units_of(removed[-1:])] = False
+        for movable in (others, self._movable) if len(removed) == 1 else (others,):
+            for step in removed:
+                trial.revert(step)
+            if swap_first:
+                self._swap(budget, movable)
+            self._build(budget, movable, most_steps=len(removed) + 2)
+            if self._merit() < merit:
+                rebuilt = trial.rewind(self._length)
+                if len(ordered := in_safe_order(trial, rebuilt)) == len(rebuilt):
+                    trial.restore(self._length, ordered)
+                    return True
+                trial.restore(self._length, steps)
+            else:
+                for step in self._steps()[len(kept) :]:
+                    trial.revert(step)
+                for step in removed:
+                    trial.apply(step)
+                trial.steps[self._length :] = steps
+        return False
+
+    def _merit(self) -> tuple[bool, float, float]:
+        """Lower is better. Of plans that come to rest the cheapest wins, and of the others the most even."""
+        units, search = self._units_of(self._steps()), self._search
+        unevenness = math.log(search.objective.value() + _LEAST_GAIN) / 2
+        if not self._restless():
+            return False, round(float(search.cost[units].sum()), 6), round(unevenness, 6)
+        return True, round(unevenness + _MEMORY_PRICE * math.log(search.copied[units].sum() + 1), 6), 0
+
+    def _restless(self) -> list[int]:
+        """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""
+        lowest, highest = measures.extremes(self._trial, self._among)
+        passed = measures.passing(self._trial, lowest, highest, self._threshold, self._floor)
+        restless = measures.passing(self._trial, lowest, highest, self._threshold * REST_SHARE, 0)
+        return [column for column in restless if column in self._columns or column in passed]
+
+    def _build(self, budget: int, movable: Mask, most_steps: float = math.inf) -> None:
+        trial, units, search, rest = self._trial, self._units, self._search, self._threshold * REST_SHARE
+        first = len(trial.steps)
+        while len(trial.steps) - first < most_steps and (left := self._left(budget)) and (restless := self._restless()):
+            utilisation = trial.utilisation()[:, restless]
+
+            def downhill(batch: Ints, utilisation: Floats = utilisation) -> Mask:
+                """Moves between nodes that are already close would add to the plan, and not to the result."""
+                drop = utilisation[units.source[batch], None] - utilisation[search.targets]
+                return np.asarray((drop > rest).any(axis=2))
+
+            self._effort -= 1
+            if choice := search.best(
+                movable & (units.count <= left), self._least_gain, allowed=downhill if rest else None
+            ):
+                trial.apply(trial.step(units.members(choice.unit), choice.target, "Imbalance"))
+            elif not self._swap(budget, movable):
+                break
+
+    def _swap(self, budget: int, movable: Mask) -> bool:
+        """Two moves for a small gain are worth it only while the pool is still past its threshold."""
+        trial, left = self._trial, self._left(budget)
+        if left < 2 or not measures.uneven(trial, self._among, self._threshold, self._floor):
+            return False
+        self._effort -= _SWAP_EFFORT
+        pair = best_swap(self._search, movable & (self._units.count <= left // 2), self._least_gain)
+        for step in pair or ():
+            trial.apply(step)
+        return pair is not None
+
+    def _left(self, budget: int) -> int:
+        return budget - sum(len(step.workloads) for step in self._steps())

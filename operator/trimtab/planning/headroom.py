@@ -1,0 +1,92 @@
+"""Whether the workloads of any one node would fit on the others.
+
+It is a first-fit check, largest first, that honours required rules and ignores mobility: a lost node's workloads
+are restarted, not moved. First-fit can miss a packing that exists, so a "no" is cautious and a "yes" is certain.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trimtab.model.arrays import MEMORY, Floats, Ints
+from trimtab.planning.fit import LARGEST, SUMMED, Fit
+from trimtab.planning.trial import Trial
+
+# Workloads that one check places one by one. Nodes beyond that count as not shown to have headroom.
+MOST_PLACEMENTS = 20_000
+_ROOMIEST = 64
+
+
+def survives_node_loss(trial: Trial) -> bool:
+    with trial.anticipating():
+        return next(_without_headroom(trial), None) is None
+
+
+def nodes_without_headroom(trial: Trial) -> list[str]:
+    with trial.anticipating():
+        return [trial.nodes.names[node] for node in sorted(_without_headroom(trial))]
+
+
+def _without_headroom(trial: Trial) -> Iterator[int]:
+    workloads, fit, budget = trial.workloads, Fit(trial, "Rule"), MOST_PLACEMENTS
+    needed = np.flatnonzero(
+        np.append(trial.nodes.scored, False)[trial.at] & (workloads.running | workloads.booking.any(axis=1))
+    )
+    needed = needed[np.lexsort((-workloads.size[needed, MEMORY], trial.at[needed]))]
+    nodes, starts = np.unique(trial.at[needed], return_index=True)
+    needs, groups = fit.needs(needed, np.arange(len(needed))), np.split(np.arange(len(needed)), starts[1:])
+    room, is_open = fit.room(), fit.closed == 0
+    roomiest = np.flatnonzero(is_open)[np.argsort(-room[is_open, SUMMED.start], kind="stable")]
+    # The fullest nodes come first: they are the likeliest to fail, which is all that some callers want to know.
+    for position in np.argsort([-needs[rows, SUMMED.start].sum() for rows in groups[: len(nodes)]], kind="stable"):
+        node, members = int(nodes[position]), needed[groups[position]]
+        restricted, others = trial.restricted[members], roomiest[roomiest != node]
+        plain = needs[groups[position]][~restricted]
+        left: Floats | None = room
+        budget -= int(restricted.sum())
+        if restricted.any():
+            left = _room_after(fit, node, members[restricted].tolist(), others) if budget >= 0 else None
+        if left is None or trial.nodes.unsized[node]:
+            yield node
+        elif not _surely_fit(plain, left[others[:_ROOMIEST]]):
+            budget -= len(plain)
+            if budget < 0 or not _first_fit(plain, left[others]):
+                yield node
+
+
+def _surely_fit(needs: Floats, room: Floats) -> bool:
+    """Whether they would fit even if each were as large as the largest."""
+    if not len(needs):
+        return True
+    largest = needs.max(axis=0)
+    room, asked = room[(room[:, LARGEST] >= largest[LARGEST]).all(axis=1), SUMMED], largest[SUMMED] > 0
+    return bool(np.floor(room[:, asked] / largest[SUMMED][asked]).min(axis=1, initial=np.inf).sum() >= len(needs))
+
+
+def _first_fit(needs: Floats, room: Floats) -> bool:
+    room = room[::-1].copy()  # Fullest first, which keeps the large gaps for the large workloads.
+    for need in needs:
+        fits = (room >= need).all(axis=1)
+        if not fits.any():
+            return False
+        room[fits.argmax(), SUMMED] -= need[SUMMED]
+    return True
+
+
+def _room_after(fit: Fit, lost: int, members: list[int], others: Ints) -> Floats | None:
+    """The room that is left once the members with selectors and rules have new nodes, or None if one finds none."""
+    trial, room = fit.trial, None
+    for workload in members:
+        trial.leave(workload, lost)
+    bundles = sorted(trial.rules.bundles(members), key=lambda bundle: np.count_nonzero(fit.verdicts(bundle) == 0))
+    for bundle in bundles:
+        if not len(nodes := others[fit.verdicts(bundle)[others] == 0]):
+            break
+        for workload in bundle:
+            trial.arrive(workload, int(nodes[-1]))
+    else:
+        room = fit.room()
+    for workload in members:
+        trial.leave(workload, trial.at[workload])
+        trial.arrive(workload, lost)
+    return room

@@ -1,0 +1,56 @@
+"""What a plan has to say about drains, rules and headroom, as conditions."""
+
+from collections import defaultdict
+
+from trimtab.api.rule import PlacementRule, RuleStatus
+from trimtab.model.pool import Pool
+from trimtab.planning.results import Blocked, Plan, RuleVerdict
+from trimtab.planning.wording import counted, listed
+from trimtab.reconcile.conditions import Fact, stamped, trouble
+
+
+def drained(workloads: int, blockers: tuple[Blocked, ...], holdup: Fact | None) -> Fact:
+    """For a draining node that `workloads` are on or on their way to. `holdup` says why planned moves do not run."""
+    if not workloads:
+        return Fact("Drained", True, "Empty", "No workload is left.")
+    left = f"{counted(workloads, 'workload is', 'workloads are')} left."
+    if blockers:
+        by_reason = defaultdict(list)
+        for blocker in blockers:
+            by_reason[blocker.reason].append(blocker.workload)
+        causes = "; ".join(f"{listed(names, 10)} ({reason})" for reason, names in sorted(by_reason.items()))
+        return Fact("Drained", False, "Blocked", f"{left} Blocked: {causes}. The condition Movable of each says more.")
+    if holdup:
+        return Fact("Drained", False, holdup.reason, f"{left} {holdup.message}")
+    return Fact("Drained", False, "InProgress", left)
+
+
+def headroom(plan: Plan) -> Fact:
+    if not plan.without_headroom:
+        return Fact("SurvivesNodeLoss", True, "Headroom", "The workloads of any one node would fit on the others.")
+    message = f"No room was found on the other nodes for the workloads of {listed(plan.without_headroom, 10)}."
+    return Fact("SurvivesNodeLoss", False, "NoHeadroom", message)
+
+
+def rule_status(pool: Pool, rule: PlacementRule, verdict: RuleVerdict | None, now: float) -> RuleStatus:
+    """`verdict` is None for an invalid rule, which is not applied."""
+    if verdict is None:
+        return stamped(rule.status.replace(members=None, violations=None), rule, trouble(rule.problems()), now)
+    satisfied = _satisfied(verdict)
+    if absent := pool.absent_names(rule):
+        ready = trouble(absent)
+    else:  # A preference that is not met must not hold up a deployment.
+        ready = [satisfied._replace(type="Ready", holds=satisfied.holds or rule.spec.enforcement == "Preferred")]
+    status = rule.status.replace(members=verdict.members, violations=verdict.violations)
+    return stamped(status, rule, [satisfied, *ready], now)
+
+
+def _satisfied(verdict: RuleVerdict) -> Fact:
+    if verdict.impossible:
+        return Fact("Satisfied", False, "Unsatisfiable", f"It cannot hold: {verdict.impossible}.")
+    if not verdict.violations:
+        return Fact("Satisfied", True, "Satisfied", "It holds.")
+    broken = f"{counted(verdict.violations, 'member has', 'members have')} to move."
+    if verdict.left:
+        return Fact("Satisfied", False, "RepairBlocked", f"{broken} {verdict.hindrance or 'Some are moving already.'}")
+    return Fact("Satisfied", False, "RepairPlanned", f"{broken} The moves follow as the policy's mode allows.")
