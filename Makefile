@@ -28,4 +28,6 @@ generate: install
 	$(BIN)/trimtab crds --directory crds
 
 bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.best_move
+	$(BIN)/python -m benchmarks.balance

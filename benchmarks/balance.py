@@ -71,7 +71,11 @@ def main():
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(SHARED / "peers"))
     live = "--recorded" not in sys.argv and shutil.which("hbal") and importlib.util.find_spec("proxlb")
-    compare("Pools of Bitbrains VMs" + ("" if live else ", against recorded results"), shared_pools(), run_peers if live else recorded_peers)
+    compare(
+        "Pools of Bitbrains VMs" + ("" if live else ", against recorded results"),
+        shared_pools(),
+        run_peers if live else recorded_peers,
+    )
     if live:
         compare("Generated pools", generated_pools(), run_peers)
     else:

@@ -33,7 +33,9 @@ def generated_pool(seed, nodes, workloads, fill, skew, models=1):
             node = rng.choice(nodes, p=odds / odds.sum())
             free[node] -= memory[index]
             sizes = {"cores": int(cores[index]), "memoryMiB": int(memory[index]), "cpuUsed": float(used[index])}
-            rows.append({"name": f"vm{index:05}", "node": f"node{node:04}", "memoryUsedMiB": sizes["memoryMiB"]} | sizes)
+            rows.append(
+                {"name": f"vm{index:05}", "node": f"node{node:04}", "memoryUsedMiB": sizes["memoryMiB"]} | sizes
+            )
     hosts = [{"name": f"node{n:04}", "cores": int(node_cores[n]), "memoryMiB": int(room[n])} for n in range(nodes)]
     return {"nodes": hosts, "workloads": rows}
 

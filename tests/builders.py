@@ -85,3 +85,17 @@ def plan_of(*manifests, now=NOW):
 
 def routes(plan):
     return [(move.workload, move.source, move.target) for move in plan.moves]
+
+
+def rule(name, type, workloads, nodes=None, preferred=False, **spec):
+    """`workloads` and `nodes` are lists of names, or labels to match."""
+
+    def selection(chosen):
+        return {"selector": {"matchLabels": chosen}} if isinstance(chosen, dict) else {"names": list(chosen)}
+
+    spec |= {"type": type, "workloads": selection(workloads), "nodes": None if nodes is None else selection(nodes)}
+    return manifest("PlacementRule", name, spec | {"enforcement": "Preferred" if preferred else None})
+
+
+def draining(name, *size, **settings):
+    return node(name, *size, state="Draining", **settings)

@@ -101,6 +101,48 @@ def test_a_pool_without_a_policy_gets_the_defaults_and_its_nodes_say_why_nothing
     assert reason(world.node("b"), "Balanced") == "AwaitingApproval"
 
 
+def test_a_move_for_evenness_is_not_judged_by_the_moves_for_overload_before_it():
+    guests = [
+        ("n1", 4, 4, (1, 4)),
+        ("n1", 2, 8, (8, 2)),
+        ("n0", 24, 8, (4, 24)),
+        ("n0", 8, 8, None),
+        ("n2", 24, 2, None),
+        ("n1", 2, 4, None),
+    ]
+    world = World([node(f"n{i}", 8, 32) for i in range(3)], [workload(f"w{i}", *g) for i, g in enumerate(guests)])
+    world.apply(policy(mode="Recommend"))
+    assert {move.phase for move in world.tick().tick(60).migrations()} == {"Proposed"}
+
+
+def test_overload_displaces_unapproved_proposals_for_evenness():
+    world = World(LOPSIDED, node("d"), node("e"), policy(mode="Recommend", maxMoves=2)).tick()
+    assert [move.spec.reason for move in world.migrations("Proposed")] == ["Imbalance"] * 2
+    world.apply(several("hot", 2, "e", 1, cpu=8, used=(8, 1)))
+    assert sorted(move.spec.reason for move in world.tick().migrations("Proposed")) == ["Imbalance", "Overload"]
+
+
+def test_full_nodes_are_evened_out_by_a_swap():
+    pool = node("a"), node("b"), fixed("a", 1, cpu=8, used=(5, 1)), fixed("b", 1, cpu=8, used=(2, 1))
+    guests = workload("hot", "a", 24, 8, (8, 24)), workload("cool", "b", 24, 8, (5, 24))
+    plan = plan_of(pool, guests, policy(overloadPercent=100))
+    assert (routes(plan), plan.imbalance_after) == ([("hot", "a", "b"), ("cool", "b", "a")], 0)
+
+
+def test_two_moves_that_come_to_rest_beat_the_best_single_move_and_its_successor():
+    """Greed takes 11, and is then stuck 4 GiB from even with two moves. 7 and 6 are exact."""
+    guests = [workload(f"w{size}", "a", size) for size in (11, 7, 6)]
+    plan = plan_of(
+        node("a"),
+        node("b"),
+        fixed("a", 22),
+        fixed("b", 20),
+        guests,
+        policy(thresholdPercent=0, maxMoves=2, resources=["memory"]),
+    )
+    assert (sorted(move.workload for move in plan.moves), plan.imbalance_after) == (["w6", "w7"], 0)
+
+
 def test_a_plan_is_dropped_if_the_pool_changed_during_the_search():
     world = World(LOPSIDED, policy())
     question = world.reconciler.question(world.now)

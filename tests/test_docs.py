@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.builders import node, plan_of, routes, workload
 from tests.shared import ROOT
 from trimtab.manifests.loading import load
 
@@ -23,6 +24,14 @@ def test_yaml_examples_are_valid(page, text, tmp_path):
     manifests = load([str(tmp_path)])
     assert manifests.origins
     assert [problem for problem in manifests.problems(0) if "there is no" not in problem] == []
+
+
+def test_the_worked_example_of_steady():
+    guests = [workload(f"w{size}", "a", size) for size in (32, 16, 4)]
+    assert routes(plan_of(node("a"), node("b"), guests, workload("w12", "b", 12))) == [
+        ("w16", "a", "b"),
+        ("w4", "a", "b"),
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -57,6 +57,39 @@ def test_a_placed_workload_counts_at_its_size_until_it_is_seen(sighting):
     assert memory(world.tick().pool) == {"a": 12}
 
 
+@pytest.mark.parametrize(
+    "old",
+    [
+        [node("dead", availability="Offline"), report("dead", None, NOW - 9, w=(1, 1))],
+        report("a", None, NOW - 9, w=(1, 1)),
+    ],
+    ids=["of another node", "from before it was made"],
+)
+def test_a_report_about_an_earlier_workload_of_that_name_is_no_sighting(old):
+    world = World(node("a", used=(1, 12, NOW)), old, workload("w", memory=16)).tick()
+    assert memory(world.pool)["a"] == 28
+
+
+def test_a_typo_in_the_node_name_frees_no_room():
+    world = World(node("a"), workload("db", "a", 48), workload("new", memory=48)).tick()
+    world.apply(workload("db", "aa", 48))
+    assert (reason(world.tick().workload("db")), world.where("db"), world.where("new")) == ("UnknownNode", "a", None)
+    world.apply(node("aa"))
+    assert (world.tick().where("db"), world.where("new")) == ("aa", "a")
+
+
+def test_absurd_samples_are_flagged_and_not_believed():
+    world = World(node("a", used=(12, 60)), node("b", used=(1, 4)), node("c", used=(650, 1)))
+    world.apply(workload("x", "a", used=(500, 4)), migration("m", "x", target="b"), policy(resources=[]))
+    assert (reason(world.settle().workload("x")), reason(world.node("c"))) == ("AbsurdSample", "AbsurdSample")
+    assert (world.node("a").status.cpu_percent, flagged(world, "stale")) == (62, ["c"])
+
+
+def test_sizes_may_add_up_to_more_than_one_amount_can_be():
+    world = World(node("a"), [workload(name, "a", cpu=60000) for name in "vw"]).tick()
+    assert world.node("a").status.requested.cpu == 100_000
+
+
 def moving(time):
     """w, which uses 10 GiB, is admitted to move from a to b at NOW + 10."""
     nodes = node("a", used=(1, 30, time)), node("b", used=(1, 5, time))

@@ -6,6 +6,7 @@ It says nothing about watches, conflicts or lost replies. `tests/live` tests tho
 from itertools import count
 
 from tests.builders import NOW, flatten, resource
+from tests.referee import Referee
 from trimtab.model.pool import Pool
 from trimtab.reconcile.reconciler import Reconciler
 
@@ -14,10 +15,11 @@ class World:
     def __init__(self, *manifests, now=NOW):
         self.now, self.objects, self.writes = now, {}, []
         self.history = {}  # the last state of every Migration that there ever was, by uid
-        self.checks = []  # called after every write
+        self.before_writes, self.checks = [], []  # called before and after every write
         self._uids = count(1)
         self.restart()
         self.apply(*manifests)
+        Referee(self)
 
     def restart(self):
         self.pool = Pool("default", self.objects.values())
@@ -59,7 +61,10 @@ class World:
         raise AssertionError("the writes do not come to rest")
 
     def commit(self, write):
+        for hook in self.before_writes:
+            hook(self)
         self.writes.append(write)
+        self.overwritten = self.objects.get(write.resource.key)
         self.pool.unconfirmed.discard(write.resource.key)
         if write.verb == "delete":
             self.delete(*write.resource.key)

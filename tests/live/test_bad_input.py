@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.builders import amounts, manifest, migration, node, policy, report, workload
+from tests.builders import amounts, manifest, migration, node, policy, report, rule, workload
 from tests.live.harness import wait_for
 from tests.world import message, reason
 from trimtab.api.kinds import KINDS
@@ -50,6 +50,21 @@ REFUSED = [
     (policy(holdSeconds=0.5), "spec.rebalancing.holdSeconds"),
     (policy(resources=["disk"]), "spec.rebalancing.resources"),
     (named(policy(), name="mine"), "must be named default"),
+    (policy(windows=[{"start": "25:00"}]), "spec.rebalancing.windows[0].start"),
+    (policy(windows=[{"days": ["Caturday"]}]), "spec.rebalancing.windows[0].days"),
+    (rule("r", "OnNodes", ["w"]), "spec.nodes"),
+    (rule("r", "Apart", ["w"], ["a"]), "spec.nodes"),
+    (rule("r", "OffNodes", ["w"], ["a"], topologyKey="rack"), "spec.topologyKey"),
+    (rule("r", "Together", ["w"], maxPerDomain=2), "spec.maxPerDomain"),
+    (rule("r", "Apart", ["w"], maxPerDomain=0), "spec.maxPerDomain"),
+    (
+        manifest(
+            "PlacementRule",
+            "r",
+            {"type": "Apart", "workloads": {"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}},
+        ),
+        "spec.workloads.selector.matchExpressions[0]",
+    ),
     (migration("m", "w", "a", "a"), "spec.target"),
     (manifest("UsageReport", "a", {"workloads": [{"name": "w"}, {"name": "w"}]}), "spec.workloads"),
 ]
@@ -57,6 +72,7 @@ ACCEPTED = [
     *(sized(cpu=value) for value in (0, 4, 0.5, "0.5", "500m", "250000000n", "1e1", ".5")),
     *(sized(memory=value) for value in (0, "8Gi", "8192Mi", 8589934592, "8589934592", "1.2Gi", "8G", "129e6")),
     policy(holdSeconds=60.0),
+    rule("r", "OnNodes", {"a": "b"}, ["absent"], topologyKey=""),
     {key: value for key, value in policy().items() if key != "spec"},
     workload("w", usage={"cpu": 1, "sampleTime": "2020-01-01T10:00:00.123456+02:00"}),
     workload("w", nodeSelector={"rack": None}),

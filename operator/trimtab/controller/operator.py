@@ -48,7 +48,7 @@ class Operator:
         self._events = EventPoster(cluster, self._call)
         self._loops: dict[str, PoolLoop] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
-        self._chores: list[asyncio.Task[None]] = []
+        self._stopping = asyncio.Event()
         self._listed = False
 
     async def run(self) -> None:
@@ -61,24 +61,29 @@ class Operator:
         for namespace in self._loops:
             self._start(namespace)
         logger.info("Serving %s.", ", ".join(filter(None, self._scopes)) or "all namespaces")
-        self._chores = [asyncio.create_task(self._events.run()), asyncio.create_task(self._take_census_forever())]
-        try:
-            namespaces = [scope for scope in self._scopes if scope]
-            await kopf.operator(
+        chores = [asyncio.create_task(self._events.run()), asyncio.create_task(self._take_census_forever())]
+        namespaces = [scope for scope in self._scopes if scope]
+        feed = asyncio.create_task(
+            kopf.operator(
                 registry=self._registry(),
                 settings=_settings(),
                 standalone=True,
                 clusterwide=not namespaces,
                 namespaces=namespaces,
             )
-        finally:
-            await self._stop()
-            self._threads.shutdown(wait=False, cancel_futures=True)
-
-    async def _stop(self, **_: Any) -> None:
-        """Also kopf's cleanup handler, since kopf would otherwise wait five seconds for these tasks to end."""
-        for task in (*self._chores, *self._running.values()):
+        )
+        await asyncio.wait([feed, asyncio.create_task(self._stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+        for task in (*chores, *self._running.values()):
             task.cancel()
+        # A watch of kopf's can swallow its cancellation, and then waits for credentials that never come.
+        while (await asyncio.wait([feed], timeout=1))[1]:
+            for other in asyncio.all_tasks() - {feed, asyncio.current_task()}:
+                other.cancel()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        feed.result()
+
+    async def _on_cleanup(self, **_: Any) -> None:
+        self._stopping.set()
 
     async def _call(self, function: Callable[..., Any], *args: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *args)
@@ -98,7 +103,7 @@ class Operator:
         """Event handlers only: every other kind makes kopf write annotations or finalizers on users' objects."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
-        kopf.on.cleanup(registry=registry)(self._stop)
+        kopf.on.cleanup(registry=registry)(self._on_cleanup)
         for model in KINDS.values():
             handler = functools.partial(self._on_event, model.kind)
             kopf.on.event(GROUP, VERSION, model.plural, id=model.plural, registry=registry)(handler)

@@ -88,7 +88,8 @@ class PoolLoop:
         deadline = time.monotonic() + seconds
         while not self._search_due.is_set() and time.monotonic() < deadline:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._search_due.wait(), min(_TICK_SECONDS, deadline - time.monotonic()))
+                async with asyncio.timeout(min(_TICK_SECONDS, deadline - time.monotonic())):
+                    await self._search_due.wait()
             if self._reconciler.refresh.busy:
                 self._decision_due.set()
 

@@ -82,10 +82,18 @@ def _moves(steps: list[Step]) -> int:
 
 def _worthwhile(trial: Trial, steps: list[Step]) -> list[Step]:
     kept = _balancer(trial, HoldTimers(None, 0, trial.now)).worthwhile([s for s in steps if s.goal != "Preference"])
-    if (evening := [step for step in kept if step.goal == "Imbalance"]) and not survives_node_loss(trial):
+    evening = [step for step in kept if step.goal == "Imbalance"]
+    # Headroom that a plan passes through half-way is not the pool's own, and no reason to leave the plan half done.
+    if evening and not _has_begun(trial, evening) and not survives_node_loss(trial):
         with trial.without(evening):
             kept = [step for step in kept if step not in evening] if survives_node_loss(trial) else kept
     return kept + mending(trial, [step for step in steps if step.goal == "Preference"], required=False)
+
+
+def _has_begun(trial: Trial, steps: list[Step]) -> bool:
+    names = {name for step in steps for name in step.migrations}
+    proposed = min(m.metadata.creation_timestamp or trial.now for m in trial.snapshot.migrations if m.name in names)
+    return bool(trial.workloads.moving.any() or (trial.workloads.moved_time > proposed).any())
 
 
 def _more_urgent_work(trial: Trial, balancer: Balancer) -> bool:
@@ -96,9 +104,22 @@ def _more_urgent_work(trial: Trial, balancer: Balancer) -> bool:
 
 def _extend(trial: Trial, balancer: Balancer, length: int, budget: int) -> bool:
     """Add moves for each balancing goal in turn. Return whether some were withheld for the sake of headroom."""
-    balancer.relieve(budget - _moves(trial.steps[length:]))
-    repair(trial, "Preference", budget - _moves(trial.steps[length:]), trial.nodes.known & ~trial.nodes.unsettled)
     budget, length = budget - _moves(trial.steps[length:]), len(trial.steps)
+    balancer.relieve(budget)
+    repair(trial, "Preference", budget - _moves(trial.steps[length:]), trial.nodes.known & ~trial.nodes.unsettled)
+    withheld = _even_out(trial, balancer, budget - _moves(trial.steps[length:]))
+    if isinstance(balancer, SteadyBalancer) and {s.goal for s in trial.steps[length:]} == {"Overload", "Imbalance"}:
+        # Relieving first has to make do with the room that there is. Evening out first may make better room.
+        first = trial.rewind(length)
+        _even_out(trial, balancer, budget)
+        balancer.relieve(budget - _moves(trial.steps[length:]))
+        balancer.choose(length, first)
+    return withheld
+
+
+def _even_out(trial: Trial, balancer: Balancer, budget: int) -> bool:
+    """Add moves for evenness, but none that gives headroom up. Return whether some were withheld for that."""
+    length = len(trial.steps)
     barred, safe = np.zeros(len(trial.workloads), bool), list[Step]()
     for attempt in range(_HEADROOM_TRIES):
         balancer.even_out(budget, barred)

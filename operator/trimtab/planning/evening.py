@@ -12,7 +12,7 @@ import numpy as np
 
 from trimtab.model.arrays import CPU, MEMORY, Floats, Ints, Mask
 from trimtab.planning import measures
-from trimtab.planning.search import Search
+from trimtab.planning.search import MOVE_OVERHEAD_BYTES, Search
 from trimtab.planning.sequencing import in_safe_order
 from trimtab.planning.swaps import best_swap
 from trimtab.planning.trial import Step
@@ -20,9 +20,9 @@ from trimtab.planning.trial import Step
 # A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
 REST_SHARE = 0.5
 # Between plans that do not reach rest, one percent more memory copied must buy this many percent less unevenness.
-_MEMORY_PRICE = 0.5
+_MEMORY_PRICE = 0.25
 # Searches spent on rebuilding, in a pool of up to _SMALL_POOL units. A count, so that equal input gives an equal plan.
-_EFFORT, _SMALL_POOL = 500, 1000
+_EFFORT, _SMALL_POOL = 300, 1000
 _SWAP_EFFORT = 3
 _LEAST_GAIN = 1e-10
 
@@ -32,7 +32,7 @@ class Evening:
         """Even out `columns` `among` some nodes. The `barred` workloads stay."""
         self._search, self._units, self._among, self._columns = search, search.units, among, set(columns)
         self._trial = trial = search.units.fit.trial
-        self._length = len(trial.steps)
+        self._length, self._start = len(trial.steps), search.objective.value()
         policy = trial.policy.rebalancing
         self._threshold, self._floor = policy.threshold, policy.floor_percent / 100
         self._movable = among[self._units.source] & (self._units.total(barred) == 0)
@@ -66,49 +66,57 @@ class Evening:
         return [self._unit_of[step.workloads[0]] for step in steps]
 
     def _removals(self) -> Iterator[tuple[tuple[Step, ...], bool]]:
-        """Each step alone, and then pairs that share a node, the latest and so the weakest first."""
+        """The weakest steps, which are the latest, for a swap. Then each step alone, and pairs that share a node."""
+        tried = None
+        while len(last := tuple(self._steps()[-2:])) > 1 and last != tried:
+            yield (tried := last), True
         for step in self._steps()[::-1]:
             yield (step,), False
         for pair in combinations(self._steps()[::-1], 2):
             if {*pair[0].sources, *pair[0].targets} & {*pair[1].sources, *pair[1].targets}:
                 yield pair, False
-        if len(steps := self._steps()) > 1:
-            yield tuple(steps[-2:]), True
 
     def _rebuild(self, removed: tuple[Step, ...], swap_first: bool, budget: int) -> bool:
         """Keep the plan without some steps, or with others in their place, if that is better."""
-        trial, steps, merit = self._trial, self._steps(), self._merit()
+        self._effort -= 1
+        trial, steps, merit = self._trial, self._steps(), self.merit()
         kept = [step for step in steps if step not in removed]
         # Without the ban, greed would only find the same steps again.
         others = self._movable.copy()
         others[self._units_of(removed[-1:])] = False
-        for movable in (others, self._movable) if len(removed) == 1 else (others,):
-            for step in removed:
-                trial.revert(step)
-            if swap_first:
-                self._swap(budget, movable)
-            self._build(budget, movable, most_steps=len(removed) + 2)
-            if self._merit() < merit:
-                rebuilt = trial.rewind(self._length)
-                if len(ordered := in_safe_order(trial, rebuilt)) == len(rebuilt):
-                    trial.restore(self._length, ordered)
-                    return True
-                trial.restore(self._length, steps)
-            else:
-                for step in self._steps()[len(kept) :]:
-                    trial.revert(step)
-                for step in removed:
-                    trial.apply(step)
-                trial.steps[self._length :] = steps
+        for step in removed:
+            trial.revert(step)
+        if swap_first:
+            self._swap(budget, others)
+        self._build(budget, others, most_steps=len(removed) - swap_first * 2)
+        # Plans are compared only once greed has nothing to add, or the empty one would win for copying nothing.
+        self._build(budget, self._movable)
+        rebuilt = self._steps()[len(kept) :]
+        if self.merit() < merit and self._is_worth_it():
+            trial.rewind(self._length)
+            ordered = in_safe_order(trial, kept + rebuilt)
+            trial.restore(self._length, ordered if (safe := len(ordered) == len(kept + rebuilt)) else steps)
+            return safe
+        for step in rebuilt:
+            trial.revert(step)
+        for step in removed:
+            trial.apply(step)
+        trial.steps[self._length :] = steps
         return False
 
-    def _merit(self) -> tuple[bool, float, float]:
+    def _is_worth_it(self) -> bool:
+        """Each step of a greedy plan gains enough. What is left of one after a rebuild must still do so as a whole."""
+        least = self._least_gain[self._units_of(self._steps())].sum() / 2
+        return bool(self._search.objective.value() <= self._start - least)
+
+    def merit(self) -> tuple[bool, float, float]:
         """Lower is better. Of plans that come to rest the cheapest wins, and of the others the most even."""
-        units, search = self._units_of(self._steps()), self._search
-        unevenness = math.log(search.objective.value() + _LEAST_GAIN) / 2
+        moved = [workload for step in self._steps() for workload in step.workloads]
+        copied = float(self._trial.workloads.load[moved, MEMORY].sum())
+        unevenness = math.log(self._search.objective.value() + _LEAST_GAIN) / 2
         if not self._restless():
-            return False, round(float(search.cost[units].sum()), 6), round(unevenness, 6)
-        return True, round(unevenness + _MEMORY_PRICE * math.log(search.copied[units].sum() + 1), 6), 0
+            return False, round(len(moved) + copied / MOVE_OVERHEAD_BYTES, 6), round(unevenness, 6)
+        return True, round(unevenness + _MEMORY_PRICE * math.log(copied + 1), 6), 0
 
     def _restless(self) -> list[int]:
         """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""

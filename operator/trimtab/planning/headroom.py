@@ -78,7 +78,9 @@ def _room_after(fit: Fit, lost: int, members: list[int], others: Ints) -> Floats
     trial, room = fit.trial, None
     for workload in members:
         trial.leave(workload, lost)
-    bundles = sorted(trial.rules.bundles(members), key=lambda bundle: np.count_nonzero(fit.verdicts(bundle) == 0))
+    bundles = trial.rules.bundles(members)
+    if len(bundles) > 1:
+        bundles.sort(key=lambda bundle: np.count_nonzero(fit.restrictions(bundle) == 0))
     for bundle in bundles:
         if not len(nodes := others[fit.verdicts(bundle)[others] == 0]):
             break

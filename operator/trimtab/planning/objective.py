@@ -22,7 +22,13 @@ class Objective:
         self._mean = np.zeros(2)
         if among.any():
             self._weights[:, columns] = (capacity / capacity[among].mean(axis=0))[:, columns] * among[:, None]
-            self._mean = trial.totals[among, TREND][:, :2].sum(axis=0) / capacity[among].sum(axis=0)
+            # A workload that counts as all cores of its node is taken at a typical node, or each of its moves would
+            # shift the mean, and the next plan could find a gain in undoing the last.
+            hosts = trial.at[trial.workloads.whole > 0]
+            hosts = hosts[np.append(among, False)[hosts]]
+            total = trial.totals[among, TREND][:, :2].sum(axis=0)
+            total[CPU] += len(hosts) * capacity[among, CPU].mean() - capacity[hosts, CPU].sum()
+            self._mean = total / capacity[among].sum(axis=0)
 
     def _distance(self) -> Floats:
         distance: Floats = self._trial.totals[:, TREND.start : TREND.start + 2] * self._per_unit - self._mean

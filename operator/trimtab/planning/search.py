@@ -12,7 +12,7 @@ from trimtab.planning.objective import Objective
 from trimtab.planning.units import Units
 
 # Every move is charged as if it copied this much more memory, for the risk and attention that any move costs.
-MOVE_OVERHEAD_BYTES = 256 * GIB
+MOVE_OVERHEAD_BYTES = 512 * GIB
 
 _BATCH = 1 << 13  # moves scored at once
 DIGITS = 13  # Summation order changes the last bits. Scores are rounded, so that ties stay ties.

@@ -1,5 +1,6 @@
 """Steady: relieve overloaded nodes, then even the pool out, and come to rest well below the threshold."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from trimtab.planning.fit import Fit
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.objective import Objective
 from trimtab.planning.search import Search
+from trimtab.planning.sequencing import in_safe_order
 from trimtab.planning.trial import Step, Trial
 from trimtab.planning.units import Units
 
@@ -86,5 +88,31 @@ class SteadyBalancer:
     def even_out(self, budget: int, barred: Mask) -> None:
         """Apply steps that even the pool out, of `budget` moves at most, and none of the `barred` workloads."""
         if self._columns:
-            search = Search(Units(Fit(self._trial, "Imbalance"), self._steady), self._objective, self._steady)
-            Evening(search, self._steady, self._columns, barred).run(budget)
+            self._evening(barred).run(budget)
+
+    def choose(self, length: int, first: list[Step]) -> None:
+        """Keep the trial's steps from `length` on if they relieve as much as `first` and do better, or else those."""
+        trial, second, outcomes = self._trial, self._relabel(length), []
+        evening = self._evening(np.zeros(len(trial.workloads), bool))
+        for steps in (first, second):
+            trial.restore(length, steps)
+            excess = measures.excess(trial)[self._ripe_overloaded].sum()
+            outcomes.append((round(float(excess), 9), evening.merit()))
+        trial.restore(length, second if outcomes[1] < outcomes[0] else first)
+
+    def _evening(self, barred: Mask) -> Evening:
+        search = Search(Units(Fit(self._trial, "Imbalance"), self._steady), self._objective, self._steady)
+        return Evening(search, self._steady, self._columns, barred)
+
+    def _relabel(self, length: int) -> list[Step]:
+        """Take back the steps from `length` on, and return them with those that relieve overload named so, first."""
+        trial, steps = self._trial, []
+        for step in trial.rewind(length):
+            source = step.sources[0]
+            before = measures.excess(trial)[source].sum()
+            trial.apply(step)
+            relieves = self._ripe_overloaded[source] and measures.excess(trial)[source].sum() < before
+            steps.append(replace(step, goal="Overload") if relieves else step)
+        trial.rewind(length)
+        ordered = in_safe_order(trial, sorted(steps, key=lambda step: step.goal != "Overload"))
+        return ordered if len(ordered) == len(steps) else steps

@@ -32,6 +32,7 @@ def best_swap(search: Search, among: Mask, least_gain: Floats) -> tuple[Step, St
     possible = first_fits & within(needs, room).T & (source[:, None] != source)
     possible &= gains >= (least_gain[chosen, None] + least_gain[chosen]) / 2
     cost = search.cost[chosen]
+    possible &= ~(possible.T & (cost[:, None] > cost))  # Where either order works, the smaller goes first.
     scores = np.where(possible, np.round(gains / (cost[:, None] + cost), DIGITS), -np.inf)
     for _ in range(_MOST_CHECKED):
         row, column = divmod(int(scores.argmax()), len(chosen))

@@ -127,7 +127,11 @@ class Admission:
             if workload.last_move.hold:
                 return Objection("Moving", f"{workload.name} already has a move")
             unvouched = migration.planned and migration.name not in self._vouched
-            if unvouched or not pool.unconfirmed.isdisjoint([migration.key, workload.key]):
+            if (
+                unvouched
+                or self._writes.revised(workload.name)
+                or not pool.unconfirmed.isdisjoint([migration.key, workload.key])
+            ):
                 return _SOON
         if bundle[0].spec.bundle and not bundle[0].planned:
             newest = max(migration.metadata.creation_timestamp or 0 for migration in bundle)

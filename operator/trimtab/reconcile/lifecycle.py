@@ -166,6 +166,9 @@ def _close(
     if not message:
         moved = f"{migration.spec.workload} is on {migration.target}."
         message = moved if migration.phase == "Succeeded" else f"It ended as {migration.phase}, with no reason given."
+    request = status.condition(CANCEL_REQUESTED)
+    if request and request.reason == "TimedOut" and migration.phase != "Succeeded":
+        message = f"Timed out. {message}"
     recorded = Fact(RECORDED, True, RECORDED, "The workload's status takes this end into account.")
     return in_phase(pool, migration, migration.phase, migration.phase, message, now, recorded)
 

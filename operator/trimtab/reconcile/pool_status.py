@@ -21,6 +21,7 @@ from trimtab.reconcile.writes import Writes
 
 # A figure is rewritten once it is this many points off: its rounding, and a point of jitter.
 _DRIFT_POINTS = 1.5
+_GAP_DRIFT_POINTS = 2.5  # A gap has the jitter of two nodes.
 # A node's figures alone are rewritten no more often than this.
 _FIGURES_SECONDS = 10
 # A node that has shifted this far outdates the workloads' scores.
@@ -28,8 +29,8 @@ _SHIFT_POINTS = 5
 _MOST_NAMED = 50
 
 
-def _steady_percent(shown: int | None, fraction: float) -> int:
-    return shown if shown is not None and abs(100 * fraction - shown) < _DRIFT_POINTS else round(100 * fraction)
+def _steady_percent(shown: int | None, fraction: float, drift: float = _DRIFT_POINTS) -> int:
+    return shown if shown is not None and abs(100 * fraction - shown) < drift else round(100 * fraction)
 
 
 class PoolStatuses:
@@ -46,7 +47,7 @@ class PoolStatuses:
             if is_halted(pool):
                 message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
                 facts.append(Fact("Halted", True, "RepeatedFailures", message))
-            imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before)
+            imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before, _GAP_DRIFT_POINTS)
             figures = policy.status.replace(
                 imbalance_percent=imbalance,
                 survives_node_loss=not plan.without_headroom,

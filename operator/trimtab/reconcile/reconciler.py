@@ -8,6 +8,7 @@ import numpy as np
 
 from trimtab.api.policy import PolicySpec
 from trimtab.api.workload import ComputeWorkload
+from trimtab.model.arrays import NOWHERE
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.placement import Placer, unplaced
@@ -21,7 +22,7 @@ from trimtab.reconcile.history import due_for_removal
 from trimtab.reconcile.pool_status import PoolStatuses
 from trimtab.reconcile.proposals import new_migrations
 from trimtab.reconcile.refresh import ScoreRefresh
-from trimtab.reconcile.tracking import track
+from trimtab.reconcile.tracking import RECORDED, track
 from trimtab.reconcile.writes import Write, Writes
 
 # So many placements and routine statuses go into one pass, so that a large import does not hold up a decision.
@@ -51,6 +52,7 @@ class Reconciler:
         self._exceeded_since: Mapping[str, float] = {}
         self._vouched: set[str] = set()
         self._blocked: dict[str, Blocked] = {}
+        self._vacated: dict[str, set[str]] = {}
         self._unmeasured: set[str] = set()
         self._statuses, self.refresh = PoolStatuses(pool), ScoreRefresh(pool)
 
@@ -63,6 +65,7 @@ class Reconciler:
             writes.delete(migration)
 
         trial = Trial(pool.snapshot(now), pool.policy, now)
+        self._keep_vacated_room(trial, writes)
         if trial.snapshot.migrations:
             Admission(pool, trial, writes, self._vouched).run()
         placer = Placer(trial, workload_status.MOST_SCORES)
@@ -99,8 +102,8 @@ class Reconciler:
             migration = pool.migrations.get(name)
             if migration and migration.phase == "Proposed" and not pool.holds_room(migration):
                 writes.set_status(migration, lifecycle.ended(pool, migration, "Expired", f"Dropped: {why}.", now))
-        # A workload's next proposal waits until its last one has ended, so that it never has two.
-        busy = {migration.spec.workload for migration in snapshot.migrations}
+        # A workload's next proposal waits until the end of its last one is recorded, so that it never has two.
+        busy = {m.spec.workload for m in pool.migrations.values() if not m.status.condition(RECORDED)}
         new = [move.workload for move in answer.moves if move.migration is None]
         if new and busy.isdisjoint(new) and still_possible(answer.moves, snapshot, pool.policy, now):
             for migration in new_migrations(pool, answer.moves):
@@ -132,6 +135,17 @@ class Reconciler:
         """Those that exist and have no write in doubt."""
         pool = self.pool
         return {n for n in names if n in pool.workloads and (ComputeWorkload.kind, n) not in pool.unconfirmed}
+
+    def _keep_vacated_room(self, trial: Trial, writes: Writes) -> None:
+        """Room is spent again only once the write that frees it is stored, so that what is stored always adds up."""
+        settled = self._settled(self._vacated)
+        self._vacated = {name: nodes for name, nodes in self._vacated.items() if name not in settled} | writes.vacated()
+        for name in self._vacated.keys() - self.pool.workloads.keys():
+            del self._vacated[name]
+        for name, nodes in self._vacated.items():
+            workload = trial.workloads.index[name]
+            for node in (trial.nodes.index[node] for node in sorted(nodes) if node in trial.nodes.index):
+                (trial.occupy if trial.also_at[workload] == NOWHERE else trial.reserve)(workload, node)
 
     def _place(self, placer: Placer, writes: Writes, now: float) -> dict[str, Blocked]:
         """Place pending workloads, and return those that fit nowhere."""

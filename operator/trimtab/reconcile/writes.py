@@ -35,6 +35,11 @@ class Writes:
     def revised_workloads(self) -> list[str]:
         return list(self._originals)
 
+    def vacated(self) -> dict[str, set[str]]:
+        """For each revised workload, the nodes on which its stored status still has room, and its new one has none."""
+        freed = {name: _nodes(old) - _nodes(self._pool.workloads[name].status) for name, old in self._originals.items()}
+        return {name: nodes for name, nodes in freed.items() if nodes}
+
     def revise(self, workload: ComputeWorkload, status: WorkloadStatus) -> ComputeWorkload:
         """Change a workload's status. Several changes in one pass become one write."""
         if status == workload.status:
@@ -65,3 +70,8 @@ class Writes:
         if write.resource.key not in self._pool.unconfirmed:
             self._pool.unconfirmed.add(write.resource.key)
             self._writes.append(write)
+
+
+def _nodes(status: WorkloadStatus) -> set[str]:
+    hold = status.last_move.hold if status.last_move else None
+    return {node for node in (status.node_name, hold.target if hold else None) if node}
