@@ -45,6 +45,14 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Consistent
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Consistent")].status
+      priority: 1
+    - name: Shared-CPUs
+      type: string
+      jsonPath: .status.sharedCpus
+      priority: 1
     - name: Requested-CPU
       type: string
       jsonPath: .status.requested.cpu
@@ -79,11 +87,13 @@ spec:
             type: object
             properties:
               capacity:
-                description: The size of the host.
+                description: 'The size of the host. Any name besides cpu and memory is a counted resource, as in example.com/bandwidth:
+                  10G.'
                 required:
                 - cpu
                 - memory
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
                   cpu:
                     description: Cores, such as 4, 0.5 or 500m.
@@ -99,6 +109,50 @@ spec:
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
+              topology:
+                description: Its CPUs and NUMA nodes, for pinning. Left out, it has capacity.cpu equal CPUs and no NUMA.
+                type: object
+                properties:
+                  threadsPerCore:
+                    description: How many of the node's CPUs are threads of one physical core. Pinning gives out threads.
+                    default: 1
+                    maximum: 16
+                    minimum: 1
+                    type: integer
+                  reservedCpus:
+                    description: CPUs that are never given out, such as "0-1".
+                    maxLength: 50000
+                    pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                    type: string
+                  shares:
+                    description: The shares of single CPUs, by number. Unless listed, a CPU has the policy's placement.sharesPerCpu.
+                    additionalProperties:
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                    maxProperties: 8192
+                    type: object
+                  numa:
+                    description: The NUMA nodes, numbered from 0 in this order.
+                    items:
+                      required:
+                      - cpus
+                      type: object
+                      properties:
+                        cpus:
+                          description: Its CPUs, such as "0-15,32-47".
+                          maxLength: 50000
+                          pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                          type: string
+                        memory:
+                          description: Its memory. Those that leave it out split the rest of the node's evenly.
+                          maxLength: 32
+                          maximum: 1125899906842624
+                          minimum: 0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                          x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    type: array
               reserved:
                 description: Kept for the host itself. Workloads share the rest of the capacity.
                 default: {}
@@ -120,6 +174,12 @@ spec:
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
+                  memoryPercent:
+                    description: A share of the memory kept as well, of the node and of each NUMA node.
+                    default: 0
+                    maximum: 100
+                    minimum: 0
+                    type: integer
               usage:
                 description: What the whole host uses. Of this and a UsageReport, the newer counts.
                 type: object
@@ -245,6 +305,10 @@ spec:
               workloads:
                 description: How many workloads are here.
                 type: integer
+              sharedCpus:
+                description: 'The CPUs left for workloads that are not pinned: all that are neither reserved nor have
+                  a share taken.'
+                type: string
               scoreBasis:
                 description: The node as it was when it last changed enough to outdate the workloads' scores.
                 required:

@@ -45,6 +45,14 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Cpuset
+      type: string
+      jsonPath: .status.allocation.runtime.cpuset
+      priority: 1
+    - name: NUMA
+      type: integer
+      jsonPath: .status.allocation.numaNode
+      priority: 1
     - name: Moving-To
       type: string
       jsonPath: .status.lastMove.hold.target
@@ -75,11 +83,13 @@ spec:
             type: object
             properties:
               resources:
-                description: Its size. A cpu of 0 means no limit, and scores as the whole node.
+                description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a
+                  counted resource.
                 required:
                 - cpu
                 - memory
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 properties:
                   cpu:
                     description: Cores, such as 4, 0.5 or 500m.
@@ -95,6 +105,33 @@ spec:
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
+              limits:
+                description: The most that it may use. They reach the engine in status.allocation.runtime, and take no
+                  room.
+                type: object
+                properties:
+                  cpu:
+                    description: The most CPU that it may use. At least resources.cpu.
+                    maxLength: 32
+                    maximum: 100000
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                    x-kubernetes-preserve-unknown-fields: true
+                  memory:
+                    description: The most memory that it may use. At least resources.memory.
+                    maxLength: 32
+                    maximum: 1125899906842624
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                    x-kubernetes-preserve-unknown-fields: true
+              cpuPolicy:
+                description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more for the
+                  fraction.
+                default: Shared
+                enum:
+                - Shared
+                - Pinned
+                type: string
               usage:
                 description: What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its
                   size.
@@ -254,6 +291,90 @@ spec:
                         description: Since when.
                         format: date-time
                         type: string
+                      allocation:
+                        description: What is held for it there.
+                        required:
+                        - nodeName
+                        type: object
+                        properties:
+                          nodeName:
+                            description: The node that all this is on.
+                            type: string
+                          resources:
+                            description: The size that was granted. It differs from the spec while a resize cannot be
+                              met.
+                            required:
+                            - cpu
+                            - memory
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              cpu:
+                                description: Cores, such as 4, 0.5 or 500m.
+                                maxLength: 32
+                                maximum: 100000
+                                minimum: 0
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Bytes, such as 16Gi, 512Mi or 8G. 8GB and 512m are refused.
+                                maxLength: 32
+                                maximum: 1125899906842624
+                                minimum: 0
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                x-kubernetes-preserve-unknown-fields: true
+                          limits:
+                            description: The limits that were granted.
+                            type: object
+                            properties:
+                              cpu:
+                                description: The most CPU that it may use. At least resources.cpu.
+                                maxLength: 32
+                                maximum: 100000
+                                minimum: 0
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: The most memory that it may use. At least resources.memory.
+                                maxLength: 32
+                                maximum: 1125899906842624
+                                minimum: 0
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                x-kubernetes-preserve-unknown-fields: true
+                          cpus:
+                            description: The shares taken of each CPU, by its number.
+                            additionalProperties:
+                              type: integer
+                            type: object
+                          sharesPerCpu:
+                            description: How many of those shares make one CPU.
+                            type: integer
+                          numaNode:
+                            description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                            type: integer
+                          runtime:
+                            description: What an engine needs to start it.
+                            type: object
+                            properties:
+                              cpuset:
+                                description: The CPUs to run on, for cpuset.cpus or taskset. If absent, the node's status.sharedCpus.
+                                type: string
+                              numaNode:
+                                description: The NUMA node to take memory from, for cpuset.mems. If absent, any.
+                                type: integer
+                              cpuQuotaMicroseconds:
+                                description: The CPU time in each period, for cpu.max. If absent, no limit.
+                                type: integer
+                              cpuPeriodMicroseconds:
+                                description: The period of that quota.
+                                type: integer
+                              cpuWeight:
+                                description: 'Its weight against others on the same CPUs, for cpu.weight: 100 for each
+                                  CPU asked for.'
+                                type: integer
+                              memoryLimitBytes:
+                                description: For memory.max. If absent, no limit.
+                                type: integer
                   failures:
                     description: Failed attempts since the last finished move.
                     items:
@@ -289,6 +410,90 @@ spec:
                   sequence:
                     description: The highest sequence number that was used, so that no name is used twice.
                     type: integer
+              allocation:
+                description: What it has been given on its node. Only a workload with pinned CPUs, limits or counted resources
+                  has one.
+                required:
+                - nodeName
+                type: object
+                properties:
+                  nodeName:
+                    description: The node that all this is on.
+                    type: string
+                  resources:
+                    description: The size that was granted. It differs from the spec while a resize cannot be met.
+                    required:
+                    - cpu
+                    - memory
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      cpu:
+                        description: Cores, such as 4, 0.5 or 500m.
+                        maxLength: 32
+                        maximum: 100000
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Bytes, such as 16Gi, 512Mi or 8G. 8GB and 512m are refused.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                  limits:
+                    description: The limits that were granted.
+                    type: object
+                    properties:
+                      cpu:
+                        description: The most CPU that it may use. At least resources.cpu.
+                        maxLength: 32
+                        maximum: 100000
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: The most memory that it may use. At least resources.memory.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                  cpus:
+                    description: The shares taken of each CPU, by its number.
+                    additionalProperties:
+                      type: integer
+                    type: object
+                  sharesPerCpu:
+                    description: How many of those shares make one CPU.
+                    type: integer
+                  numaNode:
+                    description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                    type: integer
+                  runtime:
+                    description: What an engine needs to start it.
+                    type: object
+                    properties:
+                      cpuset:
+                        description: The CPUs to run on, for cpuset.cpus or taskset. If absent, the node's status.sharedCpus.
+                        type: string
+                      numaNode:
+                        description: The NUMA node to take memory from, for cpuset.mems. If absent, any.
+                        type: integer
+                      cpuQuotaMicroseconds:
+                        description: The CPU time in each period, for cpu.max. If absent, no limit.
+                        type: integer
+                      cpuPeriodMicroseconds:
+                        description: The period of that quota.
+                        type: integer
+                      cpuWeight:
+                        description: 'Its weight against others on the same CPUs, for cpu.weight: 100 for each CPU asked
+                          for.'
+                        type: integer
+                      memoryLimitBytes:
+                        description: For memory.max. If absent, no limit.
+                        type: integer
               placement:
                 description: How well each node suits it.
                 type: object

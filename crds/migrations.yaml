@@ -267,6 +267,89 @@ spec:
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
+              allocation:
+                description: What the workload is given on the target. Both sides are held until the move ends.
+                required:
+                - nodeName
+                type: object
+                properties:
+                  nodeName:
+                    description: The node that all this is on.
+                    type: string
+                  resources:
+                    description: The size that was granted. It differs from the spec while a resize cannot be met.
+                    required:
+                    - cpu
+                    - memory
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      cpu:
+                        description: Cores, such as 4, 0.5 or 500m.
+                        maxLength: 32
+                        maximum: 100000
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Bytes, such as 16Gi, 512Mi or 8G. 8GB and 512m are refused.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                  limits:
+                    description: The limits that were granted.
+                    type: object
+                    properties:
+                      cpu:
+                        description: The most CPU that it may use. At least resources.cpu.
+                        maxLength: 32
+                        maximum: 100000
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: The most memory that it may use. At least resources.memory.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                  cpus:
+                    description: The shares taken of each CPU, by its number.
+                    additionalProperties:
+                      type: integer
+                    type: object
+                  sharesPerCpu:
+                    description: How many of those shares make one CPU.
+                    type: integer
+                  numaNode:
+                    description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                    type: integer
+                  runtime:
+                    description: What an engine needs to start it.
+                    type: object
+                    properties:
+                      cpuset:
+                        description: The CPUs to run on, for cpuset.cpus or taskset. If absent, the node's status.sharedCpus.
+                        type: string
+                      numaNode:
+                        description: The NUMA node to take memory from, for cpuset.mems. If absent, any.
+                        type: integer
+                      cpuQuotaMicroseconds:
+                        description: The CPU time in each period, for cpu.max. If absent, no limit.
+                        type: integer
+                      cpuPeriodMicroseconds:
+                        description: The period of that quota.
+                        type: integer
+                      cpuWeight:
+                        description: 'Its weight against others on the same CPUs, for cpu.weight: 100 for each CPU asked
+                          for.'
+                        type: integer
+                      memoryLimitBytes:
+                        description: For memory.max. If absent, no limit.
+                        type: integer
               admissionTime:
                 description: When the move was admitted.
                 format: date-time

@@ -138,11 +138,26 @@ spec:
                 properties:
                   method:
                     description: How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU
-                      and peaks above means.
+                      and peaks above means. MostIdle takes the node with the least sum of its CPU and memory sizes, as
+                      shares of what it has.
                     default: Topsis
                     enum:
                     - Topsis
+                    - MostIdle
                     type: string
+                  sharesPerCpu:
+                    description: Into how many shares a CPU divides for pinning. A pinned request is rounded to the nearest
+                      share.
+                    default: 100
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  maxSharedCpus:
+                    description: The most CPUs of a NUMA node, or of a node, that may have shares left after being split.
+                      Left out, no limit.
+                    maximum: 1000000
+                    minimum: 0
+                    type: integer
               rebalancing:
                 description: When workloads move for balance.
                 default: {}
@@ -388,6 +403,10 @@ spec:
                 description: The pool's imbalance, as the rebalancing method measures it, with moves under way counted
                   as done.
                 type: integer
+              mostIdleNode:
+                description: Of the nodes that take workloads, the one with the least sum of its CPU and memory sizes,
+                  as shares.
+                type: string
               survivesNodeLoss:
                 description: Whether the workloads of any one node would fit on the others.
                 type: boolean

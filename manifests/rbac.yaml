@@ -6,19 +6,20 @@ metadata:
   name: trimtab-operator
 rules:
   - apiGroups: [trimtab.dev]
-    resources: [computenodes, computeworkloads, migrations, placementrules, schedulingpolicies, usagereports]
+    resources: [computenodes, computeworkloads, computeworkloadsets, migrations, placementrules, schedulingpolicies, usagereports]
     verbs: [get, list, watch]
   - apiGroups: [trimtab.dev]
     resources:
       - computenodes/status
       - computeworkloads/status
+      - computeworkloadsets/status
       - migrations/status
       - placementrules/status
       - schedulingpolicies/status
       - usagereports/status
     verbs: [patch]
   - apiGroups: [trimtab.dev]
-    resources: [migrations]
+    resources: [computeworkloads, migrations]
     verbs: [create, delete]
   - apiGroups: [""]
     resources: [events]

@@ -150,3 +150,18 @@ def test_a_plan_is_dropped_if_the_pool_changed_during_the_search():
     world.apply(fixed("b", 60))
     writes = world.reconciler.adopt(question, answer, world.now)
     assert (len(answer.moves), [write for write in writes if write.verb == "create"]) == (4, [])
+
+
+def test_a_cheap_plan_is_not_made_for_the_next_one_to_undo():
+    world = World(
+        node("a"), node("c", 16, 24), fixed("a", 24), workload("small", "a"), workload("large", "a", 20), policy()
+    )
+    assert world.settle().tick(1900).settle().moves() == [("large", "a", "c")]
+
+
+def test_locked_workloads_do_not_hold_up_relief():
+    world = World(node("a"), node("b"), several("w", 7, "a", 9), policy(mode="Recommend")).tick()
+    for move in world.migrations():
+        world.edit("ComputeWorkload", move.spec.workload, locked_by="backup")
+    world.apply(policy())
+    assert len(world.settle().on("b")) == 3

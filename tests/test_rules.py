@@ -45,7 +45,7 @@ def test_apart_bounds_placement(spec, count):
     plan = plan_of(RACKS, several("w", 5, labels={"app": "db"}), rule("spread", "Apart", {"app": "db"}, **spec))
     assert len(plan.placements) == count
     assert {(b.reason, b.message) for b in plan.blocked} == {
-        ("RuleConflict", "0/4 nodes fit: 4 would break a required rule (see spread)")
+        ("RuleConflict", "0/4 nodes fit: 4 would break a required rule (spread)")
     }
 
 
@@ -156,3 +156,49 @@ def test_a_group_waits_for_a_member_whose_move_failed():
     world = World(draining("a"), node("b"), several("w", 2, "a"), rule("r", "Together", ["w1", "w2"]), RULES_ONLY)
     world.settle(lambda move: "Failed" if move.spec.workload == "w2" else "Succeeded")
     assert world.tick(10).settle().moves("Succeeded") == [("w1", "a", "b"), ("w2", "a", "b")]
+
+
+@pytest.mark.parametrize("kind", ["Together", "Apart"])
+@pytest.mark.parametrize("preferred", [False, True])
+def test_a_pool_without_nodes(kind, preferred):
+    world = World(several("w", 2), rule("r", kind, ["w1", "w2"], preferred=preferred)).tick()
+    assert reason(world.workload("w1")) == "NoNodes"
+
+
+def test_members_on_wrong_nodes_are_packed_like_a_drain():
+    guests = several("s", 12, "a", labels={"x": "y"}), several("z", 2, "a", 56, labels={"x": "y"})
+    world = World(
+        node("a", 16, 256), [node(n) for n in "bcd"], guests, rule("r", "OffNodes", {"x": "y"}, ["a"]), RULES_ONLY
+    )
+    assert (len(world.settle().moves()), world.on("a")) == (14, [])
+
+
+def test_a_drain_leaves_a_rule_its_only_place_if_it_can():
+    guests = workload("w", "a", 30), workload("v", "c", 40), fixed("c", 5), rule("r", "OnNodes", ["v"], ["b"])
+    assert World(draining("a"), node("b"), node("c"), guests, RULES_ONLY).settle().moves() == [
+        ("v", "c", "b"),
+        ("w", "a", "c"),
+    ]
+
+
+@pytest.mark.parametrize("load", [36, 54], ids=["uneven", "overloaded"])
+def test_a_preferred_group_moves_as_one(load):
+    pool = (
+        [node(n) for n in "abc"],
+        several("w", 2, "a"),
+        fixed("a", load),
+        rule("r", "Together", ["w1", "w2"], preferred=True),
+    )
+    assert routes(plan_of(pool)) == [("w1", "a", "b"), ("w2", "a", "b")]
+    assert "bundle of more than the 1 move" in plan_of(pool[:2], fixed("a", 36), pool[3], policy(maxMoves=1)).message
+
+
+def test_members_on_nodes_without_the_label_are_reported():
+    world = World(RACKS, node("bare"), workload("w", "bare"), rule("r", "Apart", ["w"], topologyKey="rack")).tick()
+    assert reason(world.objects["PlacementRule", "r"]) == "MissingLabel"
+
+
+def test_an_unclaimed_repair_is_withdrawn_when_its_rule_is_loosened():
+    world = World(RACKS, several("w", 2, "x1"), rule("r", "Apart", ["w1", "w2"]), RULES_ONLY).tick()
+    world.edit("PlacementRule", "r", max_per_domain=2)
+    assert [move.phase for move in world.tick().migrations()] == ["Expired"]

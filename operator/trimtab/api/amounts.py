@@ -1,8 +1,12 @@
 """Pairs of CPU and memory, as sizes and as samples."""
 
-from trimtab.api.base import Model
+from pydantic import ConfigDict, Field
+
+from trimtab.api.base import Model, Problem, label_problems
 from trimtab.api.instants import Instant
-from trimtab.api.quantities import Bytes, Cores
+from trimtab.api.quantities import Bytes, Cores, Units
+
+MAX_COUNTED = 64
 
 
 class Amounts(Model):
@@ -10,6 +14,30 @@ class Amounts(Model):
     """Cores, such as 4, 0.5 or 500m."""
     memory: Bytes
     """Bytes, such as 16Gi, 512Mi or 8G. 8GB and 512m are refused."""
+
+
+class Resources(Amounts):
+    # A schema cannot have both named and free fields, so the API server lets the free ones through unchecked.
+    model_config = ConfigDict(extra="allow", json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})
+
+    __pydantic_extra__: dict[str, Units] = Field(init=False)
+
+    @property
+    def counted(self) -> dict[str, int]:
+        """Every further resource by name, in thousandths."""
+        return self.__pydantic_extra__
+
+    def problems(self, field: str) -> list[Problem]:
+        if len(self.counted) > MAX_COUNTED:
+            return [Problem(field, f"names more than {MAX_COUNTED} further resources")]
+        return label_problems(field, dict.fromkeys(self.counted, "")) if self.counted else []
+
+
+class Limits(Model):
+    cpu: Cores | None = None
+    """The most CPU that it may use. At least resources.cpu."""
+    memory: Bytes | None = None
+    """The most memory that it may use. At least resources.memory."""
 
 
 class Usage(Model):

@@ -1,5 +1,7 @@
 """What all resources share: metadata, conditions, and the description of a kind."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,6 +17,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 Json = dict[str, Any]
 
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+_NAME = re.compile(NAME_PATTERN)
+_LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 Name = Annotated[str, StringConstraints(min_length=1, max_length=253, pattern=NAME_PATTERN)]
 Flag = Annotated[bool, Strict()]
 # The API server takes `5.0` for an integer, but not `"5"` or `true`.
@@ -67,6 +71,33 @@ class Problem:
         return f"{self.field}: {self.message}"
 
 
+def is_name(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= 253 and bool(_NAME.fullmatch(name))
+
+
+def label_problems(field: str, labels: Mapping[str, object]) -> list[Problem]:
+    """The keys, and those values that are strings, which the API server would not take for labels."""
+    problems = []
+    for key, value in labels.items():
+        prefix, slash, name = key.rpartition("/")
+        sound_value = not isinstance(value, str) or not value or _LABEL_PART.fullmatch(value)
+        if not _LABEL_PART.fullmatch(name) or (slash and not is_name(prefix)) or not sound_value:
+            problems.append(
+                Problem(f"{field}.{key[:100]}", "keys and values are up to 63 letters, digits, '-', '_' and '.'")
+            )
+    return problems
+
+
+class OwnerReference(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+
+
 class Metadata(Model):
     model_config = ConfigDict(extra="ignore")
 
@@ -76,6 +107,8 @@ class Metadata(Model):
     resource_version: str = ""
     generation: int = 1
     creation_timestamp: Instant | None = None
+    deletion_timestamp: Instant | None = None
+    owner_references: tuple[OwnerReference, ...] = ()
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
@@ -129,6 +162,7 @@ class Resource(Model):
     short_name: ClassVar[str]
     columns: ClassVar[tuple[Column, ...]]
     selectable_fields: ClassVar[tuple[str, ...]] = ()
+    scalable: ClassVar[bool] = False
     # False for a kind whose status is written only on trouble: Flux must not wait for it.
     reconciled: ClassVar[bool] = True
     # Stands in for the required parts of a spec that cannot be read, so that the rest of the object still counts.

@@ -39,6 +39,9 @@ def definition(model: type[Resource]) -> Json:
         ],
         "schema": {"openAPIV3Schema": schema(model)},
     }
+    if model.scalable:
+        paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+        version["subresources"]["scale"] = paths | {"labelSelectorPath": ".status.selector"}
     if model.selectable_fields:
         version["selectableFields"] = [{"jsonPath": path} for path in model.selectable_fields]
     return {
@@ -94,8 +97,8 @@ def _structural(source: Json, definitions: Json, defaults: bool = True) -> Json:
         node["enum"] = [node.pop("const")]
     if "description" in node:
         node["description"] = " ".join(node["description"].split())
-    if node.get("additionalProperties") is False:
-        del node["additionalProperties"]
+    if "properties" in node or node.get("additionalProperties") is False:
+        node.pop("additionalProperties", None)
     if not defaults or node.get("default") in (None, [], {}):
         node.pop("default", None)
     elif "properties" in node:

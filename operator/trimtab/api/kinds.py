@@ -7,8 +7,17 @@ from trimtab.api.policy import SchedulingPolicy
 from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload_set import ComputeWorkloadSet
 
 KINDS: dict[str, type[Resource]] = {
     model.kind: model
-    for model in (SchedulingPolicy, ComputeNode, ComputeWorkload, PlacementRule, UsageReport, Migration)
+    for model in (
+        SchedulingPolicy,
+        ComputeNode,
+        ComputeWorkload,
+        ComputeWorkloadSet,
+        PlacementRule,
+        UsageReport,
+        Migration,
+    )
 }

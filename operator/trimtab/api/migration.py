@@ -4,6 +4,7 @@ from typing import ClassVar, Literal, get_args
 
 from pydantic import ConfigDict, Field
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.base import GROUP, Column, Flag, Json, Model, Name, Problem, Resource, Status, cel, condition_column
 from trimtab.api.instants import Instant
 from trimtab.api.quantities import Bytes
@@ -107,6 +108,8 @@ class MigrationStatus(Status):
     """What the move waits for, or how it ended."""
     expected: Expected | None = None
     """What the operator expects to gain."""
+    allocation: Allocation | None = None
+    """What the workload is given on the target. Both sides are held until the move ends."""
     admission_time: Instant | None = None
     """When the move was admitted."""
     start_time: Instant | None = None

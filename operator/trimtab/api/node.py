@@ -2,10 +2,11 @@
 
 from typing import ClassVar, Literal
 
-from trimtab.api.amounts import Amounts, Dated, HostUsage
-from trimtab.api.base import Column, Json, Model, Problem, Resource, Status, condition_column
+from trimtab.api.amounts import Amounts, Dated, HostUsage, Resources
+from trimtab.api.base import Column, Json, Model, Percent, Problem, Resource, Status, condition_column
 from trimtab.api.instants import Instant
 from trimtab.api.quantities import Bytes, Cores
+from trimtab.api.topology import Topology
 
 NodeState = Literal["Active", "Cordoned", "Draining"]
 Availability = Literal["Online", "Maintenance", "Offline"]
@@ -16,6 +17,8 @@ class Reserved(Model):
     """Cores kept for the host."""
     memory: Bytes = 0
     """Memory kept for the host."""
+    memory_percent: Percent = 0
+    """A share of the memory kept as well, of the node and of each NUMA node."""
 
 
 class NodeUsage(Dated, HostUsage):
@@ -23,8 +26,10 @@ class NodeUsage(Dated, HostUsage):
 
 
 class NodeSpec(Model):
-    capacity: Amounts
-    """The size of the host."""
+    capacity: Resources
+    """The size of the host. Any name besides cpu and memory is a counted resource, as in example.com/bandwidth: 10G."""
+    topology: Topology | None = None
+    """Its CPUs and NUMA nodes, for pinning. Left out, it has capacity.cpu equal CPUs and no NUMA."""
     reserved: Reserved = Reserved()
     """Kept for the host itself. Workloads share the rest of the capacity."""
     usage: NodeUsage | None = None
@@ -33,6 +38,19 @@ class NodeSpec(Model):
     """What people want of the node. Cordoned takes nothing new. Draining is emptied, too."""
     availability: Availability = "Online"
     """What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its workloads."""
+
+    @property
+    def reserved_cpus(self) -> tuple[int, ...]:
+        return self.topology.reserved_cpus if self.topology else ()
+
+    @property
+    def reserved_cores(self) -> float:
+        """The CPUs reserved by number count towards reserved.cpu."""
+        return max(self.reserved.cpu, len(self.reserved_cpus))
+
+    @property
+    def reserved_memory(self) -> int:
+        return self.reserved.memory + self.capacity.memory * self.reserved.memory_percent // 100
 
 
 class ScoreBasis(Model):
@@ -55,6 +73,8 @@ class NodeStatus(Status):
     """The sum of the sizes that hold room here, workloads on their way in included."""
     workloads: int | None = None
     """How many workloads are here."""
+    shared_cpus: str | None = None
+    """The CPUs left for workloads that are not pinned: all that are neither reserved nor have a share taken."""
     score_basis: ScoreBasis | None = None
     """The node as it was when it last changed enough to outdate the workloads' scores."""
 
@@ -73,6 +93,8 @@ class ComputeNode(Resource):
         Column("CPU%", ".status.cpuPercent", "integer"),
         Column("Memory%", ".status.memoryPercent", "integer"),
         Column("Workloads", ".status.workloads", "integer"),
+        condition_column("Consistent", "Consistent", wide=True),
+        Column("Shared-CPUs", ".status.sharedCpus", wide=True),
         Column("Requested-CPU", ".status.requested.cpu", wide=True),
         Column("Requested-Memory", ".status.requested.memory", wide=True),
         condition_column("Message", "Ready", "message", wide=True),
@@ -92,6 +114,11 @@ class ComputeNode(Resource):
                 problems.append(Problem(f"spec.capacity.{resource}", "must be above 0"))
             elif getattr(self.spec.reserved, resource) > capacity:
                 problems.append(Problem(f"spec.reserved.{resource}", f"must not exceed spec.capacity.{resource}"))
+        if not problems and self.spec.reserved_memory > self.spec.capacity.memory:
+            problems.append(Problem("spec.reserved.memoryPercent", "with reserved.memory, it exceeds the capacity"))
+        problems += self.spec.capacity.problems("spec.capacity")
+        if self.spec.topology:
+            problems += self.spec.topology.problems(self.spec.capacity.cpu, self.spec.capacity.memory)
         if self.spec.usage and self.spec.usage.overstates_cache():
             problems.append(Problem("spec.usage.reclaimableMemory", "must not exceed spec.usage.memory"))
         return problems

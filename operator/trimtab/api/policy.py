@@ -1,10 +1,11 @@
 """SchedulingPolicy: how a pool places and moves workloads."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from trimtab.api.base import (
+    WHOLE,
     Column,
     Count,
     Flag,
@@ -52,8 +53,13 @@ class OvercommitPolicy(Model):
 
 
 class PlacementPolicy(Model):
-    method: Literal["Topsis"] = "Topsis"
-    """How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU and peaks above means."""
+    method: Literal["Topsis", "MostIdle"] = "Topsis"
+    """How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU and peaks above means.
+    MostIdle takes the node with the least sum of its CPU and memory sizes, as shares of what it has."""
+    shares_per_cpu: Annotated[int, Field(strict=True, ge=1, le=10_000), WHOLE] = 100
+    """Into how many shares a CPU divides for pinning. A pinned request is rounded to the nearest share."""
+    max_shared_cpus: Count | None = None
+    """The most CPUs of a NUMA node, or of a node, that may have shares left after being split. Left out, no limit."""
 
 
 class RebalancingPolicy(Model):
@@ -131,6 +137,8 @@ class PolicySpec(Model):
 class PolicyStatus(Status):
     imbalance_percent: int | None = None
     """The pool's imbalance, as the rebalancing method measures it, with moves under way counted as done."""
+    most_idle_node: str | None = None
+    """Of the nodes that take workloads, the one with the least sum of its CPU and memory sizes, as shares."""
     survives_node_loss: bool | None = None
     """Whether the workloads of any one node would fit on the others."""
     nodes_without_headroom: tuple[str, ...] = ()

@@ -18,6 +18,7 @@ _EXPONENT = r"[eE][+-]?[0-9]{1,2}"
 _CPU_PATTERN = rf"^{_NUMBER}({_EXPONENT}|[numk])?$"
 # No `m`: `512m` is half a byte, and whoever types it means `512Mi`.
 _MEMORY_PATTERN = rf"^{_NUMBER}({_EXPONENT}|[kMGTP]|[KMGTP]i)?$"
+_UNITS_PATTERN = rf"^{_NUMBER}({_EXPONENT}|[mkMGTP]|[KMGTP]i)?$"
 
 _BINARY = {"Pi": 1 << 50, "Ti": 1 << 40, "Gi": 1 << 30, "Mi": 1 << 20, "Ki": 1 << 10}
 _FACTORS = {unit: Decimal(factor) for unit, factor in _BINARY.items()} | {
@@ -74,6 +75,25 @@ def parse_bytes(value: object) -> int:
     return math.ceil(amount)
 
 
+def parse_units(value: object) -> int:
+    """Thousandths of a counted resource, rounded up."""
+    amount = _read(value, _UNITS_PATTERN, "2, 500m, 10G or 16Gi")
+    if amount > MAX_BYTES:
+        raise ValueError(f"{_quote(value)} is above the limit of {format_bytes(MAX_BYTES)}")
+    return math.ceil(amount * 1000)
+
+
+def format_units(thousandths: int) -> str:
+    """The shortest exact spelling."""
+    if thousandths % 1000:
+        return f"{thousandths}m"
+    whole = thousandths // 1000
+    decimal = [
+        f"{whole // 1000**power}{unit}" for power, unit in enumerate("kMGTP", 1) if whole and not whole % 1000**power
+    ]
+    return min([format_bytes(whole), *decimal], key=len)
+
+
 def format_cores(cores: float) -> str:
     return f"{cores:.9f}".rstrip("0").rstrip(".")
 
@@ -102,3 +122,4 @@ def _schema(pattern: str, maximum: int) -> WithJsonSchema:
 
 Cores = Annotated[float, PlainValidator(parse_cores), PlainSerializer(format_cores), _schema(_CPU_PATTERN, MAX_CORES)]
 Bytes = Annotated[int, PlainValidator(parse_bytes), PlainSerializer(format_bytes), _schema(_MEMORY_PATTERN, MAX_BYTES)]
+Units = Annotated[int, PlainValidator(parse_units), PlainSerializer(format_units), _schema(_UNITS_PATTERN, MAX_BYTES)]

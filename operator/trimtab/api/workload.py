@@ -4,8 +4,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from trimtab.api.amounts import Amounts, Dated, Usage
-from trimtab.api.base import Column, Json, Model, Name, Resource, Status, condition_column
+from trimtab.api.allocation import Allocation
+from trimtab.api.amounts import Dated, Limits, Resources, Usage
+from trimtab.api.base import Column, Json, Model, Name, OwnerReference, Problem, Resource, Status, condition_column
 from trimtab.api.instants import Instant
 
 Mobility = Literal["Live", "Never", "Restart", "DiskCopy", "RestartAndDiskCopy"]
@@ -16,8 +17,12 @@ class WorkloadUsage(Dated, Usage):
 
 
 class WorkloadSpec(Model):
-    resources: Amounts
-    """Its size. A cpu of 0 means no limit, and scores as the whole node."""
+    resources: Resources
+    """Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a counted resource."""
+    limits: Limits | None = None
+    """The most that it may use. They reach the engine in status.allocation.runtime, and take no room."""
+    cpu_policy: Literal["Shared", "Pinned"] = "Shared"
+    """Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more for the fraction."""
     usage: WorkloadUsage | None = None
     """What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its size."""
     node_name: Name | None = None
@@ -34,6 +39,13 @@ class WorkloadSpec(Model):
     """With false, it moves only for a drain or a required rule."""
     node_selector: dict[str, str] = Field({}, max_length=64)
     """Labels that a node must have to receive it."""
+
+    def problems(self, field: str) -> list[Problem]:
+        problems = self.resources.problems(f"{field}.resources")
+        for name in ("cpu", "memory") if self.limits else ():
+            if (limit := getattr(self.limits, name)) is not None and limit < getattr(self.resources, name):
+                problems.append(Problem(f"{field}.limits.{name}", f"must not be below resources.{name}"))
+        return problems
 
 
 class NodeScore(Model):
@@ -70,6 +82,8 @@ class Hold(Model):
     """The node on which the room is held."""
     time: Instant
     """Since when."""
+    allocation: Allocation | None = None
+    """What is held for it there."""
 
 
 class Failure(Model):
@@ -116,6 +130,8 @@ class WorkloadStatus(Status):
     """Its last move, failed attempts, and the hold of a move under way."""
     migrations: MigrationRecord | None = None
     """Which ended Migrations have been taken into account."""
+    allocation: Allocation | None = None
+    """What it has been given on its node. Only a workload with pinned CPUs, limits or counted resources has one."""
     placement: PlacementStatus | None = None
     """How well each node suits it."""
 
@@ -134,6 +150,8 @@ class ComputeWorkload(Resource):
         Column("Memory", ".spec.resources.memory"),
         Column("Best", ".status.placement.scores[0].node"),
         Column("Score", ".status.placement.scores[0].score"),
+        Column("Cpuset", ".status.allocation.runtime.cpuset", wide=True),
+        Column("NUMA", ".status.allocation.numaNode", "integer", wide=True),
         Column("Moving-To", ".status.lastMove.hold.target", wide=True),
         condition_column("Message", "Ready", "message", wide=True),
     )
@@ -144,6 +162,15 @@ class ComputeWorkload(Resource):
     """The workload, and what is known of it."""
     status: WorkloadStatus = WorkloadStatus()
     """Where the workload is, and how well each node suits it."""
+
+    def contradictions(self) -> list[Problem]:
+        return self.spec.problems("spec")
+
+    @property
+    def owner(self) -> OwnerReference | None:
+        """The set that made it."""
+        owners = self.metadata.owner_references
+        return next((o for o in owners if o.controller and o.kind == "ComputeWorkloadSet"), None) if owners else None
 
     @property
     def node_name(self) -> str | None:

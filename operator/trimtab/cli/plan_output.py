@@ -32,7 +32,7 @@ def _as_json(namespace: str, plan: Plan) -> Json:
                 "workload": placement.workload,
                 "node": placement.node,
                 "scores": [{"node": node, "score": score} for node, score in placement.scores],
-                "allocation": {},
+                "allocation": placement.allocation.to_json() if placement.allocation else {},
             }
             for placement in plan.placements
         ],

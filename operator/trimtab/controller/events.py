@@ -21,7 +21,7 @@ _ROUTINE = {
     *("Admitting", "Admitted", "Running", "AwaitingApproval", "WaitingForSlot", "WaitingForMigration"),
     *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired"),
     *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent", "OutsideWindow"),
-    *("InProgress", "RepairPlanned"),
+    *("InProgress", "RepairPlanned", "Scaling"),
 }
 
 Transition = tuple[bool, str, str]  # whether it is trouble, reason, message
@@ -46,7 +46,7 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
             continue
         holds = condition.status == "True"
         # Only the policy speaks of balance, or every node would say the same.
-        telling = condition.type in ("Ready", "Drained", "SurvivesNodeLoss") or (
+        telling = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
             condition.type == "Balanced" and after.kind == "SchedulingPolicy"
         )
         if condition.type == "Halted" or (condition.type == "Movable" and condition.reason == "GaveUp"):

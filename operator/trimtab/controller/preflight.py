@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from trimtab.api.base import API_VERSION, GROUP
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
+from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, ClusterError
 
 INSTALL_CRDS = "install them with `trimtab crds | kubectl apply --server-side -f -`"
@@ -13,7 +14,7 @@ INSTALL_CRDS = "install them with `trimtab crds | kubectl apply --server-side -f
 RIGHTS = [
     *((GROUP, model.plural, ("get", "list", "watch")) for model in KINDS.values()),
     *((GROUP, f"{model.plural}/status", ("patch",)) for model in KINDS.values()),
-    (GROUP, Migration.plural, ("create", "delete")),
+    *((GROUP, model.plural, ("create", "delete")) for model in (ComputeWorkload, Migration)),
     ("", "events", ("create",)),
 ]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from trimtab.api.base import API_VERSION, GROUP, NAME_PATTERN, Json, Problem, Resource
+from trimtab.api.base import API_VERSION, GROUP, Json, Problem, Resource, is_name, label_problems
 from trimtab.api.kinds import KINDS
 from trimtab.api.parsing import parse
 from trimtab.manifests.documents import InputError, read_documents
@@ -19,9 +19,7 @@ _METADATA_FIELDS = {
     *("deletionTimestamp", "deletionGracePeriodSeconds", "labels", "annotations", "ownerReferences", "finalizers"),
     "managedFields",
 }
-_NAME = re.compile(NAME_PATTERN)
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 @dataclass
@@ -113,18 +111,10 @@ def _envelope_problems(body: Json, metadata: Json) -> Iterator[Problem]:
         *(f"metadata.{k}" for k in sorted(metadata.keys() - _METADATA_FIELDS)),
     ]
     yield from (Problem(name, "is not a known field") for name in unknown)
-    if not _is_name(metadata.get("name")):
+    if not is_name(metadata.get("name")):
         yield Problem("metadata.name", "must be a string of up to 253 lower-case letters, digits, '-' and '.'")
     namespace = "default" if metadata.get("namespace") in (None, "") else metadata["namespace"]
     if not isinstance(namespace, str) or not _NAMESPACE.fullmatch(namespace):
         yield Problem("metadata.namespace", "must be a string of up to 63 lower-case letters, digits and '-'")
     labels = metadata.get("labels")
-    for key, value in labels.items() if isinstance(labels, dict) else ():
-        prefix, slash, name = key.rpartition("/")
-        sound_value = not isinstance(value, str) or not value or _LABEL_PART.fullmatch(value)
-        if not _LABEL_PART.fullmatch(name) or (slash and not _is_name(prefix)) or not sound_value:
-            yield Problem(f"metadata.labels.{key}", "keys and values are up to 63 letters, digits, '-', '_' and '.'")
-
-
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and len(name) <= 253 and bool(_NAME.fullmatch(name))
+    yield from label_problems("metadata.labels", labels) if isinstance(labels, dict) else ()

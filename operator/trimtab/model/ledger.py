@@ -27,6 +27,7 @@ _WORKLOAD_ROW = np.dtype(
         *((name, "i4") for name in ("node", "declared", "target", "left", "reached")),
         *((name, "f8") for name in ("moving_since", "move_start", "move_end", "previous_end")),
         *((name, "?") for name in ("starting", "running", "sized", "pending", "ordinary")),
+        *((name, "?") for name in ("allocating", "pinned", "unmet")),
     ],
     align=True,
 )
@@ -55,7 +56,7 @@ class Ledger:
         self._smooth_nodes.pop(name, None)
 
     def put_workload(self, workload: WorkloadRecord) -> None:
-        name, move = workload.name, workload.last_move
+        name, move, demand = workload.name, workload.last_move, workload.demand
         smooth = self._smooth_workloads[name] = self._blend(self._smooth_workloads.get(name), workload.sample)
         self._unlink(name)
         for node in _nodes_of(workload):
@@ -65,6 +66,7 @@ class Ledger:
             *map(self._number, (workload.node, workload.declared_node, workload.target, move.source, move.target)),
             *(workload.moving_since, move.start, move.end, move.previous_end),
             *(workload.starting, workload.running, workload.sized, workload.node is None, _is_ordinary(workload)),
+            *(bool(demand or workload.allocations), bool(demand and demand.pinned), workload.unmet),
         )
         self.workloads.put(name, workload, row)
 
@@ -137,6 +139,6 @@ def _is_ordinary(workload: WorkloadRecord) -> bool:
         workload.valid
         and workload.mobility == "Live"
         and workload.rebalance
-        and not (workload.locked_by or workload.node_selector or workload.failures)
+        and not (workload.locked_by or workload.node_selector or workload.failures or workload.demand)
         and workload.cancel_time == NEVER
     )

@@ -116,11 +116,7 @@ class RuleBook:
             rules = tuple(
                 self._compile(self._resources[name], snapshot, topologies) for name in sorted(self._resources)
             )
-            by_member = defaultdict(list)
-            for rule in rules:
-                for member in rule.members.tolist():
-                    by_member[member].append(rule)
-            self._compiled = version, Rules(rules, dict(by_member))
+            self._compiled = version, Rules.of_all(rules)
         return self._compiled[1]
 
     def _compile(self, rule: PlacementRule, snapshot: Snapshot, topologies: Mapping[str, tuple[Ints, Mask]]) -> Rule:

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Problem, Resource
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
@@ -13,12 +16,13 @@ from trimtab.api.policy import POLICY_NAME, PolicySpec, SchedulingPolicy
 from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model import translation
 from trimtab.model.ledger import Ledger
 from trimtab.model.membership import RuleBook, link
 from trimtab.model.readings import take_snapshot
 from trimtab.model.samples import absurd_problems, from_future, future_problems
-from trimtab.model.snapshot import Snapshot
+from trimtab.model.snapshot import ReplicaSet, Snapshot
 
 Key = tuple[str, str]  # kind and name
 
@@ -34,11 +38,13 @@ class Pool:
         self._objects: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.nodes: dict[str, ComputeNode] = self._objects[ComputeNode.kind]
         self.workloads: dict[str, ComputeWorkload] = self._objects[ComputeWorkload.kind]
+        self.sets: dict[str, ComputeWorkloadSet] = self._objects[ComputeWorkloadSet.kind]
         self.rules: dict[str, PlacementRule] = self._objects[PlacementRule.kind]
         self.reports: dict[str, UsageReport] = self._objects[UsageReport.kind]
         self.migrations: dict[str, Migration] = self._objects[Migration.kind]
         # The last state of Migrations that were deleted before their end was recorded, by uid.
         self.deleted_migrations: dict[str, Migration] = {}
+        self.deleted_sets: set[tuple[str, str]] = set()  # name and uid, until their replicas are gone
         # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
         self.unconfirmed: set[Key] = set()
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
@@ -50,6 +56,7 @@ class Pool:
         self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
         self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
         self._declaring: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by their spec.nodeName
+        self._owned_by: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by the name of their set
         self._migrations_of: defaultdict[str, set[str]] = defaultdict(set)
         self._balancing_times: dict[str, tuple[float, ...]] = {}
         for resource in resources:
@@ -75,6 +82,8 @@ class Pool:
         if isinstance(last_state, Migration) and last_state.spec.workload in self.workloads:
             self.deleted_migrations[last_state.metadata.uid] = last_state
             self.touched.add(last_state.spec.workload)
+        if isinstance(last_state, ComputeWorkloadSet):
+            self.deleted_sets.add((last_state.name, last_state.metadata.uid))
         if isinstance(old, ComputeWorkload):
             self._ledger.remove_workload(old.name)
             self._balancing_times.pop(old.name, None)
@@ -102,6 +111,11 @@ class Pool:
     def migrations_of(self, workload: str) -> list[Migration]:
         return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
 
+    def replicas_named(self, workload_set: str) -> list[ComputeWorkload]:
+        """The workloads of any set of that name, by their numbers."""
+        names = sorted(self._owned_by.get(workload_set, ()), key=lambda name: (len(name), name))
+        return [self.workloads[name] for name in names]
+
     def node_of(self, workload: ComputeWorkload) -> str | None:
         """Where a workload is, counting a change of `spec.nodeName` that its status does not show yet.
 
@@ -126,6 +140,10 @@ class Pool:
             host = resource if isinstance(resource, ComputeNode) else self.nodes.get(self.node_of(resource) or "")
             problems += future_problems("spec.usage.sampleTime", usage.sample_time, now)
             problems += absurd_problems("spec.usage", usage, host)
+        if isinstance(resource, ComputeWorkload) and not resource.unreadable:
+            problems += demand_problems("spec", resource.spec, self.policy.placement)
+        if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:
+            problems += demand_problems("spec.template.spec", resource.spec.template.spec, self.policy.placement)
         if isinstance(resource, UsageReport):
             host = self.nodes.get(resource.name)
             problems += future_problems("spec.sampleTime", resource.spec.sample_time, now)
@@ -161,10 +179,21 @@ class Pool:
         return replace(
             snapshot,
             rules=self._rule_book.compile(snapshot),
+            sets=self._replica_sets(snapshot, now),
             migrations=live,
             holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
             started_this_hour=self._started_since(now - HOUR),
         )
+
+    def _replica_sets(self, snapshot: Snapshot, now: float) -> tuple[ReplicaSet, ...]:
+        groups = []
+        for each in sorted(self.sets.values(), key=lambda each: (each.metadata.creation_timestamp or 0, each.name)):
+            if not self.problems(each, now):
+                # A manifest has no uid, and is then taken for the set that its replicas name.
+                own = [w for w in self.replicas_named(each.name) if w.owner and each.metadata.uid in ("", w.owner.uid)]
+                members = np.array([snapshot.workloads.index[workload.name] for workload in own], np.intp)
+                groups.append(ReplicaSet(each.name, each.spec, members))
+        return tuple(groups)
 
     def _changed(self, old: Resource | None, new: Resource | None) -> None:
         resource = new or old
@@ -178,6 +207,8 @@ class Pool:
             for state, present in ((old, False), (new, True)):
                 if isinstance(state, ComputeWorkload) and state.spec.node_name:
                     link(self._declaring, state.spec.node_name, name, present)
+                if isinstance(state, ComputeWorkload) and (owner := state.owner):
+                    link(self._owned_by, owner.name, name, present)
             self._outdated_workloads.add(name)
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
@@ -195,6 +226,7 @@ class Pool:
             link(self._migrations_of, workload, name, new is not None)
         elif isinstance(resource, SchedulingPolicy) and getattr(old, "spec", None) != getattr(new, "spec", None):
             self.touched.update(self.workloads)
+            self._outdated_workloads.update(w.name for w in self.workloads.values() if w.spec.cpu_policy != "Shared")
 
     def _report_changed(self, node: str, before: Iterable[str], after: Iterable[str]) -> None:
         listed = set(after)
@@ -213,12 +245,13 @@ class Pool:
         for key in [key for key in self._early if not self._is_early(self.get(key), now)]:
             self._early.discard(key)
             self._changed(self.get(key), self.get(key))
+        placement = self.policy.placement
         for name in self._outdated_workloads:
             if workload := self.workloads.get(name):
                 self._note_if_early(workload, now)
                 host = self.nodes.get((node := self.node_of(workload)) or "")
                 self._ledger.put_workload(
-                    translation.workload_record(workload, node, host, self.reports_listing(name), now)
+                    translation.workload_record(workload, node, host, self.reports_listing(name), placement, now)
                 )
                 if workload.last_move.balancing_times:
                     self._balancing_times[name] = workload.last_move.balancing_times

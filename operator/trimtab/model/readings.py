@@ -52,7 +52,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         allocatable=np.maximum(rows["capacity"] - rows["reserved"], 0),
         booked=sum(
             (sum_by_node(end, workloads.booking, count) for end in (workloads.node, workloads.target)),
-            np.zeros((count, 2)),
+            np.zeros((count, 3)),
         ),
         held=held,
         expected=expected,
@@ -88,7 +88,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         index=order.index,
         records=records,
         size=size,
-        booking=size * (running | count_stopped)[:, None],
+        booking=np.column_stack([size, size[:, CPU] * ~rows["pinned"]]) * (running | count_stopped)[:, None],
         load=load(rows["used"]),
         trend=load(np.where(np.isnan(rows["smooth"]), rows["used"], rows["smooth"])),
         whole=((size[:, CPU] == 0) & ~sampled[:, CPU] & running & rows["sized"]).astype(float),
@@ -101,6 +101,8 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         running=running,
         sampled=sampled[:, CPU] | sampled[:, MEMORY],
         ordinary=rows["ordinary"].copy(),
+        allocating=rows["allocating"].copy(),
+        unmet=rows["unmet"].copy(),
     )
     return workloads, rows
 

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trimtab.api.node import Availability, NodeState
+from trimtab.allocation.demand import Demand
+from trimtab.api.allocation import Allocation
+from trimtab.api.node import Availability, NodeSpec, NodeState
 from trimtab.api.workload import Failure, Mobility
 from trimtab.model.arrays import NANOCORES
 
@@ -54,6 +56,7 @@ class NodeRecord:
     state: NodeState = "Active"
     availability: Availability = "Online"
     labels: Mapping[str, str] = field(default_factory=dict)
+    spec: NodeSpec | None = None  # for the allocators
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,3 +80,8 @@ class WorkloadRecord:
     failures: tuple[Failure, ...] = ()
     cancel_time: float = NEVER
     creation_time: float = NEVER
+    wanted: Demand | None = None  # what its spec asks of the allocators
+    wanted_size: Pair = (0, 0)
+    demand: Demand | None = None  # what it was granted, and so would take along; else what it wants
+    allocations: tuple[Allocation, ...] = ()  # on its node, and on the target of its move
+    unmet: bool = False  # it has a node, and its allocation there is not what it wants

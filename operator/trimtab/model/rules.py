@@ -62,8 +62,8 @@ class Rule:
         before = self.counts(at[self.members])
         others = before - self.counts(at[movers])
         if self.type == "Together":
-            after = others.sum() + len(movers) - np.maximum(others.max(), others + len(movers))
-            return (after - (before.sum() - before.max()))[self.domain]
+            after = others.sum() + len(movers) - np.maximum(others.max(initial=0), others + len(movers))
+            return (after - (before.sum() - before.max(initial=0)))[self.domain]
         relief = self._crowding(before).sum() - self._crowding(others).sum()
         return (self._crowding(others + len(movers)) - self._crowding(others) - relief)[self.domain]
 
@@ -96,6 +96,14 @@ class Rules:
     all: tuple[Rule, ...] = ()  # by name
     of: Mapping[int, Sequence[Rule]] = field(default_factory=dict)  # by member
 
+    @classmethod
+    def of_all(cls, rules: Sequence[Rule]) -> "Rules":
+        by_member: dict[int, list[Rule]] = {}
+        for rule in rules:
+            for member in rule.members.tolist():
+                by_member.setdefault(member, []).append(rule)
+        return cls(tuple(rules), by_member)
+
     def touching(self, workloads: Sequence[int]) -> dict[Rule, list[int]]:
         """Each rule that has some of these workloads as members, with those."""
         found: dict[Rule, list[int]] = {}
@@ -104,22 +112,23 @@ class Rules:
                 found.setdefault(rule, []).append(workload)
         return found
 
-    def group(self, workload: int, by_node: bool) -> list[int]:
-        """A workload and all that required Together rules tie it to, directly or through others."""
+    def group(self, workload: int, by_node: bool, preferred: bool = False) -> list[int]:
+        """A workload and all that required (or also `preferred`) Together rules tie it to, directly or through others."""
         members, seen, queue = {workload}, set[Rule](), [workload]
         while queue:
             for rule in self.of.get(queue.pop(), ()):
-                if rule.type == "Together" and rule.required and (rule.by_node or not by_node) and rule not in seen:
+                binds = rule.type == "Together" and (rule.required or preferred) and (rule.by_node or not by_node)
+                if binds and rule not in seen:
                     seen.add(rule)
                     queue += [member for member in rule.members.tolist() if member not in members]
                     members.update(queue)
         return sorted(members)
 
-    def bundles(self, workloads: Sequence[int], by_node: bool = True) -> list[list[int]]:
+    def bundles(self, workloads: Sequence[int], by_node: bool = True, preferred: bool = False) -> list[list[int]]:
         """Split workloads into those that must share a node (or any domain), in the order of their first members."""
         left, bundles = set(workloads), []
         for workload in workloads:
             if workload in left:
-                bundles.append([member for member in self.group(workload, by_node) if member in left])
+                bundles.append([member for member in self.group(workload, by_node, preferred) if member in left])
                 left.difference_update(bundles[-1])
         return bundles

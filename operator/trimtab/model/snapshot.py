@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trimtab.api.migration import Migration
+from trimtab.api.workload_set import SetSpec
 from trimtab.model.arrays import Floats, Ints, Mask
 from trimtab.model.records import NodeRecord, WorkloadRecord
 from trimtab.model.rules import Rules
@@ -18,7 +19,7 @@ class Nodes:
     records: Sequence[NodeRecord]
     capacity: Floats  # (nodes, 2); 1 where a node has none, so that it can be divided by
     allocatable: Floats  # (nodes, 2)
-    booked: Floats  # (nodes, 2) the sum of sizes, with moves under way on both ends
+    booked: Floats  # (nodes, 3) the sum of bookings, with moves under way on both ends
     # Three readings of the load, each (nodes, 3):
     held: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
     expected: Floats  # with moves under way counted as done
@@ -58,7 +59,7 @@ class Workloads:
     index: Mapping[str, int]
     records: Sequence[WorkloadRecord]
     size: Floats  # (workloads, 2)
-    booking: Floats  # (workloads, 2) what counts against the overcommit limits
+    booking: Floats  # (workloads, 3) the size that holds room: CPU, memory, and CPU unless pinned
     load: Floats  # (workloads, 3) its sample, or its size where there is none
     trend: Floats  # (workloads, 3) the same, smoothed
     # Each (workloads,):
@@ -72,6 +73,8 @@ class Workloads:
     running: Mask
     sampled: Mask
     ordinary: Mask  # its record has no selector, lock, failure or other restriction
+    allocating: Mask  # it has or asks for an allocation
+    unmet: Mask  # its allocation on its node is not what it wants
 
     def __len__(self) -> int:
         return len(self.names)
@@ -83,10 +86,18 @@ class Workloads:
 
 
 @dataclass(frozen=True)
+class ReplicaSet:
+    name: str
+    spec: SetSpec
+    members: Ints  # by their numbers
+
+
+@dataclass(frozen=True)
 class Snapshot:
     nodes: Nodes
     workloads: Workloads
     rules: Rules = field(default_factory=Rules)
+    sets: tuple[ReplicaSet, ...] = ()  # the valid ones, oldest first
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
     holding: frozenset[str] = frozenset()  # the names of those among them that hold room
     started_this_hour: int = 0  # balancing moves

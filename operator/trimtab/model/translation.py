@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from trimtab.allocation.demand import Demand, demand_problems
 from trimtab.api.node import ComputeNode
+from trimtab.api.policy import PlacementPolicy
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.records import NEVER, NO_MOVE, NO_SAMPLE, FinishedMove, NodeRecord, WorkloadRecord, pair
@@ -27,7 +29,7 @@ def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> No
     return NodeRecord(
         name=node.name,
         capacity=pair(node.spec.capacity.cpu, node.spec.capacity.memory),
-        reserved=pair(node.spec.reserved.cpu, node.spec.reserved.memory),
+        reserved=pair(node.spec.reserved_cores, node.spec.reserved_memory),
         sample=sample,
         # An undated sample cannot stand in for a bad one, which is probably newer. A dated one goes stale by itself.
         blind=distrusted and not sample.time > NEVER,
@@ -35,11 +37,17 @@ def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> No
         state=node.spec.state,
         availability=node.spec.availability,
         labels=node.metadata.labels,
+        spec=node.spec,
     )
 
 
 def workload_record(
-    workload: ComputeWorkload, node: str | None, host: ComputeNode | None, reports: Sequence[UsageReport], now: float
+    workload: ComputeWorkload,
+    node: str | None,
+    host: ComputeNode | None,
+    reports: Sequence[UsageReport],
+    policy: PlacementPolicy,
+    now: float,
 ) -> WorkloadRecord:
     """`node` is where it is, `host` is that node if it exists, and `reports` are those that list it."""
     spec, last, created = workload.spec, workload.last_move, _time(workload.metadata.creation_timestamp)
@@ -59,9 +67,23 @@ def workload_record(
     if last.time is not None:
         move = FinishedMove(last.source, last.target, _time(last.start_time), last.time, _time(last.previous_time))
     hold = last.hold if last.hold and last.hold.target != node else None
+    allocations = tuple(
+        # A record that does not say its size is for the size of the spec.
+        record if record.resources else record.replace(resources=spec.resources, limits=spec.limits)
+        for record in (workload.status.allocation, hold.allocation if hold else None)
+        if record is not None
+    )
+    wanted, size = Demand.asked_by(spec), pair(spec.resources.cpu, spec.resources.memory)
+    granted = next((Demand.granted_by(record) for record in allocations if record.node_name == node), None)
+    problems = [*workload.problems(), *demand_problems("spec", spec, policy)]
     return WorkloadRecord(
         name=workload.name,
-        size=pair(spec.resources.cpu, spec.resources.memory),
+        size=pair(granted.cpu, granted.memory) if granted else size,
+        wanted=wanted,
+        wanted_size=size,
+        demand=granted or wanted,
+        allocations=allocations,
+        unmet=node is not None and granted != wanted,
         sample=newest(offers, now) if offers else NO_SAMPLE,
         node=node,
         declared_node=declared or (node if reported and last.time is None else None),
@@ -70,8 +92,8 @@ def workload_record(
         last_move=move,
         starting=starting,
         running=spec.state == "Running",
-        sized=not workload.lost("spec.resources"),
-        valid=all(problem.field.startswith("spec.usage") for problem in workload.problems()),
+        sized=granted is not None or not workload.lost("spec.resources"),
+        valid=all(problem.field.startswith("spec.usage") for problem in problems),
         mobility=workload.mobility,
         locked_by=spec.locked_by,
         rebalance=spec.rebalance,

@@ -12,7 +12,7 @@ from trimtab.planning.standing import Standing
 from trimtab.planning.steady import SteadyBalancer
 from trimtab.planning.trial import Step, Trial
 
-MOVES_PLANNED = Balance(False, "MovesPlanned", "Moves are planned to even it out.")
+MOVES_PLANNED = Balance(False, "MovesPlanned", "The pool is uneven, and moves are planned.")
 
 _HEADROOM_TRIES = 3
 
@@ -32,13 +32,15 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
     # What is left to do is judged with the kept proposals and the moves under way counted as done.
     balancer, keeps_headroom = _balancer(trial, timers), False
     if policy.mode != "Paused" and policy.is_open(trial.now):
-        displaceable = [step for step in kept if step.goal == "Imbalance"]
-        if displaceable and _moves(kept) >= budget and _more_urgent_work(trial, balancer):
-            # Proposals for evenness must not use up the budget of an overloaded node, so the plan is made anew.
+        displaceable = any(step.goal == "Imbalance" for step in kept) and _moves(kept) >= budget
+        if (displaceable and _more_urgent_work(trial, balancer)) or _held_up_by_locks(trial, kept):
+            # Proposals that wait must not keep the pool from moves that could run, so the plan is made anew.
             trial.rewind(length)
-            balancer = _balancer(trial, HoldTimers(None, 0, trial.now))
-            _extend(trial, balancer, length, budget)
-            standing.drop(kept, "more urgent moves need its place in the plan")
+            _extend(trial, _balancer(trial, HoldTimers(None, 0, trial.now)), length, budget)
+            if {move for step in trial.steps[length:] for move in step.moves()} - {m for s in kept for m in s.moves()}:
+                standing.drop(kept, "other moves can do its work sooner")
+            else:
+                trial.restore(length, kept)
         elif _moves(kept) < budget:
             keeps_headroom = _extend(trial, balancer, length, budget)
 
@@ -49,14 +51,14 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
         return Balance(False, "Paused", "The pool is uneven, but rebalancing.mode is Paused.")
     if not policy.is_open(trial.now):
         return Balance(False, "OutsideWindow", "The pool is uneven, but none of rebalancing.windows is open.")
-    if planned:
+    if trial.steps:
         return MOVES_PLANNED
     if under_way or trial.workloads.moving.any():
         return Balance(False, "MovesUnderWay", "Moves are under way.")
     if not balancer.ripe:
         message = f"A threshold is exceeded. Moves follow if it stays so for holdSeconds ({policy.hold_seconds})."
         return Balance(False, "Holding", message)
-    if _moves(trial.steps[length:]) >= budget:
+    if budget <= 0:
         limit = (
             f"maxMovesPerHour ({policy.max_moves_per_hour})"
             if this_hour == budget
@@ -68,7 +70,7 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
             "The pool is uneven, but the moves that would help would leave it unable to survive the loss of a node."
         )
         return Balance(False, "KeepsHeadroom", message)
-    return diagnosis.stuck(trial, balancer.hot_nodes())
+    return diagnosis.stuck(trial, balancer.hot_nodes(), budget)
 
 
 def _balancer(trial: Trial, timers: HoldTimers) -> Balancer:
@@ -96,6 +98,16 @@ def _has_begun(trial: Trial, steps: list[Step]) -> bool:
     return bool(trial.workloads.moving.any() or (trial.workloads.moved_time > proposed).any())
 
 
+def _held_up_by_locks(trial: Trial, kept: list[Step]) -> bool:
+    """A person's approval is worth waiting for, unless a node is overloaded meanwhile."""
+    approved = {migration.name for migration in trial.snapshot.migrations if migration.spec.approved}
+    return any(
+        trial.workloads.records[workload].locked_by and (step.goal == "Overload" or name not in approved)
+        for step in kept
+        for workload, name in zip(step.workloads, step.migrations, strict=True)
+    )
+
+
 def _more_urgent_work(trial: Trial, balancer: Balancer) -> bool:
     length = len(trial.steps)
     balancer.relieve(1)
@@ -113,7 +125,7 @@ def _extend(trial: Trial, balancer: Balancer, length: int, budget: int) -> bool:
         first = trial.rewind(length)
         _even_out(trial, balancer, budget)
         balancer.relieve(budget - _moves(trial.steps[length:]))
-        balancer.choose(length, first)
+        balancer.choose(length, first, budget)
     return withheld
 
 

@@ -10,40 +10,19 @@ from trimtab.planning.packing import pack
 from trimtab.planning.regrouping import RoomMaker, gatherings
 from trimtab.planning.results import Blocked
 from trimtab.planning.sequencing import in_safe_order
-from trimtab.planning.standing import Standing, with_prerequisites
 from trimtab.planning.targets import Targets
-from trimtab.planning.trial import Step, Trial
+from trimtab.planning.trial import Trial
 
 # Making room is costly to search for, so it is tried for this many bundles in one plan. The next plan goes on.
 _MOST_ROOMS_MADE = 20
 
 
-def drain(trial: Trial, standing: Standing) -> list[Blocked]:
-    """Apply steps that empty the draining nodes, and return the workloads that have to stay."""
-    draining, length = trial.nodes.draining, len(trial.steps)
+class Drain:
+    """Applies steps that empty the draining nodes. `blocked` are the workloads that have to stay.
 
-    def still_draining(steps: list[Step]) -> list[Step]:
-        return with_prerequisites([step for step in steps if draining[step.sources,].any()], steps, trial)
+    The room in `reserved` stays reserved on the trial.
+    """
 
-    kept = standing.keep(lambda migration: migration.goal == "Drain", still_draining, "its node is no longer draining")
-    if not draining.any():
-        return []
-    attempt = _Attempt(trial)
-    if kept and attempt.short_of_room:
-        # The proposals that stand may be what is in the way. They are given up only for a plan that gets further.
-        steps = trial.rewind(length)
-        afresh = _Attempt(trial)
-        if afresh.short_of_room < attempt.short_of_room:
-            attempt = afresh
-            standing.drop(kept, "another plan empties the node further")
-        else:
-            trial.restore(length, steps)
-    for workload, node in attempt.reserved:
-        trial.reserve(workload, node)
-    return attempt.blocked
-
-
-class _Attempt:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._held, length = trial, obstacles(trial, "Drain"), len(trial.steps)
         # A workload that can move again soon is packed with the others, so that its place is not given away.
@@ -61,7 +40,6 @@ class _Attempt:
             trial.reserve(workload, node)
         self.short_of_room, self.blocked = 0, list[Blocked]()
         self._explain({workload for workload, _ in self.reserved})
-        trial.release_reservations()
 
     def _remaining(self) -> list[int]:
         trial = self._trial

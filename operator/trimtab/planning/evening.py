@@ -6,6 +6,7 @@ later ones made needless, and trades a move for a cheaper one that does as well.
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -19,12 +20,32 @@ from trimtab.planning.trial import Step
 
 # A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
 REST_SHARE = 0.5
-# Between plans that do not reach rest, one percent more memory copied must buy this many percent less unevenness.
+# Between plans that spend their budget, one percent more memory copied must buy this many percent less unevenness.
 _MEMORY_PRICE = 0.25
 # Searches spent on rebuilding, in a pool of up to _SMALL_POOL units. A count, so that equal input gives an equal plan.
-_EFFORT, _SMALL_POOL = 300, 1000
+_EFFORT, _SMALL_POOL = 250, 1000
 _SWAP_EFFORT = 3
 _LEAST_GAIN = 1e-10
+
+
+@dataclass(frozen=True)
+class Merit:
+    at_rest: bool
+    spent: bool  # it uses its whole budget
+    moves: int
+    copied: float
+    spread: float  # its logarithm
+
+    def beats(self, other: "Merit") -> bool:
+        """Of plans that come to rest the cheapest wins, and of the others the most even."""
+        if self.at_rest != other.at_rest:
+            return self.at_rest
+        if self.at_rest:
+            cheaper = round(other.moves - self.moves + (other.copied - self.copied) / MOVE_OVERHEAD_BYTES, 6)
+            return cheaper > 0 or (cheaper == 0 and self.spread < other.spread - 1e-6)
+        # A plan with budget left gets no credit for thrift: the next one would only undo it for the more even one.
+        price = _MEMORY_PRICE if self.spent and other.spent else 0
+        return self.spread + price * math.log((self.copied + 1) / (other.copied + 1)) < other.spread - 1e-6
 
 
 class Evening:
@@ -79,7 +100,7 @@ class Evening:
     def _rebuild(self, removed: tuple[Step, ...], swap_first: bool, budget: int) -> bool:
         """Keep the plan without some steps, or with others in their place, if that is better."""
         self._effort -= 1
-        trial, steps, merit = self._trial, self._steps(), self.merit()
+        trial, steps, merit = self._trial, self._steps(), self.merit(budget)
         kept = [step for step in steps if step not in removed]
         # Without the ban, greed would only find the same steps again.
         others = self._movable.copy()
@@ -92,7 +113,7 @@ class Evening:
         # Plans are compared only once greed has nothing to add, or the empty one would win for copying nothing.
         self._build(budget, self._movable)
         rebuilt = self._steps()[len(kept) :]
-        if self.merit() < merit and self._is_worth_it():
+        if self.merit(budget).beats(merit) and self._is_worth_it():
             trial.rewind(self._length)
             ordered = in_safe_order(trial, kept + rebuilt)
             trial.restore(self._length, ordered if (safe := len(ordered) == len(kept + rebuilt)) else steps)
@@ -109,14 +130,11 @@ class Evening:
         least = self._least_gain[self._units_of(self._steps())].sum() / 2
         return bool(self._search.objective.value() <= self._start - least)
 
-    def merit(self) -> tuple[bool, float, float]:
-        """Lower is better. Of plans that come to rest the cheapest wins, and of the others the most even."""
+    def merit(self, budget: int) -> Merit:
         moved = [workload for step in self._steps() for workload in step.workloads]
         copied = float(self._trial.workloads.load[moved, MEMORY].sum())
-        unevenness = math.log(self._search.objective.value() + _LEAST_GAIN) / 2
-        if not self._restless():
-            return False, round(len(moved) + copied / MOVE_OVERHEAD_BYTES, 6), round(unevenness, 6)
-        return True, round(unevenness + _MEMORY_PRICE * math.log(copied + 1), 6), 0
+        spread = math.log(self._search.objective.value() + _LEAST_GAIN) / 2
+        return Merit(not self._restless(), len(moved) >= budget, len(moved), copied, spread)
 
     def _restless(self) -> list[int]:
         """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""

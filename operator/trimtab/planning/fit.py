@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 
 from trimtab.api.migration import BALANCING, Goal
-from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, Mask
+from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, SHARED_CPU, Floats, Ints, Mask
 from trimtab.model.rules import Rule
-from trimtab.planning.refusals import Refusal, Rejections, Verdicts
+from trimtab.planning.refusals import BY_REASON, REFUSALS, Refusal, Rejections, Verdicts
 from trimtab.planning.trial import BOOKED, HELD, TREND, Step, Trial
 
 Purpose = Goal | Literal["Placement"]
 
 # The columns of needs and of room. A workload fits where no need exceeds its room.
-_LIMITS = np.array(
+LIMITS = np.array(
     [Refusal.CORES, Refusal.MEMORY, Refusal.MEMORY, Refusal.CPU, Refusal.MEMORY_IN_USE, *[Refusal.OVERLOAD] * 4],
     np.int8,
 )
@@ -23,11 +23,11 @@ LARGEST = slice(0, 2)  # A bundle needs its largest member's amount of these, an
 SUMMED = slice(2, None)
 _USED = [
     BOOKED.start + MEMORY,
-    BOOKED.start + CPU,
+    BOOKED.start + SHARED_CPU,
     HELD.start + MEMORY,
     *(reading.start + column for reading in (HELD, TREND) for column in (MEASURED_CPU, MEMORY)),
 ]
-_REFUSALS = list(Refusal)
+_SHARED_CPU_LIMIT = 3
 _FIRST = np.zeros(1, np.intp)
 
 
@@ -75,6 +75,10 @@ class Fit:
     def room(self) -> Floats:
         """(nodes, limits). Never below 0: a node that is past a limit still takes what adds nothing to it."""
         room = self._limits.copy()
+        if (pinning := self.trial.grants.pinned > 0).any():
+            # Shared workloads have only the CPUs that pinning leaves, and need some even where they are unlimited.
+            left, percent = self.trial.grants.shared_cores()[pinning], self.trial.policy.overcommit.cpu_percent
+            room[pinning, _SHARED_CPU_LIMIT] = np.floor(left * percent / 100) if percent else np.where(left, np.inf, 0)
         room[:, SUMMED] -= self.trial.totals[:, _USED]
         return np.maximum(room, 0, out=room)
 
@@ -110,10 +114,27 @@ class Fit:
                 costs += rule.cost_change(self.trial.at, movers)
         return costs
 
-    def verdicts(self, workloads: Sequence[int], ignoring: Container[Rule] = ()) -> Verdicts:
-        """For each node, the first reason not to take these workloads together."""
-        verdicts, short = self.restrictions(workloads, ignoring), self.needs(workloads) > self.room()
-        return np.where((verdicts == 0) & short.any(axis=1), _LIMITS[short.argmax(axis=1)], verdicts)
+    def verdicts(self, workloads: Sequence[int], ignoring: Container[Rule] = (), only: int | None = None) -> Verdicts:
+        """For each node, the first reason not to take these workloads together.
+
+        Allocators are asked last, node by node. With `only`, the verdicts of other nodes leave them out.
+        """
+        trial, needs = self.trial, self.needs(workloads)
+        verdicts, short = self.restrictions(workloads, ignoring), needs > self.room()
+        verdicts = np.where((verdicts == 0) & short.any(axis=1), LIMITS[short.argmax(axis=1)], verdicts)
+        if trial.workloads.allocating[workloads,].any():
+            for node in np.flatnonzero(verdicts == 0).tolist() if only is None else [only] * (not verdicts[only]):
+                if shortage := trial.grants.shortage(workloads, node, needs[0, _SHARED_CPU_LIMIT]):
+                    verdicts[node] = BY_REASON[shortage.reason]
+        return verdicts
+
+    def growth_refusal(self, node: int, size: Floats, growth: Floats) -> Refusal:
+        """Why a workload cannot grow to `size` on its own node, if it cannot. `growth` is that of its booking."""
+        needs = np.zeros(len(LIMITS))
+        needs[LARGEST] = size * (growth[:2] > 0)
+        needs[SUMMED][:3] = growth[[MEMORY, SHARED_CPU, MEMORY]]
+        short = needs > self.room()[node]
+        return REFUSALS[LIMITS[short.argmax()]] if short.any() else Refusal.NONE
 
     def rejections(self, workloads: Sequence[int], verdicts: Verdicts | None = None) -> Rejections:
         trial, verdicts = self.trial, self.verdicts(workloads) if verdicts is None else verdicts
@@ -134,14 +155,14 @@ class Fit:
         for workload, _, target in step.moves():
             by_target[target].append(workload)
         if len(by_target) == 1:
-            return _REFUSALS[self.verdicts(step.workloads)[step.targets[0]]]
+            return REFUSALS[self.verdicts(step.workloads, only=step.targets[0])[step.targets[0]]]
         # A group that moves to another rack is apart while it is checked node by node, so that is judged at the end.
         trial, arrived, refusal = self.trial, [], Refusal.NONE
         ties = {
             r: r.cost(trial.at) for r in trial.rules.touching(step.workloads) if r.required and r.type == "Together"
         }
         for target, workloads in by_target.items():
-            refusal = refusal or _REFUSALS[self.verdicts(workloads, ignoring=ties)[target]]
+            refusal = refusal or REFUSALS[self.verdicts(workloads, ties, target)[target]]
             for workload in workloads:
                 trial.arrive(workload, target)
                 arrived.append((workload, target))

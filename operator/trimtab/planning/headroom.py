@@ -82,10 +82,13 @@ def _room_after(fit: Fit, lost: int, members: list[int], others: Ints) -> Floats
     if len(bundles) > 1:
         bundles.sort(key=lambda bundle: np.count_nonzero(fit.restrictions(bundle) == 0))
     for bundle in bundles:
-        if not len(nodes := others[fit.verdicts(bundle)[others] == 0]):
+        nodes = others[(fit.verdicts(bundle, only=lost)[others] == 0)][::-1].tolist()
+        allocating = trial.workloads.allocating[bundle].any()
+        target = next((node for node in nodes if not allocating or not fit.verdicts(bundle, only=node)[node]), None)
+        if target is None:
             break
         for workload in bundle:
-            trial.arrive(workload, int(nodes[-1]))
+            trial.arrive(workload, target)
     else:
         room = fit.room()
     for workload in members:

@@ -1,19 +1,25 @@
 """Scoring nodes for a workload, and placing the workloads that have no node."""
 
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from trimtab.model import topsis
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, rank
+from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Floats, Ints, rank
+from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning.fit import Fit
 from trimtab.planning.refusals import Refusal, Verdicts
+from trimtab.planning.replicas import Replicas
 from trimtab.planning.results import Blocked, Scoring
-from trimtab.planning.trial import HELD, Trial
+from trimtab.planning.strategies import RefusedError
+from trimtab.planning.trial import BOOKED, HELD, Trial
 
 # A group that must share a rack tries this many nodes for its first member.
 _MOST_FIRST_NODES = 50
+# Thousands of replicas would each repeat the scores of every node.
+_MOST_REPLICA_SCORES = 5
 
 
 class Placer:
@@ -21,14 +27,20 @@ class Placer:
         self._trial, self._fit, self._most_scores = trial, Fit(trial, "Placement"), most_scores
         self._scored = np.flatnonzero(trial.nodes.scored)
 
-    def place_pending(self, skip: Container[str] = ()) -> Iterator[list[Scoring]]:
-        """Place workloads one after another, oldest first. Each counts at its full size for the next.
+    def place_pending(self, in_doubt: Container[str] = ()) -> Iterator[list[Scoring]]:
+        """Place the sets' replicas, and then other workloads, oldest first. Each counts at its full size for the next.
 
-        Those that must be together come as one list, and are placed all or not at all.
+        Those that are placed all or not at all come as one list. Of those `in_doubt`, only replicas are placed.
         """
         trial, records = self._trial, self._trial.workloads.records
-        pending = np.flatnonzero(trial.workloads.pending).tolist()
-        pending = [index for index in pending if records[index].valid and records[index].name not in skip]
+        waiting = trial.workloads.pending.copy()
+        waiting[len(trial.workloads.index) :] = False  # templates
+        for replica_set in trial.snapshot.sets:
+            members = [index for index in replica_set.members.tolist() if waiting[index] and records[index].valid]
+            waiting[members] = False
+            if members:
+                yield self._place_replicas(replica_set, members)
+        pending = [i for i in np.flatnonzero(waiting).tolist() if records[i].valid and records[i].name not in in_doubt]
         pending.sort(key=lambda index: records[index].creation_time)
         for group in trial.rules.bundles(pending, by_node=False):
             bundles = sorted(trial.rules.bundles(group), key=lambda b: -trial.workloads.size[b, MEMORY].sum())
@@ -48,16 +60,20 @@ class Placer:
         trial.arrive(workload, destination)
         return scoring
 
-    def score(self, workloads: Sequence[int], fit: Fit, verdicts: Verdicts | None = None) -> Scoring:
+    def score(
+        self, workloads: Sequence[int], fit: Fit, verdicts: Verdicts | None = None, everywhere: bool = False
+    ) -> Scoring:
         """Order the nodes that take these workloads together: by preferred rules, and then by score."""
         trial, verdicts = self._trial, fit.verdicts(workloads) if verdicts is None else verdicts
-        best, scores = self._ranking(workloads, verdicts, self._most_scores)
+        best, scores = self._ranking(workloads, verdicts, None if everywhere else self._most_scores)
         ranked = zip((trial.nodes.names[node] for node in best), scores.tolist(), strict=True)
         return Scoring(trial.workloads.names[workloads[0]], tuple(ranked), fit.rejections(workloads, verdicts))
 
     def _ranking(self, workloads: Sequence[int], verdicts: Verdicts, limit: int | None) -> tuple[Ints, Floats]:
         trial, fitting, scores = self._trial, np.flatnonzero(verdicts == 0), np.zeros(len(verdicts))
-        if len(fitting):
+        if trial.policy.placement.method == "MostIdle":
+            scores = 1 / (1 + np.round(busyness(trial), 12))
+        elif len(fitting):
             load, capacity = np.maximum(trial.totals[self._scored, HELD], 0), trial.nodes.capacity[self._scored]
             scores[self._scored] = topsis.score_start(load, capacity, trial.workloads.size[workloads,].sum(axis=0))
         best = fitting[rank((2 * self._fit.rule_costs(workloads, required=False) - scores)[fitting], limit)]
@@ -65,9 +81,37 @@ class Placer:
 
     def _place(self, bundle: Sequence[int], verdicts: Verdicts | None = None) -> list[Scoring]:
         trial, scoring = self._trial, self.score(bundle, self._fit, verdicts)
-        for workload in bundle if scoring.node else ():
-            trial.arrive(workload, trial.nodes.index[scoring.scores[0][0]])
-        return [replace(scoring, workload=trial.workloads.names[workload]) for workload in bundle]
+        node = trial.nodes.index[scoring.node] if scoring.node else NOWHERE
+        for workload in sorted(bundle, key=lambda workload: -trial.workloads.size[workload, CPU]):
+            trial.arrive(workload, node)
+        return [
+            replace(scoring, workload=trial.workloads.names[w], allocation=trial.grants.of(w, node)) for w in bundle
+        ]
+
+    def _place_replicas(self, replica_set: ReplicaSet, members: list[int]) -> list[Scoring]:
+        """By the set's strategy. A replica that differs, as when a rule names it, goes first and like any workload."""
+        trial, records, scorings = self._trial, self._trial.workloads.records, []
+
+        def likeness(index: int) -> object:
+            record = records[index]
+            return record.size, record.demand, tuple(record.node_selector.items()), tuple(trial.rules.of.get(index, ()))
+
+        [(usual, _)] = Counter(map(likeness, members)).most_common(1)
+        alike = [index for index in members if likeness(index) == usual]
+        for index in sorted({*members} - {*alike}):
+            scorings += self._place([index])
+        scoring = self.score(alike[:1], self._fit, everywhere=True)
+        try:
+            placed = Replicas(self._fit, replica_set, alike[0]).place(alike)
+        except RefusedError:
+            return scorings
+        # Its own node comes first, as for any placed workload, though here it was the strategy that chose it.
+        scores, others = dict(scoring.scores), scoring.scores[: self._most_scores or _MOST_REPLICA_SCORES]
+        for index in placed:
+            name = trial.nodes.names[node := int(trial.at[index])]
+            ranked = ((name, scores[name]), *(entry for entry in others if entry[0] != name))[: len(others)]
+            scorings.append(Scoring(records[index].name, ranked, scoring.rejections, trial.grants.of(index, node)))
+        return scorings
 
     def _place_new_group(self, bundles: list[list[int]]) -> list[Scoring]:
         """The first bundle's node decides where the others may go, so a bad choice of it is taken back."""
@@ -89,6 +133,16 @@ class Placer:
         ties = [rule.name for rule in trial.rules.touching(group) if rule.required and rule.type == "Together"]
         rejections = replace(rejections, rules=tuple(sorted({*rejections.rules, *ties})))
         return [Scoring(trial.workloads.names[workload], (), rejections) for workload in group]
+
+
+def busyness(trial: Trial) -> Floats:
+    """(nodes,): the sum of the CPU and memory sizes on each node, as shares of what it can give out."""
+    return (trial.totals[:, BOOKED][:, :2] / np.maximum(trial.nodes.allocatable, 1)).sum(axis=1)
+
+
+def most_idle_node(trial: Trial) -> str | None:
+    among = np.flatnonzero(trial.nodes.open)
+    return trial.nodes.names[among[rank(busyness(trial)[among], 1)[0]]] if len(among) else None
 
 
 def unplaced(scoring: Scoring) -> Blocked:

@@ -8,15 +8,14 @@ from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import measures
 from trimtab.planning.balancing import balance
-from trimtab.planning.drain import drain
+from trimtab.planning.forced import force
 from trimtab.planning.headroom import nodes_without_headroom
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.placement import Placer, unplaced
-from trimtab.planning.repair import mending, repair
 from trimtab.planning.results import Blocked, Plan
 from trimtab.planning.rule_verdicts import judge_rules
 from trimtab.planning.sequencing import describe_steps
-from trimtab.planning.standing import Standing, with_prerequisites
+from trimtab.planning.standing import Standing
 from trimtab.planning.trial import Trial
 
 
@@ -38,13 +37,7 @@ def plan(
     without_headroom = nodes_without_headroom(trial)
 
     standing, timers = Standing(trial), HoldTimers(exceeded_since, policy.rebalancing.hold_seconds, now)
-    undrained = drain(trial, standing)
-    standing.keep(
-        lambda migration: migration.goal == "Rule",
-        lambda steps: with_prerequisites(mending(trial, steps, required=True), steps, trial),
-        "no required rule needs it any more",
-    )
-    repair(trial, "Rule")
+    undrained = force(trial, standing)
     verdict = balance(trial, standing, timers)
     rules, unrepaired = judge_rules(trial, at)
     trial.release_reservations()

@@ -12,6 +12,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.planning.fit import Fit
 from trimtab.planning.mobility import OBSTACLES, Obstacle, obstacles
 from trimtab.planning.refusals import Refusal
+from trimtab.planning.repair import total_cost
 from trimtab.planning.results import Move
 from trimtab.planning.trial import Step, Trial
 
@@ -61,7 +62,7 @@ class StepCheck:
         return Objection(refusal.reason, f"the target {refusal.singular}") if refusal else step
 
 
-def no_longer_safe(trial: Trial, workloads: Sequence[int], goal: Goal) -> str | None:
+def no_longer_safe(trial: Trial, workloads: Sequence[int], goal: Goal, must_mend: bool) -> str | None:
     """What has come to speak against a bundle that holds room on its targets.
 
     Samples do not count: a person may be making the move already, so that the target's sample holds it twice over.
@@ -75,11 +76,14 @@ def no_longer_safe(trial: Trial, workloads: Sequence[int], goal: Goal) -> str | 
         if trial.workloads.records[workload].mobility == "Never":
             return f"{trial.workloads.names[workload]} {Obstacle.NEVER.phrase}"
     step = Step(tuple(workloads), sources, targets, "Drain" if goal == "Drain" else "Manual")
+    mended = total_cost(trial, workloads, required=goal == "Rule")
     for workload, _, target in step.moves():
         trial.leave(workload, target)
-    refusal = Fit(trial, step.goal).refusal(step)
+    refusal, broken = Fit(trial, step.goal).refusal(step), total_cost(trial, workloads, required=goal == "Rule")
     for workload, _, target in step.moves():
         trial.arrive(workload, target)
+    if must_mend and broken <= mended:
+        return "no rule needs it any more"
     return None if refusal in (Refusal.NONE, Refusal.STALE, Refusal.MEMORY_IN_USE) else f"the target {refusal.singular}"
 
 

@@ -44,9 +44,13 @@ class Refusal(IntEnum):
     CPU = "InsufficientCpu", "lacks CPU", "lack CPU"
     MEMORY_IN_USE = "InsufficientMemory", "has too much memory in use", "have too much memory in use"
     OVERLOAD = "WouldOverload", "would pass overloadPercent", "would pass overloadPercent"
+    # From here on, the allocators' refusals.
+    PINNED_CPUS = "InsufficientPinnedCpus", "lacks free CPUs to pin", "lack free CPUs to pin"
+    RESOURCE = "InsufficientResource", "lacks a counted resource", "lack a counted resource"
 
 
-_BY_VALUE = list(Refusal)
+REFUSALS = list(Refusal)
+BY_REASON = {refusal.reason: refusal for refusal in REFUSALS}
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Rejections:
     @classmethod
     def of(cls, verdicts: Verdicts, rules: Iterable[str] = ()) -> "Rejections":
         tally = np.bincount(verdicts, minlength=len(Refusal)).tolist()
-        counts = [(refusal, tally[refusal]) for refusal in _BY_VALUE[Refusal.INVALID :] if tally[refusal]]
+        counts = [(refusal, tally[refusal]) for refusal in REFUSALS[Refusal.INVALID :] if tally[refusal]]
         return cls(
             tuple(sorted(counts, key=lambda entry: -entry[1])), len(verdicts) - tally[Refusal.SOURCE], tuple(rules)
         )
@@ -76,10 +80,16 @@ class Rejections:
         """The obstacle on the nodes that came nearest to taking it."""
         return max(self.counts)[0].reason if self.counts else "NoNodes"
 
+    @property
+    def causes(self) -> str:
+        rules = f" ({listed(self.rules, 3)})" if self.rules else ""
+        return ", ".join(
+            counted(count, refusal.singular, refusal.plural) + rules * (refusal in (Refusal.RULE, Refusal.PREFERENCE))
+            for refusal, count in self.counts
+        )
+
     def __str__(self) -> str:
         if not self.nodes:
             return "there is no node to go to"
         fitting = self.nodes - sum(count for _, count in self.counts)
-        causes = ", ".join(counted(count, refusal.singular, refusal.plural) for refusal, count in self.counts)
-        rules = f" (see {listed(self.rules, 3)})" if self.rules else ""
-        return f"{fitting}/{self.nodes} nodes fit" + (f": {causes}" if causes else "") + rules
+        return f"{fitting}/{self.nodes} nodes fit" + (f": {self.causes}" if self.counts else "")

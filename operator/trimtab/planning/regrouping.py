@@ -127,6 +127,8 @@ class RoomMaker:
         for group in trial.rules.bundles(here.tolist()):
             frees = fit.needs(group)[0, SUMMED]
             helps = np.isin(group, broken[0].members).any() if broken else frees[lacking > 0].any()
+            if not broken and not (lacking > 0).any():  # Then it is an allocator that refuses.
+                helps = trial.workloads.allocating[group].any()
             if helps and self._willing[group].all() and not trial.claimed[group].any() and not {*group} & {*bundle}:
                 enough = bool((frees >= lacking).all())
                 ranked.append((not enough, len(group), frees[0] if enough else -frees[0], group))

@@ -11,6 +11,7 @@ from trimtab.model.arrays import MEMORY, Mask
 from trimtab.model.rules import Rule
 from trimtab.planning.fit import Fit
 from trimtab.planning.mobility import BRIEF, Obstacle, obstacles
+from trimtab.planning.packing import pack
 from trimtab.planning.regrouping import RoomMaker, gatherings
 from trimtab.planning.targets import Targets
 from trimtab.planning.trial import Step, Trial
@@ -42,7 +43,9 @@ def repair(trial: Trial, goal: Goal, budget: int | None = None, among: Mask | No
     if not broken:
         return
     repairer = _Repairer(trial, goal, among)
-    for knot in _knots(broken):
+    if required:
+        repairer.evacuate([rule for rule in broken if rule.about_nodes])
+    for knot in _knots([rule for rule in broken if rule.cost(trial.at)]):
         moved = repairer.untie(knot, len(trial.workloads) if budget is None else budget)
         budget = None if budget is None else budget - moved
     if required:
@@ -69,6 +72,13 @@ class _Repairer:
             self._held[~np.append(among, False)[trial.at] & (self._held == 0)] = (
                 Obstacle.MOVING
             )  # as good as: it has to wait
+
+    def evacuate(self, rules: list[Rule]) -> None:
+        """Every member on a wrong node has to leave it, which makes these rules a packing problem, like a drain."""
+        trial, length = self._trial, len(self._trial.steps)
+        movers = {tuple(bundle): rule.name for rule in reversed(rules) for bundle in self._movers(rule)}
+        pack(trial, sorted(movers), self._goal)
+        trial.steps[length:] = [replace(step, rule=movers[step.workloads]) for step in trial.steps[length:]]
 
     def untie(self, knot: list[Rule], budget: int) -> int:
         """Apply the best repair found: the least left broken, and then the fewest moves. Return their number."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Expected, Goal, MoveReason
 from trimtab.planning.refusals import Rejections
 
@@ -14,6 +15,7 @@ class Scoring:
     workload: str
     scores: tuple[tuple[str, float], ...]  # nodes that fit, best first
     rejections: Rejections
+    allocation: Allocation | None = None  # on the best node, if it was placed there
 
     @property
     def node(self) -> str | None:
@@ -64,6 +66,7 @@ class RuleVerdict:
     violations: int  # now
     left: int  # after the plan's moves
     impossible: str | None  # why no placement of its members could keep it
+    unlabelled: tuple[str, ...]  # nodes that hold members and lack the label of its topologyKey
     hindrance: str | None  # why the violations that are left are not repaired
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.api.migration import Goal
-from trimtab.model.arrays import MEMORY, Ints
+from trimtab.model.arrays import MEMORY, NOWHERE, Ints
 from trimtab.model.rules import Rule
 from trimtab.planning.fit import Fit
 from trimtab.planning.mobility import OBSTACLES, Obstacle, obstacles
@@ -27,9 +27,10 @@ def judge_rules(trial: Trial, before: Ints) -> tuple[dict[str, RuleVerdict], lis
             stuck = _stuck(rule, *explainers[rule.required])
             hindrance = f"{stuck[0].workload}: {stuck[0].message}" if stuck else None
             blocked += stuck if rule.required else []
-        verdicts[rule.name] = RuleVerdict(
-            len(rule.members), rule.violations(before), left, _impossible(rule, trial), hindrance
-        )
+        hosts = () if rule.by_node else set(before[rule.members].tolist()) - {NOWHERE}
+        unlabelled = tuple(trial.nodes.names[node] for node in sorted(hosts) if not rule.allowed[node])
+        violations, impossible = rule.violations(before), _impossible(rule, trial)
+        verdicts[rule.name] = RuleVerdict(len(rule.members), violations, left, impossible, unlabelled, hindrance)
     return verdicts, blocked
 
 

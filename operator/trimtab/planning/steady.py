@@ -71,34 +71,35 @@ class SteadyBalancer:
         trial, sources = self._trial, self._ripe_overloaded & ~self._trial.nodes.unsettled
         if not sources.any():
             return
-        units = Units(Fit(trial, "Overload"), sources)
-        search, source = Search(units, self._objective, self._steady), units.source
-        shares = search.load[:, [MEASURED_CPU, MEMORY]] / trial.nodes.capacity[source]
-        while (excess := measures.excess(trial)[source]).any():
-            taken_off = (shares * (excess > 0)).max(axis=1)
-            useful = (taken_off > 0) & (taken_off >= _LEAST_RELIEF * shares[:, MEMORY]) & (units.count <= budget)
-            relief = _RELIEF_WEIGHT * np.minimum(shares, excess).sum(axis=1)
-            # Preferred rules give way to overload, but only if they have to.
-            choice = search.best(useful, -np.inf, relief, keep_preferences=True)
-            if not (choice := choice or search.best(useful & units.restricted, -np.inf, relief)):
-                break
-            trial.apply(trial.step(units.members(choice.unit), choice.target, "Overload"))
-            budget -= int(units.count[choice.unit])
+        # Preferred rules give way to overload, but only for what cannot be relieved while keeping them.
+        for keep_preferences in (True, False) if not all(rule.required for rule in trial.rules.all) else (False,):
+            units = Units(Fit(trial, "Overload"), sources, keep_preferences)
+            search, source = Search(units, self._objective, self._steady), units.source
+            shares = search.load[:, [MEASURED_CPU, MEMORY]] / trial.nodes.capacity[source]
+            while (excess := measures.excess(trial)[source]).any():
+                taken_off = (shares * (excess > 0)).max(axis=1)
+                useful = (taken_off > 0) & (taken_off >= _LEAST_RELIEF * shares[:, MEMORY]) & (units.count <= budget)
+                relief = _RELIEF_WEIGHT * np.minimum(shares, excess).sum(axis=1)
+                if not (choice := search.best(useful, -np.inf, relief, keep_preferences=keep_preferences)):
+                    break
+                trial.apply(trial.step(units.members(choice.unit), choice.target, "Overload"))
+                budget -= int(units.count[choice.unit])
 
     def even_out(self, budget: int, barred: Mask) -> None:
         """Apply steps that even the pool out, of `budget` moves at most, and none of the `barred` workloads."""
         if self._columns:
             self._evening(barred).run(budget)
 
-    def choose(self, length: int, first: list[Step]) -> None:
+    def choose(self, length: int, first: list[Step], budget: int) -> None:
         """Keep the trial's steps from `length` on if they relieve as much as `first` and do better, or else those."""
-        trial, second, outcomes = self._trial, self._relabel(length), []
+        trial, second, excess, merits = self._trial, self._relabel(length), [], []
         evening = self._evening(np.zeros(len(trial.workloads), bool))
         for steps in (first, second):
             trial.restore(length, steps)
-            excess = measures.excess(trial)[self._ripe_overloaded].sum()
-            outcomes.append((round(float(excess), 9), evening.merit()))
-        trial.restore(length, second if outcomes[1] < outcomes[0] else first)
+            excess.append(round(float(measures.excess(trial)[self._ripe_overloaded].sum()), 9))
+            merits.append(evening.merit(budget))
+        better = excess[1] < excess[0] or (excess[1] == excess[0] and merits[1].beats(merits[0]))
+        trial.restore(length, second if better else first)
 
     def _evening(self, barred: Mask) -> Evening:
         search = Search(Units(Fit(self._trial, "Imbalance"), self._steady), self._objective, self._steady)

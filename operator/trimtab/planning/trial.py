@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Goal
 from trimtab.api.policy import PolicySpec
-from trimtab.model.arrays import CPU, NOWHERE, Floats, Mask, sum_by_node
+from trimtab.model.arrays import CPU, NOWHERE, SHARED_CPU, Floats, Mask, sum_by_node
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.grants import Grants
 
 # A node's totals, and a workload's part in them, are one row each. So a move is one subtraction and one addition.
-BOOKED, HELD, EXPECTED, TREND = slice(0, 2), slice(2, 5), slice(5, 8), slice(8, 11)
+BOOKED, HELD, EXPECTED, TREND = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 12)
 _CPU_LOADS = [HELD.start + CPU, EXPECTED.start + CPU, TREND.start + CPU]
 
 
@@ -38,6 +40,7 @@ class Trial:
         self.totals = np.hstack([nodes.booked, nodes.held, nodes.expected, nodes.trend])
         self.parts = np.hstack([workloads.booking, workloads.load, workloads.load, workloads.trend])
         self.rules = snapshot.rules
+        self.grants = Grants(snapshot, policy, self.totals[:, BOOKED.start + SHARED_CPU])
         self.at = workloads.destination
         self.also_at = np.where(workloads.moving, workloads.node, NOWHERE)  # the node that it has not yet left
         self.steps: list[Step] = []
@@ -98,9 +101,9 @@ class Trial:
                 self.apply(step)
             self.steps = order
 
-    def arrive(self, workload: int, node: int) -> None:
+    def arrive(self, workload: int, node: int, allocation: Allocation | None = None) -> None:
         """Count a workload on a node. Alone, this is a placement, or a move that has begun and not ended."""
-        self._count(workload, node, 1)
+        self._count(workload, node, 1, allocation)
         self.at[workload], self.also_at[workload] = node, self.at[workload]
 
     def occupy(self, workload: int, node: int) -> None:
@@ -115,7 +118,7 @@ class Trial:
         self.also_at[workload] = NOWHERE
 
     def reserve(self, workload: int, node: int) -> None:
-        """Keep room for a workload that cannot move yet, without it counting towards balance."""
+        """Keep room for a workload without it counting towards balance."""
         self.totals[node, : HELD.stop] += self.parts[workload, : HELD.stop]
         self._reserved.append((workload, node))
 
@@ -124,10 +127,12 @@ class Trial:
             workload, node = self._reserved.pop()
             self.totals[node, : HELD.stop] -= self.parts[workload, : HELD.stop]
 
-    def _count(self, workload: int, node: int, sign: int) -> None:
+    def _count(self, workload: int, node: int, sign: int, allocation: Allocation | None = None) -> None:
         if node == NOWHERE:
             return
         self.totals[node] += sign * self.parts[workload]
+        if self.workloads.allocating[workload]:
+            self.grants.arrive(workload, node, allocation) if sign > 0 else self.grants.leave(workload, node)
         if self.workloads.whole[workload]:
             self.totals[node, _CPU_LOADS] += sign * self.nodes.capacity[node, CPU]
 
@@ -143,10 +148,15 @@ class Trial:
         credit[:, HELD] = self.nodes.held - self.nodes.expected
         self.totals -= credit
         self.also_at[leaving] = NOWHERE
+        giving_back = [(w, int(workloads.node[w])) for w in leaving[workloads.allocating[leaving]].tolist()]
+        for workload, node in giving_back:
+            self.grants.leave(workload, node)
         try:
             yield
         finally:
             self.totals += credit
+            for workload, node in giving_back:
+                self.grants.take(self.grants.of(workload, node))
             self.also_at[leaving] = workloads.node[leaving]
 
     def utilisation(self, reading: slice = TREND) -> Floats:

@@ -12,12 +12,14 @@ from trimtab.planning.mobility import failed_targets, obstacles
 class Units:
     """Sorted by the name of their first member. A unit is free until the trial claims it for a step."""
 
-    def __init__(self, fit: Fit, sources: Mask) -> None:
+    def __init__(self, fit: Fit, sources: Mask, keep_preferences: bool = True) -> None:
         self.fit, trial = fit, fit.trial
         here = np.append(sources, False)[trial.at]
         movable = (obstacles(trial, "Imbalance") == 0) & here
         leader = np.arange(len(movable))
-        for group in trial.rules.bundles([workload for workload in trial.rules.of if here[workload]]):
+        for group in trial.rules.bundles(
+            [workload for workload in trial.rules.of if here[workload]], preferred=keep_preferences
+        ):
             for node in set(trial.at[group].tolist()) if len(group) > 1 else ():
                 bundle = [workload for workload in group if trial.at[workload] == node]
                 leader[bundle], movable[bundle] = bundle[0], movable[bundle].all()
@@ -48,8 +50,8 @@ class Units:
         return ~self.fit.trial.claimed[self.leader]
 
     def permitted(self, unit: int) -> Mask:
-        """Where a unit may go, room aside."""
-        return self.fit.restrictions(self.members(unit)) == 0
+        """Where a unit may go now, by all checks."""
+        return self.fit.verdicts(self.members(unit)) == 0
 
     def untried(self, unit: int, usable: Mask) -> Mask:
         """The usable nodes without those that a move of the unit failed to reach, as long as one is left."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from trimtab.api.migration import GOALS, Migration
 from trimtab.api.policy import MigrationPolicy
+from trimtab.model.arrays import CPU
 from trimtab.model.pool import Pool
 from trimtab.planning.fit import Fit
 from trimtab.planning.placement import Placer
@@ -84,13 +85,16 @@ class Admission:
         """Expire moves that hold room and have not begun, if what they were admitted on no longer holds."""
         pool, trial = self._pool, self._trial
         bundles = {m.spec.bundle or m.key: m for m in trial.snapshot.migrations if m.name in trial.snapshot.holding}
+        awaited = {name for migration in trial.snapshot.migrations for name in migration.spec.after}
         for migration in bundles.values():
             bundle = lifecycle.bundle_of(pool, migration)
             if any(member.phase in ("Running", "Succeeded") for member in bundle):
                 continue
             bundle = [member for member in bundle if not member.ended]
             workloads = [trial.workloads.index[m.spec.workload] for m in bundle if m.name in trial.snapshot.holding]
-            if len(workloads) == len(bundle) and (why := no_longer_safe(trial, workloads, migration.goal)):
+            makes_room = any(member.name in awaited for member in bundle)
+            must_mend = migration.planned and migration.spec.reason == "Rule" and not makes_room
+            if len(workloads) == len(bundle) and (why := no_longer_safe(trial, workloads, migration.goal, must_mend)):
                 for member in bundle:
                     self._writes.set_status(
                         member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", trial.now)
@@ -105,10 +109,13 @@ class Admission:
         if isinstance(outcome, Objection):
             self._wait(bundle, outcome)
             return
-        for migration, (index, source, target) in zip(bundle, outcome.moves(), strict=True):
-            workload = pool.workloads[migration.spec.workload]
-            self._writes.revise(workload, hold_room(workload.status, migration, trial.nodes.names[target], trial.now))
+        members = zip(bundle, outcome.moves(), strict=True)  # Allocated largest first, as they were checked.
+        for migration, (index, source, target) in sorted(members, key=lambda m: -trial.workloads.size[m[1][0], CPU]):
             trial.arrive(index, target)
+            workload, allocation = pool.workloads[migration.spec.workload], trial.grants.of(index, target)
+            trial.grants.settle(index, target, allocation)
+            held = hold_room(workload.status, migration, trial.nodes.names[target], allocation, trial.now)
+            self._writes.revise(workload, held)
             slots.take(source, target)
             self._started_this_hour += migration.balancing
 

@@ -1,4 +1,4 @@
-"""What a plan has to say about drains, rules and headroom, as conditions."""
+"""What the planner has to say about drains, rules, headroom and the audit, as conditions."""
 
 from collections import defaultdict
 
@@ -25,6 +25,12 @@ def drained(workloads: int, blockers: tuple[Blocked, ...], holdup: Fact | None) 
     return Fact("Drained", False, "InProgress", left)
 
 
+def consistent(differences: list[str]) -> Fact:
+    if differences:
+        return Fact("Consistent", False, "RecordsDisagree", "; ".join(differences))
+    return Fact("Consistent", True, "RecordsAgree", "What is given out here fits what the node has.")
+
+
 def headroom(plan: Plan) -> Fact:
     if not plan.without_headroom:
         return Fact("SurvivesNodeLoss", True, "Headroom", "The workloads of any one node would fit on the others.")
@@ -48,6 +54,9 @@ def rule_status(pool: Pool, rule: PlacementRule, verdict: RuleVerdict | None, no
 def _satisfied(verdict: RuleVerdict) -> Fact:
     if verdict.impossible:
         return Fact("Satisfied", False, "Unsatisfiable", f"It cannot hold: {verdict.impossible}.")
+    if verdict.unlabelled and not verdict.violations:
+        message = f"Members are on {listed(verdict.unlabelled)}, without the label that spec.topologyKey names."
+        return Fact("Satisfied", False, "MissingLabel", message)
     if not verdict.violations:
         return Fact("Satisfied", True, "Satisfied", "It holds.")
     broken = f"{counted(verdict.violations, 'member has', 'members have')} to move."

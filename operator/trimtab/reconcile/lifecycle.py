@@ -24,6 +24,7 @@ def in_phase(
         source=migration.source or (workload.node_name if workload and phase == "Admitted" else None),
         target=migration.target or (hold.target if hold else None),
         message=_foreign_message(migration) if phase == migration.phase != "Proposed" else None,
+        allocation=old.allocation or (hold.allocation if hold else None),
         expected=old.expected or _expected(migration),
     )
     status = status.replace(message=status.message or message)
@@ -133,12 +134,10 @@ def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str
 
 
 def _needless(pool: Pool, bundle: list[Migration]) -> str | None:
-    """Why the operator's admitted moves have lost their purpose. The planner sees to those that are only proposed."""
+    """Why a drain's admitted moves have lost their purpose. The planner sees to those that are only proposed."""
     first = bundle[0]
     if not first.planned:
         return None
-    if first.spec.rule_ref and first.spec.rule_ref.name not in pool.rules:
-        return f"The rule {first.spec.rule_ref.name} was deleted."
     sources = (pool.nodes.get(member.source or "") for member in bundle)
     if first.goal == "Drain" and not any(node and node.spec.state == "Draining" for node in sources):
         names = {member.name for member in bundle}

@@ -6,14 +6,18 @@ import numpy as np
 
 from trimtab.api.amounts import Amounts
 from trimtab.api.base import Status
+from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
 from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.api.usage_report import UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.audit import audit
 from trimtab.planning.balancing import MOVES_PLANNED
+from trimtab.planning.placement import most_idle_node
 from trimtab.planning.results import Plan
+from trimtab.planning.trial import Trial
 from trimtab.reconcile import goal_status
 from trimtab.reconcile.conditions import Fact, stamped, trouble
 from trimtab.reconcile.history import is_halted
@@ -41,6 +45,8 @@ class PoolStatuses:
     def write(self, writes: Writes, snapshot: Snapshot, plan: Plan, now: float) -> None:
         pool = self._pool
         balanced, policy = self._balanced(plan), pool.policy_resource
+        trial = Trial(snapshot, pool.policy, now)
+        differences = audit(trial)
         if policy is not None:
             problems = pool.problems(policy, now)
             facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", "The policy is in force.")]
@@ -50,6 +56,7 @@ class PoolStatuses:
             imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before, _GAP_DRIFT_POINTS)
             figures = policy.status.replace(
                 imbalance_percent=imbalance,
+                most_idle_node=most_idle_node(trial),
                 survives_node_loss=not plan.without_headroom,
                 nodes_without_headroom=plan.without_headroom[:_MOST_NAMED],
             )
@@ -66,7 +73,10 @@ class PoolStatuses:
             if node.spec.state == "Draining":
                 left = counts[index] + int((snapshot.workloads.target == index).sum())
                 facts.append(goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, name)))
-            status = stamped(node.status.replace(workloads=counts[index]), node, facts, now)
+            facts.append(goal_status.consistent(differences.get(index, [])))
+            status = stamped(
+                node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(trial, index)), node, facts, now
+            )
             writes.set_status(node, self._with_figures(node, status, snapshot, index, now))
         for report in pool.reports.values():
             writes.set_status(report, self._report_status(report, now))
@@ -90,7 +100,7 @@ class PoolStatuses:
     def _balanced(self, plan: Plan) -> Fact:
         balance, automatic = plan.balance, self._pool.policy.rebalancing.mode == "Auto" and not is_halted(self._pool)
         if balance is MOVES_PLANNED and not automatic:
-            message = "Moves are proposed to even it out. Each runs once its spec.approved is set."
+            message = "The pool is uneven, and moves are proposed. Each runs once its spec.approved is set."
             return Fact("Balanced", False, "AwaitingApproval", message)
         return Fact("Balanced", balance.balanced, balance.reason, balance.message)
 
@@ -149,6 +159,15 @@ class PoolStatuses:
         # No generation either: a driver that keeps sending the same fault must not cause a write each time.
         status = stamped(report.status, report, trouble(problems), now)
         return Status(conditions=tuple(c.replace(observed_generation=None) for c in status.conditions))
+
+
+def _shared_cpus(trial: Trial, node: int) -> str | None:
+    spec = trial.nodes.records[node].spec
+    if spec is None or not trial.nodes.valid[node] or spec.capacity.cpu > MAX_CPUS:
+        return None
+    if not trial.grants.pinned[node] and not spec.reserved_cpus:
+        return f"0-{int(spec.capacity.cpu) - 1}" if spec.capacity.cpu >= 2 else "0"
+    return format_cpu_list(trial.grants.stock(node).cpus.shared_cpus())
 
 
 def _shifted(before: int | None, now: int | None) -> bool:

@@ -8,25 +8,21 @@ import numpy as np
 
 from trimtab.api.policy import PolicySpec
 from trimtab.api.workload import ComputeWorkload
-from trimtab.model.arrays import NOWHERE
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.placement import Placer, unplaced
 from trimtab.planning.planner import plan
 from trimtab.planning.recheck import still_possible
 from trimtab.planning.results import Blocked, Plan
-from trimtab.planning.trial import Trial
 from trimtab.reconcile import lifecycle, workload_status
-from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.history import due_for_removal
 from trimtab.reconcile.pool_status import PoolStatuses
 from trimtab.reconcile.proposals import new_migrations
+from trimtab.reconcile.quick_pass import QuickPass
 from trimtab.reconcile.refresh import ScoreRefresh
 from trimtab.reconcile.tracking import RECORDED, track
-from trimtab.reconcile.writes import Write, Writes
+from trimtab.reconcile.writes import Vacated, Write, Writes
 
-# So many placements and routine statuses go into one pass, so that a large import does not hold up a decision.
-_PLACEMENTS_PER_PASS = 500
+# So many routine statuses go into one pass, so that a large import does not hold up a decision.
 _ROUTINE_PER_PASS = 100
 
 
@@ -52,7 +48,8 @@ class Reconciler:
         self._exceeded_since: Mapping[str, float] = {}
         self._vouched: set[str] = set()
         self._blocked: dict[str, Blocked] = {}
-        self._vacated: dict[str, set[str]] = {}
+        self._unallocated: dict[str, Blocked] = {}
+        self._vacated: dict[str, Vacated] = {}
         self._unmeasured: set[str] = set()
         self._statuses, self.refresh = PoolStatuses(pool), ScoreRefresh(pool)
 
@@ -64,27 +61,32 @@ class Reconciler:
         for migration in due_for_removal(pool, now):
             writes.delete(migration)
 
-        trial = Trial(pool.snapshot(now), pool.policy, now)
-        self._keep_vacated_room(trial, writes)
-        if trial.snapshot.migrations:
-            Admission(pool, trial, writes, self._vouched).run()
-        placer = Placer(trial, workload_status.MOST_SCORES)
-        waiting = self._place(placer, writes, now)
-
-        for name in self._settled({*names, *rescored, *waiting, *writes.revised_workloads()}):
-            workload, index = pool.workloads[name], trial.workloads.index[name]
-            placement, valid = workload.status.placement, trial.workloads.records[index].valid
-            outdated = (
-                name in rescored or not placement or placement.fingerprint != workload_status.fingerprint(workload)
-            )
-            if workload.node_name is None and valid and name not in waiting:
-                continue  # Its turn to be placed comes in the next pass.
-            if outdated and valid and workload.node_name is not None:
-                workload = writes.revise(workload, workload_status.with_scores(workload, placer.rescore(index), now))
-            blocked = waiting.get(name) or self._blocked.get(name)
-            writes.revise(workload, workload_status.with_conditions(pool, trial, workload, blocked))
+        self._vacated = {n: room for n, room in self._vacated.items() if n in pool.workloads and not self._settled([n])}
+        quick = QuickPass(pool, writes, self._vacated, now)
+        quick.admit(self._vouched)
+        quick.place()
+        names |= {name for name, _ in quick.unallocated.items() ^ self._unallocated.items()}
+        self._unallocated = quick.unallocated
+        for name in self._settled({*names, *rescored, *quick.unplaced, *writes.revised_workloads()}):
+            self._describe(name, quick, writes, name in rescored)
+        quick.scale()
+        self.has_backlog |= quick.unfinished
         pool.touched.difference_update(writes.revised_workloads())
         return writes.finish()
+
+    def _describe(self, name: str, quick: QuickPass, writes: Writes, rescore: bool) -> None:
+        """Bring a workload's scores and conditions up to date."""
+        pool, trial = self.pool, quick.trial
+        workload, index = pool.workloads[name], trial.workloads.index[name]
+        placement, valid = workload.status.placement, trial.workloads.records[index].valid
+        if workload.node_name is None and valid and name not in quick.unplaced:
+            return  # Its turn to be placed is still to come.
+        outdated = rescore or not placement or placement.fingerprint != workload_status.fingerprint(workload)
+        if outdated and valid and workload.node_name is not None:
+            scored = workload_status.with_scores(workload, quick.placer.rescore(index), trial.now)
+            workload = writes.revise(workload, scored)
+        blocked, unallocated = quick.unplaced.get(name) or self._blocked.get(name), quick.unallocated.get(name)
+        writes.revise(workload, workload_status.with_conditions(pool, trial, workload, blocked, unallocated))
 
     def question(self, now: float) -> Question:
         generations = {name: rule.metadata.generation for name, rule in self.pool.rules.items()}
@@ -135,35 +137,6 @@ class Reconciler:
         """Those that exist and have no write in doubt."""
         pool = self.pool
         return {n for n in names if n in pool.workloads and (ComputeWorkload.kind, n) not in pool.unconfirmed}
-
-    def _keep_vacated_room(self, trial: Trial, writes: Writes) -> None:
-        """Room is spent again only once the write that frees it is stored, so that what is stored always adds up."""
-        settled = self._settled(self._vacated)
-        self._vacated = {name: nodes for name, nodes in self._vacated.items() if name not in settled} | writes.vacated()
-        for name in self._vacated.keys() - self.pool.workloads.keys():
-            del self._vacated[name]
-        for name, nodes in self._vacated.items():
-            workload = trial.workloads.index[name]
-            for node in (trial.nodes.index[node] for node in sorted(nodes) if node in trial.nodes.index):
-                (trial.occupy if trial.also_at[workload] == NOWHERE else trial.reserve)(workload, node)
-
-    def _place(self, placer: Placer, writes: Writes, now: float) -> dict[str, Blocked]:
-        """Place pending workloads, and return those that fit nowhere."""
-        pool, waiting, placed = self.pool, {}, 0
-        in_doubt = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
-        for group in placer.place_pending(skip=in_doubt):
-            for scoring in group:
-                workload = pool.workloads[scoring.workload]
-                if scoring.node is None:
-                    waiting[workload.name] = unplaced(scoring)
-                else:
-                    workload = writes.revise(workload, workload.status.replace(node_name=scoring.node))
-                    placed += 1
-                writes.revise(workload, workload_status.with_scores(workload, scoring, now))
-            if placed >= _PLACEMENTS_PER_PASS:
-                self.has_backlog = True
-                break
-        return waiting
 
     def _note_changes(self, snapshot: Snapshot, answer: Plan) -> None:
         """Touch the workloads whose conditions change without any edit: by a plan, or as time passes."""

@@ -4,6 +4,7 @@ An ended Migration is taken into account exactly once, whenever the operator is 
 its uid in the same write as its effect, and only after that does the Migration get the condition Recorded.
 """
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, Failure, Hold, LastMove, MigrationRecord, WorkloadStatus
@@ -31,9 +32,17 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
     return status
 
 
-def hold_room(status: WorkloadStatus, migration: Migration, target: str, now: float) -> WorkloadStatus:
+def hold_room(
+    status: WorkloadStatus, migration: Migration, target: str, allocation: Allocation | None, now: float
+) -> WorkloadStatus:
     last, since = _last(status), migration.status.admission_time or migration.status.start_time or now
-    hold = Hold(migration_name=migration.name, migration_uid=migration.metadata.uid, target=target, time=since)
+    hold = Hold(
+        migration_name=migration.name,
+        migration_uid=migration.metadata.uid,
+        target=target,
+        time=since,
+        allocation=allocation,
+    )
     times = tuple(time for time in last.balancing_times if time > now - HOUR)
     last = last.replace(hold=hold, balancing_times=(*times, hold.time) if migration.balancing else times)
     return _note(status.replace(last_move=last), migration)
@@ -75,9 +84,10 @@ def _note(status: WorkloadStatus, migration: Migration, **changes: object) -> Wo
 def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None = None) -> WorkloadStatus:
     if status.node_name in (None, node):
         return status.replace(node_name=node)
-    last = _last(status)
+    # What it had is on the node that it left. If nothing was held for it here, it is allocated in place afterwards.
+    last, allocation = _last(status), None
     if last.hold and last.hold.target == node:
-        start = last.hold.time
+        start, allocation = last.hold.time, last.hold.allocation
     last = last.replace(
         source=status.node_name,
         target=node,
@@ -86,7 +96,7 @@ def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None 
         previous_time=last.time,
         failures=(),
     )
-    return status.replace(node_name=node, last_move=last)
+    return status.replace(node_name=node, last_move=last, allocation=allocation)
 
 
 def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, now: float) -> WorkloadStatus:
@@ -109,7 +119,7 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
             status = _release(status)
         # Somebody else admitted or started this one. It takes room all the same.
         if migration.phase in UNDER_WAY and migration.target and _last(status).hold is None:
-            status = hold_room(status, migration, migration.target, now)
+            status = hold_room(status, migration, migration.target, migration.status.allocation, now)
     return status
 
 

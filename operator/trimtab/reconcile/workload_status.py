@@ -16,7 +16,12 @@ MOST_SCORES = 5
 def fingerprint(workload: ComputeWorkload) -> str:
     """Changes when a workload is placed, resized or moved, which is when its scores are written at once."""
     spec = workload.spec
-    identity = (spec.resources.cpu, spec.resources.memory, spec.state, sorted(spec.node_selector.items()))
+    identity = (
+        sorted(spec.resources.to_json().items()),
+        spec.cpu_policy,
+        spec.state,
+        sorted(spec.node_selector.items()),
+    )
     return hashlib.sha256(repr((*identity, workload.status.node_name)).encode()).hexdigest()[:8]
 
 
@@ -34,7 +39,10 @@ def with_scores(workload: ComputeWorkload, scoring: Scoring, now: float) -> Work
     return workload.status.replace(placement=placement)
 
 
-def with_conditions(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None) -> WorkloadStatus:
+def with_conditions(
+    pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None, unallocated: Blocked | None
+) -> WorkloadStatus:
+    """`blocked` says why it gets no place or no move, and `unallocated` why not what it asks for on its node."""
     node, now = workload.node_name, trial.now
     problems = pool.problems(workload, now)
     if node is not None and workload.status.node_name is None:
@@ -53,6 +61,8 @@ def with_conditions(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked
     elif node is not None and pool.nodes[node].spec.availability == "Offline":
         message = f"Stranded: {node} is offline. It is not started elsewhere, since {node} may still be running it."
         facts = [Fact("Ready", False, "NodeOffline", message)]
+    elif unallocated is not None:
+        facts = [Fact(type_, False, unallocated.reason, unallocated.message) for type_ in ("Ready", "Allocated")]
     else:
         facts = [scheduled._replace(type="Ready")]
     if node is not None:

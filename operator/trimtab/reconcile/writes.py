@@ -1,10 +1,10 @@
 """The changes that one pass wants made on the API server."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.base import Resource, Status
-from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload, WorkloadStatus
 from trimtab.model.pool import Pool
 
@@ -17,10 +17,15 @@ class Write:
     resource: Resource
 
 
+class Vacated(NamedTuple):
+    nodes: set[str]
+    allocations: list[Allocation]
+
+
 class Writes:
     """Collects the writes of one pass.
 
-    Whatever takes room (a workload's status, a new Migration) goes into the pool at once, so that no later decision
+    Whatever takes room (a workload's status, a new object) goes into the pool at once, so that no later decision
     spends the same room. A Migration's phase counts only once it is confirmed, since an executor may get there first.
     """
 
@@ -35,10 +40,14 @@ class Writes:
     def revised_workloads(self) -> list[str]:
         return list(self._originals)
 
-    def vacated(self) -> dict[str, set[str]]:
-        """For each revised workload, the nodes on which its stored status still has room, and its new one has none."""
-        freed = {name: _nodes(old) - _nodes(self._pool.workloads[name].status) for name, old in self._originals.items()}
-        return {name: nodes for name, nodes in freed.items() if nodes}
+    def vacated(self) -> dict[str, Vacated]:
+        """For each revised workload, what its stored status still holds and its new one does not."""
+        freed = {}
+        for name, stored in self._originals.items():
+            (nodes, records), (kept_nodes, kept) = _holdings(stored), _holdings(self._pool.workloads[name].status)
+            if any(vacated := Vacated(nodes - kept_nodes, [record for record in records if record not in kept])):
+                freed[name] = vacated
+        return freed
 
     def revise(self, workload: ComputeWorkload, status: WorkloadStatus) -> ComputeWorkload:
         """Change a workload's status. Several changes in one pass become one write."""
@@ -53,11 +62,13 @@ class Writes:
         if status != resource.status:
             self._add(Write("status", resource.replace(status=status)))
 
-    def create(self, migration: Migration) -> None:
-        self._pool.put(migration)
-        self._add(Write("create", migration))
+    def create(self, resource: Resource) -> None:
+        self._pool.put(resource)
+        self._add(Write("create", resource))
 
     def delete(self, resource: Resource) -> None:
+        if resource.kind == ComputeWorkload.kind and resource.name in self._originals:
+            self._pool.put(resource.replace(status=self._originals.pop(resource.name)))  # One write for each object.
         self._add(Write("delete", resource))
 
     def finish(self) -> list[Write]:
@@ -72,6 +83,7 @@ class Writes:
             self._writes.append(write)
 
 
-def _nodes(status: WorkloadStatus) -> set[str]:
+def _holdings(status: WorkloadStatus) -> Vacated:
     hold = status.last_move.hold if status.last_move else None
-    return {node for node in (status.node_name, hold.target if hold else None) if node}
+    nodes, records = (status.node_name, hold.target if hold else None), (status.allocation, hold and hold.allocation)
+    return Vacated({node for node in nodes if node}, [record for record in records if record])

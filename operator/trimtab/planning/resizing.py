@@ -1,0 +1,39 @@
+"""Allocating in place: for a workload that was resized, or that is already running when it is first seen."""
+
+import numpy as np
+
+from trimtab.api.allocation import Allocation
+from trimtab.model.arrays import CPU, MEMORY, SHARED_CPU
+from trimtab.planning.fit import Fit
+from trimtab.planning.recheck import Objection
+
+
+def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
+    """The allocation for what a workload now asks for, on its present node. None if it needs none any more.
+
+    It takes nothing, and the workload keeps what it has if there is an objection.
+    """
+    trial, grants = fit.trial, fit.trial.grants
+    record, node = trial.workloads.records[workload], int(trial.workloads.node[workload])
+    wanted, current = record.wanted, grants.of(workload, node)
+    if not trial.nodes.valid[node]:
+        return Objection("NodeInvalid", f"{trial.nodes.names[node]} is invalid")
+    # Without an allocation it already counts at the size of its spec, so there is nothing to grow.
+    size = np.array(record.wanted_size)
+    shared = 0 if wanted and wanted.pinned else size[CPU]
+    counts = trial.workloads.running[workload] or trial.policy.overcommit.count_stopped
+    growth = np.array([size[CPU], size[MEMORY], shared]) * counts - trial.workloads.booking[workload]
+    grants.take(current, give_back=True)
+    try:
+        if current is not None and (refusal := fit.growth_refusal(node, size, growth)):
+            return Objection(refusal.reason, f"{trial.nodes.names[node]} {refusal.singular}")
+        if wanted is None:
+            return None
+        request = grants.request(wanted, node, growth[SHARED_CPU])
+        if proposed := grants.stock(node).propose(request, current=current):
+            return proposed[0]
+        room = grants.stock(node).room(request)
+        reason, resource = (room.reason, room.resource) if room else ("InsufficientResource", "room")
+        return Objection(reason, f"{trial.nodes.names[node]} lacks {resource}")
+    finally:
+        grants.take(current)

@@ -1,0 +1,37 @@
+"""Giving workloads that have a node what they ask for there."""
+
+import numpy as np
+
+from trimtab.model.pool import Pool
+from trimtab.planning.fit import Fit
+from trimtab.planning.recheck import Objection
+from trimtab.planning.resizing import allocate_in_place
+from trimtab.planning.results import Blocked
+from trimtab.planning.trial import Trial
+from trimtab.reconcile.writes import Writes
+
+
+def allocate(pool: Pool, trial: Trial, writes: Writes) -> tuple[dict[str, Blocked], bool]:
+    """Revise allocations that are out of step with their specs. Return those that cannot be, and whether any was.
+
+    Afterwards the trial's totals are out of date, and a new one is needed.
+    """
+    workloads, fit = trial.workloads, Fit(trial, "Manual")
+    blocked, resized, changed = {}, set(), False
+    unmet = np.flatnonzero(workloads.unmet & (workloads.node >= 0) & ~workloads.moving).tolist()
+    for index in sorted(unmet, key=lambda index: workloads.records[index].creation_time):
+        workload, node = pool.workloads[workloads.names[index]], int(workloads.node[index])
+        # A resize changes the node's totals, so the next one on that node waits for the next pass.
+        if node in resized or workload.key in pool.unconfirmed or not workloads.records[index].valid:
+            continue
+        outcome, had = allocate_in_place(fit, index), trial.grants.of(index, node) is not None
+        if isinstance(outcome, Objection):
+            what = "It keeps its old allocation, because it cannot be resized" if had else "It has no allocation"
+            blocked[workload.name] = Blocked(workload.name, outcome.reason, f"{what}: {outcome.message}.")
+            continue
+        writes.revise(workload, workload.status.replace(allocation=outcome))
+        trial.grants.take(outcome)
+        changed = True
+        if had:
+            resized.add(node)
+    return blocked, changed

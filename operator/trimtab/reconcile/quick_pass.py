@@ -1,0 +1,90 @@
+"""The decisions that spend room, in their order: resizes, admissions, placements, and then the scaling of sets."""
+
+from collections.abc import Container
+
+from trimtab.api.workload import ComputeWorkload
+from trimtab.model.arrays import NOWHERE
+from trimtab.model.pool import Pool
+from trimtab.model.templates import with_templates
+from trimtab.planning.fit import Fit
+from trimtab.planning.placement import Placer, unplaced
+from trimtab.planning.results import Blocked
+from trimtab.planning.trial import Trial
+from trimtab.reconcile import sets, workload_status
+from trimtab.reconcile.admission import Admission
+from trimtab.reconcile.allocating import allocate
+from trimtab.reconcile.writes import Vacated, Writes
+
+# So many placements go into one pass, so that a large import does not hold up the next decision.
+_PLACEMENTS_PER_PASS = 500
+
+
+class QuickPass:
+    def __init__(self, pool: Pool, writes: Writes, vacated: dict[str, Vacated], now: float) -> None:
+        """`vacated` is room that writes not yet confirmed are freeing. This pass adds to it."""
+        self._pool, self._writes, self._vacated, self._now = pool, writes, vacated, now
+        self.unfinished = False  # whether another pass has more to do without anything changing
+        self.unallocated: dict[str, Blocked] = {}
+        self.unplaced: dict[str, Blocked] = {}
+        self.trial, self._templates = self._new_trial()
+        if self.trial.workloads.unmet.any():
+            self.unallocated, self.unfinished = allocate(pool, self.trial, writes)
+            if self.unfinished:
+                self.trial, self._templates = self._new_trial()
+        self.placer = Placer(self.trial, workload_status.MOST_SCORES)
+
+    def admit(self, vouched: Container[str]) -> None:
+        if self.trial.snapshot.migrations:
+            Admission(self._pool, self.trial, self._writes, vouched).run()
+
+    def place(self) -> None:
+        pool, writes, placed = self._pool, self._writes, 0
+        in_doubt = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
+        for group in self.placer.place_pending(in_doubt):
+            # A set's replicas keep their room from pass to pass, but are written only once all of them exist.
+            for scoring in group if in_doubt.isdisjoint(scoring.workload for scoring in group) else ():
+                workload = pool.workloads[scoring.workload]
+                if scoring.node is None:
+                    self.unplaced[workload.name] = unplaced(scoring)
+                else:
+                    status = workload.status.replace(node_name=scoring.node, allocation=scoring.allocation)
+                    workload, placed = writes.revise(workload, status), placed + 1
+                writes.revise(workload, workload_status.with_scores(workload, scoring, self._now))
+            if placed >= _PLACEMENTS_PER_PASS:
+                self.unfinished = True
+                break
+
+    def scale(self) -> list[Blocked]:
+        """Return the sets that cannot grow. One grows in each pass, so that two do not count on the same room."""
+        pool, writes, refused = self._pool, self._writes, list[Blocked]()
+        sets.remove_orphans(pool, writes)
+        sets.flag_invalid(pool, writes, self._now)
+        if self._templates and not self.unfinished:
+            fit, size = Fit(self.trial, "Placement"), len(pool.workloads)
+            for group, model in zip(self.trial.snapshot.sets, self._templates, strict=True):
+                refused += filter(None, [sets.scale(pool, fit, group, model, writes)])
+                if len(pool.workloads) > size:
+                    self.unfinished = True
+                    break
+        return refused
+
+    def _new_trial(self) -> tuple[Trial, range]:
+        pool = self._pool
+        snapshot, templates = pool.snapshot(self._now), range(0)
+        if snapshot.sets:
+            specs = [(group.spec.template.spec, sets.replica_labels(pool.sets[group.name])) for group in snapshot.sets]
+            snapshot, templates = with_templates(snapshot, specs, pool.rules.values(), pool.policy)
+        trial = Trial(snapshot, pool.policy, self._now)
+        # Room is spent again only once the write that frees it is stored, so that what is stored always adds up.
+        self._vacated.update(self._writes.vacated())
+        for name, (nodes, allocations) in self._vacated.items():
+            workload = trial.workloads.index[name]
+            for node in (trial.nodes.index[node] for node in sorted(nodes) if node in trial.nodes.index):
+                if trial.also_at[workload] == NOWHERE:
+                    trial.grants.settle(workload, node, None)
+                    trial.occupy(workload, node)
+                else:
+                    trial.reserve(workload, node)
+            for allocation in allocations:
+                trial.grants.take(allocation)
+        return trial, templates

@@ -1,0 +1,172 @@
+"""Scaling sets: which workloads to make and which to delete, and what a set's status says.
+
+New replicas are made as pending workloads, and only when all of them fit. The placer then divides them by the set's
+strategy. So a restart at any point finds either room to make the rest, or pending replicas to place.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from itertools import count, islice
+
+import numpy as np
+
+from trimtab.api.base import API_VERSION, Metadata, OwnerReference
+from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload_set import SET_LABEL, TEMPLATE_LABEL, ComputeWorkloadSet, SetNode, SetStatus
+from trimtab.model.pool import Pool
+from trimtab.model.snapshot import ReplicaSet
+from trimtab.planning.fit import Fit
+from trimtab.planning.replicas import Replicas
+from trimtab.planning.results import Blocked
+from trimtab.planning.strategies import RefusedError
+from trimtab.planning.wording import counted
+from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.reconcile.proposals import generated_name
+from trimtab.reconcile.writes import Writes
+
+_MOST_LISTED_NODES = 500
+_LONGEST_PREFIX = 56  # leaves room in a label value for the number
+# A child with one of these would be pruned by the GitOps tool that owns its set.
+_TRACKING_KEY = re.compile(
+    r"app\.kubernetes\.io/instance|argocd\.argoproj\.io/.*|.*\.toolkit\.fluxcd\.io/.*|kubectl\.kubernetes\.io/last-applied.*"
+)
+
+
+def prefix_of(workload_set: ComputeWorkloadSet) -> str:
+    """What its replicas' names begin with, and the value of their label."""
+    name = workload_set.name
+    return name if len(name) <= _LONGEST_PREFIX else generated_name(name[:40], name)
+
+
+def replica_labels(workload_set: ComputeWorkloadSet) -> dict[str, str]:
+    template = workload_set.spec.template
+    digest = hashlib.sha256(template.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:10]
+    return _inheritable(template.metadata.labels) | {SET_LABEL: prefix_of(workload_set), TEMPLATE_LABEL: digest}
+
+
+def remove_orphans(pool: Pool, writes: Writes) -> None:
+    """Delete the replicas of sets that were seen being deleted, without waiting for Kubernetes' collector.
+
+    `--cascade=orphan` takes the owner off each replica first, which makes such a delete fail its precondition.
+    """
+    for name, uid in list(pool.deleted_sets):
+        orphans = [w for w in pool.replicas_named(name) if w.owner and w.owner.uid == uid]
+        for workload in orphans:
+            writes.delete(workload)
+        if not orphans:
+            pool.deleted_sets.discard((name, uid))
+
+
+def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -> Blocked | None:
+    """Bring one set to its size, and write its status. Return why it cannot grow, if it cannot."""
+    trial, workload_set = fit.trial, pool.sets[group.name]
+    members = {index: pool.workloads[trial.workloads.names[index]] for index in group.members.tolist()}
+    if any(member.key in pool.unconfirmed for member in members.values()) or workload_set.metadata.deletion_timestamp:
+        return None
+    replicas, pending = Replicas(fit, group, model), [i for i in members if trial.workloads.pending[i]]
+    unplaced, refused = [index for index in pending if trial.at[index] < 0], None
+    try:
+        wanted = sum(replicas.growth().values())
+    except RefusedError as error:
+        wanted, cause = 0, replicas.capacity.mostly_limited_by
+        message = f"None of the new replicas is placed: {error}." + (f" Limited by: {cause}." if cause else "")
+        refused = Blocked(group.name, "InsufficientCapacity", message)
+
+    # Pending replicas that the placer has passed over are no longer wanted, or no longer fit.
+    doomed = unplaced if not wanted else []
+    if not pending:
+        doomed = _surplus(replicas, members, fit, workload_set.spec.replicas)
+    for index in doomed:
+        writes.delete(members[index])
+    for workload in islice(_new_replicas(pool, workload_set), 0 if doomed else max(wanted - len(unplaced), 0)):
+        writes.create(workload)
+
+    if refused:
+        ready = Fact("Ready", False, refused.reason, refused.message)
+    elif wanted or doomed or pending:
+        ready = Fact("Ready", False, "Scaling", "Replicas are being made, placed or deleted.")
+    else:
+        ready = Fact("Ready", True, "Scaled", f"{counted(len(members), 'replica is', 'replicas are')} placed.")
+    status = _figures(workload_set, replicas, members, fit, placed=len(members) - len(pending))
+    writes.set_status(workload_set, stamped(status, workload_set, [ready], trial.now))
+    return refused
+
+
+def flag_invalid(pool: Pool, writes: Writes, now: float) -> None:
+    """A set that is wrong keeps the replicas that it has."""
+    for workload_set in pool.sets.values():
+        if problems := pool.problems(workload_set, now):
+            writes.set_status(workload_set, stamped(workload_set.status, workload_set, trouble(problems), now))
+
+
+def _surplus(replicas: Replicas, members: Mapping[int, ComputeWorkload], fit: Fit, wanted: int) -> list[int]:
+    """On each node, those of an older template go first, and then the highest numbers."""
+    trial, excess = fit.trial, replicas.surplus()
+    newest = max(members.values(), key=lambda w: w.metadata.creation_timestamp or 0, default=None)
+    current = newest.metadata.labels.get(TEMPLATE_LABEL) if newest else None
+
+    def seniority(index: int) -> tuple[bool, int, str]:
+        member = members[index]
+        return member.metadata.labels.get(TEMPLATE_LABEL) != current, len(member.name), member.name
+
+    doomed, astray = [], [index for index in members if trial.at[index] < 0]
+    for index in sorted(members.keys() - astray, key=seniority, reverse=True):
+        if excess.get(node := trial.nodes.names[trial.at[index]]):
+            excess[node] -= 1
+            doomed.append(index)
+    return doomed + astray[wanted:]
+
+
+def _new_replicas(pool: Pool, workload_set: ComputeWorkloadSet) -> Iterator[ComputeWorkload]:
+    """Under the lowest free numbers, so that a repeated create finds its own earlier try."""
+    spec, prefix = workload_set.spec, prefix_of(workload_set)
+    owner = OwnerReference(
+        api_version=API_VERSION,
+        kind=workload_set.kind,
+        name=workload_set.name,
+        uid=workload_set.metadata.uid,
+        controller=True,
+    )
+    metadata = Metadata(
+        name="",
+        namespace=pool.namespace,
+        owner_references=(owner,),
+        labels=replica_labels(workload_set),
+        annotations=_inheritable(spec.template.metadata.annotations),
+    )
+    # Balancing would undo a strategy that is about counts on nodes, or about filling them.
+    spreads = spec.strategy == "Global" or (spec.strategy == "Auto" and not spec.node_limit)
+    replica_spec = spec.template.spec if spreads else spec.template.spec.replace(rebalance=False)
+    for name in (f"{prefix}-{number}" for number in count()):
+        if name not in pool.workloads and (ComputeWorkload.kind, name) not in pool.unconfirmed:
+            yield ComputeWorkload(metadata=metadata.replace(name=name), spec=replica_spec)
+
+
+def _inheritable(pairs: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in pairs.items() if not _TRACKING_KEY.fullmatch(key)}
+
+
+def _figures(
+    workload_set: ComputeWorkloadSet, replicas: Replicas, members: Mapping[int, ComputeWorkload], fit: Fit, placed: int
+) -> SetStatus:
+    capacity, names = replicas.capacity, fit.trial.nodes.names
+    template = replica_labels(workload_set)[TEMPLATE_LABEL]
+    listed = np.sort(np.lexsort((-capacity.copies, -replicas.counts))[:_MOST_LISTED_NODES]).tolist()
+    return workload_set.status.replace(
+        replicas=len(members),
+        placed_replicas=placed,
+        updated_replicas=sum(member.metadata.labels.get(TEMPLATE_LABEL) == template for member in members.values()),
+        selector=f"{SET_LABEL}={prefix_of(workload_set)}",
+        capacity=capacity.total,
+        limited_by=capacity.mostly_limited_by,
+        nodes=tuple(
+            SetNode(
+                name=names[n],
+                replicas=int(replicas.counts[n]),
+                capacity=capacity.of(n),
+                limited_by=capacity.limited_by[n],
+            )
+            for n in listed
+        ),
+    )
