@@ -30,4 +30,5 @@ generate: install
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.best_move
+	$(BIN)/python -m benchmarks.pinning
 	$(BIN)/python -m benchmarks.balance

@@ -99,3 +99,26 @@ def rule(name, type, workloads, nodes=None, preferred=False, **spec):
 
 def draining(name, *size, **settings):
     return node(name, *size, state="Draining", **settings)
+
+
+def pinned(name, cpu, memory=1, on=None, **spec):
+    return workload(name, on, memory, cpu, used=None, cpuPolicy="Pinned", **spec)
+
+
+def numa_node(name, cpu=8, memory=64, **spec):
+    halves = [{"cpus": f"0-{cpu // 2 - 1}"}, {"cpus": f"{cpu // 2}-{cpu - 1}"}]
+    return node(name, cpu, memory, topology={"numa": halves} | spec.pop("topology", {}), **spec)
+
+
+def with_counted(body, amount, name="example.com/bandwidth"):
+    """A node or a workload that also has, or asks for, a counted resource."""
+    part = "capacity" if body["kind"] == "ComputeNode" else "resources"
+    return body | {"spec": body["spec"] | {part: body["spec"][part] | {name: amount}}}
+
+
+def workload_set(name, replicas, like=None, strategy=None, node_limit=None):
+    """`like` is a workload whose spec and labels are the template."""
+    like = like or workload("template", memory=8)
+    template = {"metadata": {"labels": like["metadata"].get("labels", {})}, "spec": like["spec"]}
+    spec = {"replicas": replicas, "strategy": strategy, "nodeLimit": node_limit, "template": template}
+    return manifest("ComputeWorkloadSet", name, spec)

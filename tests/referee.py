@@ -34,7 +34,10 @@ def overfill(nodes, workloads, places, percent=100):
     booked = defaultdict(int)
     for workload in workloads:
         for node in set(places.get(workload.name, ())):
-            booked[node] += workload.spec.resources.memory * (workload.spec.state == "Running")
+            record = workload.status.allocation  # It stands for the size while a resize cannot be met.
+            booked[node] += ((record and record.resources) or workload.spec.resources).memory * (
+                workload.spec.state == "Running"
+            )
     limits = {n.name: (n.spec.capacity.memory - n.spec.reserved.memory) * percent / 100 for n in nodes}
     return {name: max(booked[name] - limit, 0) for name, limit in limits.items()}
 
@@ -56,6 +59,7 @@ class Referee:
         written = world.writes[-1].resource
         if (
             written.kind != "ComputeWorkload"
+            or world.overwritten is None
             or world.overwritten.status.observed_node_name == written.status.observed_node_name
         ):
             assert all(fills[name] <= old_fills[name] for name in fills), "a node is overfilled"

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, chain
 
 Shares = dict[int, int]  # by CPU
 
@@ -28,7 +28,7 @@ class Plans:
     def __init__(self, free: Mapping[int, int], shape: Shape, most: int | None, held: Mapping[int, int] | None = None):
         """`most` is how many the memory allows. A resize prefers the shares that it `held`."""
         self._free, self._shape, self._in_order = free, shape, held is not None
-        cpus = sorted((cpu for cpu, shares in free.items() if shares > 0), key=lambda cpu: (free[cpu], cpu))
+        cpus = sorted(sorted(cpu for cpu, shares in free.items() if shares > 0), key=free.__getitem__)
         unsplit = [cpu for cpu in cpus if free[cpu] % shape.base == 0]
         split = [cpu for cpu in cpus if free[cpu] % shape.base]
         if held:
@@ -48,14 +48,12 @@ class Plans:
             plan[cpu] = shape.fraction
         return plans
 
-    def taken(self, number: int) -> Counter[int]:
+    def taken(self, number: int) -> Shares:
         """The shares that the first `number` plans take of each CPU."""
         shape = self._shape
-        taken = Counter({cpu: pieces * shape.fraction for cpu, pieces in self._pieces(number)})
-        for cpus in self._wholes(number) if shape.whole else ():
-            for cpu in cpus:
-                taken[cpu] += shape.base
-        return taken
+        cpus = chain.from_iterable(self._wholes(number)) if shape.whole else ()
+        taken = {cpu: units * shape.base for cpu, units in Counter(cpus).items()}
+        return taken | {cpu: pieces * shape.fraction for cpu, pieces in self._pieces(number)}
 
     def _choose_cut(self) -> tuple[int, int]:
         """How many unsplit CPUs to split, the fewest that give the most plans, and how many plans that gives."""
@@ -96,8 +94,8 @@ class Plans:
         if self._oversold and not self._in_order:
             return self._oversold_wholes[:number]
         # Equal CPUs go from the highest number down, so those that make no whole plan are the lowest.
-        remaining = iter(cpus[0 if self._in_order else len(cpus) % whole :])
-        return [list(islice(remaining, whole)) for _ in range(number)]
+        first = 0 if self._in_order else len(cpus) % whole
+        return [cpus[start : start + whole] for start in range(first, first + number * whole, whole)]
 
     @cached_property
     def _oversold_wholes(self) -> list[list[int]]:

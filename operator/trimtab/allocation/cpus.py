@@ -40,10 +40,11 @@ class CpuAllocator:
         kept = node.reserved.memory_percent
         self.numa_total = [memory - memory * kept // 100 for memory in topology.numa_memory(node.capacity.memory)]
         self.used, self.numa_used = Counter[int](), Counter[int]()
+        self._planned: dict[Demand, Pools] = {}  # until something is taken or given back
 
     @property
     def pinned_cpus(self) -> int:
-        return sum(cpu in self.total for cpu in self.used)
+        return len(self.used.keys() & self.total.keys())
 
     def shared_cpus(self) -> list[int]:
         return [cpu for cpu in self.total if cpu not in self.used]
@@ -52,7 +53,7 @@ class CpuAllocator:
         if not request.demand.pinned:
             return None
         return Room(
-            self._copies(self._pools(request.demand), request.spare_cpus), "pinned CPUs", "InsufficientPinnedCpus"
+            self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", "InsufficientPinnedCpus"
         )
 
     def propose(self, request: Request, copies: int, current: Allocation | None) -> list[Part] | None:
@@ -61,7 +62,7 @@ class CpuAllocator:
         if current is not None and current.cpus:
             resized = self._resize(request, current)
             return None if resized is None else [self._part(*resized)]
-        pools = self._pools(request.demand)
+        pools = self._plans(request.demand)
         if self._copies(pools, request.spare_cpus) < copies:
             return None
         return [
@@ -69,6 +70,7 @@ class CpuAllocator:
         ]
 
     def take(self, allocation: Allocation, sign: int = 1) -> None:
+        self._planned.clear()
         for cpu, shares in self._shares(allocation).items():
             self.used[cpu] += sign * shares
             if not self.used[cpu]:
@@ -125,6 +127,11 @@ class CpuAllocator:
 
     def _numa_copies(self, numa: int, demand: Demand) -> int | None:
         return max(self.numa_total[numa] - self.numa_used[numa], 0) // demand.memory if demand.memory else None
+
+    def _plans(self, demand: Demand) -> Pools:
+        if demand not in self._planned:
+            self._planned[demand] = self._pools(demand)
+        return self._planned[demand]
 
     def _pools(self, demand: Demand, held: Mapping[int, int] | None = None) -> Pools:
         """Each NUMA node's plans, and then those that span what they leave. The node's memory is the planner's."""

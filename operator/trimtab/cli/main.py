@@ -2,15 +2,17 @@
 
 import click
 
+from trimtab.cli.capacity import capacity
 from trimtab.cli.crds import crds
 from trimtab.cli.demo import demo
+from trimtab.cli.importing import import_
 from trimtab.cli.operator import operator
 from trimtab.cli.plan import plan
 from trimtab.cli.sandbox import sandbox
 
 
 @click.group(
-    commands=[crds, demo, operator, plan, sandbox],
+    commands=[capacity, crds, demo, import_, operator, plan, sandbox],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="trimtab")

@@ -24,3 +24,8 @@ def cluster_options(command: F) -> F:
         "--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, ~/.kube/config, or the pod's own."
     )
     return kubeconfig(click.option("--context", help="The kubeconfig's context to use.")(command))
+
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["table", "json", "yaml"]), default="table", show_default=True
+)

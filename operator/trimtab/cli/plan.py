@@ -4,14 +4,14 @@ import time
 
 import click
 
-from trimtab.cli.options import NamespaceType
+from trimtab.cli.options import NamespaceType, output_option
 
 
 # The extra arguments let a shell's `-f pool/*.yaml` work.
 @click.command()
 @click.option("-f", "--filename", "paths", multiple=True, required=True, metavar="PATH", help="A file, a folder, or -.")
 @click.argument("more_paths", nargs=-1, metavar="[PATH]...")
-@click.option("-o", "--output", type=click.Choice(["table", "json", "yaml"]), default="table", show_default=True)
+@output_option
 @click.option(
     "-n", "--namespace", type=NamespaceType(), default="default", show_default=True, help="For objects that name none."
 )
@@ -26,19 +26,15 @@ def plan(paths: tuple[str, ...], more_paths: tuple[str, ...], output: str, names
     """
     from trimtab.api.instants import parse_instant
     from trimtab.cli.plan_output import print_plans
+    from trimtab.cli.sources import from_files
     from trimtab.cli.terminal import Failure, plain
-    from trimtab.manifests.documents import InputError
-    from trimtab.manifests.loading import load
     from trimtab.reconcile.offline import preview
 
     try:
         moment = round(time.time(), 3) if now is None else parse_instant(now)
     except ValueError as error:
         raise Failure(f"--now: {error}") from error
-    try:
-        manifests = load([*paths, *more_paths], namespace)
-    except InputError as error:
-        raise Failure(*error.lines) from error
+    manifests = from_files([*paths, *more_paths], namespace)
     # The operator would flag these and carry on, so the rest is planned all the same.
     problems = manifests.problems(moment)
     if not manifests.pools:

@@ -1,13 +1,11 @@
 """Plans as tables, JSON and YAML."""
 
-import json
 from collections.abc import Mapping
 
 import click
-import yaml
 
 from trimtab.api.base import Json
-from trimtab.cli.terminal import plain, print_table
+from trimtab.cli.terminal import plain, print_data, print_table
 from trimtab.planning.results import Plan
 from trimtab.planning.wording import percent
 
@@ -18,8 +16,7 @@ def print_plans(plans: Mapping[str, Plan], output: str) -> None:
             click.echo("\n" * bool(number), nl=False)
             _print_tables(namespace, plan)
         return
-    data = {"pools": [_as_json(namespace, plan) for namespace, plan in plans.items()]}
-    click.echo(json.dumps(data, indent=2) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
+    print_data({"pools": [_as_json(namespace, plan) for namespace, plan in plans.items()]}, output)
 
 
 def _as_json(namespace: str, plan: Plan) -> Json:

@@ -1,9 +1,11 @@
 """Output that is safe to show: whatever users wrote stays text."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 
 import click
+import yaml
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -31,6 +33,10 @@ def console() -> Console:
     if not result.is_terminal:
         result.width = _UNBOUNDED_WIDTH  # A pipe gets whole lines.
     return result
+
+
+def print_data(data: object, output: str) -> None:
+    click.echo(json.dumps(data, indent=2) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -39,7 +39,7 @@ class ApiError(Exception):
 def load_configuration(kubeconfig: Path | None, context: str | None) -> client.Configuration:
     """From the given file, KUBECONFIG or ~/.kube/config, and otherwise from the pod's service account."""
     configuration = client.Configuration()
-    files = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
+    files = _kubeconfig_files(kubeconfig)
     try:
         if any(Path(file).is_file() for file in files.split(os.pathsep)):
             config.load_kube_config(files, context, configuration, persist_config=False)
@@ -56,6 +56,21 @@ def load_configuration(kubeconfig: Path | None, context: str | None) -> client.C
     configuration.retries = False  # Whoever calls decides whether to send again.
     configuration.connection_pool_maxsize = 32
     return configuration
+
+
+def context_namespace(kubeconfig: Path | None, context: str | None) -> str:
+    """The namespace that kubectl would use, for a configuration that has loaded."""
+    try:
+        contexts, current = config.list_kube_config_contexts(_kubeconfig_files(kubeconfig))
+    except config.ConfigException:
+        own = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+        return own.read_text().strip() if own.is_file() else "default"
+    chosen = next((entry for entry in contexts if entry["name"] == context), current)
+    return str(chosen["context"].get("namespace") or "default")
+
+
+def _kubeconfig_files(kubeconfig: Path | None) -> str:
+    return str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
 
 
 class Cluster:

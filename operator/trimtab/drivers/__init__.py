@@ -1,1 +1,1 @@
-"""Executors, which carry out admitted Migrations."""
+"""What speaks to platforms: readers of their inventory, and executors of admitted Migrations."""

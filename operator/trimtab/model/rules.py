@@ -113,7 +113,7 @@ class Rules:
         return found
 
     def group(self, workload: int, by_node: bool, preferred: bool = False) -> list[int]:
-        """A workload and all that required (or also `preferred`) Together rules tie it to, directly or through others."""
+        """A workload and all that required (or also `preferred`) Together rules tie it to, however indirectly."""
         members, seen, queue = {workload}, set[Rule](), [workload]
         while queue:
             for rule in self.of.get(queue.pop(), ()):

@@ -117,13 +117,17 @@ class Fit:
     def verdicts(self, workloads: Sequence[int], ignoring: Container[Rule] = (), only: int | None = None) -> Verdicts:
         """For each node, the first reason not to take these workloads together.
 
-        Allocators are asked last, node by node. With `only`, the verdicts of other nodes leave them out.
+        Allocators are asked last, node by node. With `only`, they are asked about that node alone, or none.
         """
         trial, needs = self.trial, self.needs(workloads)
         verdicts, short = self.restrictions(workloads, ignoring), needs > self.room()
         verdicts = np.where((verdicts == 0) & short.any(axis=1), LIMITS[short.argmax(axis=1)], verdicts)
         if trial.workloads.allocating[workloads,].any():
-            for node in np.flatnonzero(verdicts == 0).tolist() if only is None else [only] * (not verdicts[only]):
+            for node in (
+                np.flatnonzero(verdicts == 0).tolist()
+                if only is None
+                else [only] * (only != NOWHERE and not verdicts[only])
+            ):
                 if shortage := trial.grants.shortage(workloads, node, needs[0, _SHARED_CPU_LIMIT]):
                     verdicts[node] = BY_REASON[shortage.reason]
         return verdicts

@@ -82,6 +82,9 @@ class Grants:
         """Fix what a workload has whenever it is counted on a node, rather than proposing anew."""
         self._homes[workload, node] = allocation
 
+    def unsettle(self, workload: int, node: int) -> None:
+        self._homes.pop((workload, node), None)
+
     def arrive(self, workload: int, node: int, allocation: Allocation | None = None) -> None:
         key, demand = (workload, node), self._records[workload].demand
         if allocation is not None:

@@ -4,12 +4,13 @@ It is a first-fit check, largest first, that honours required rules and ignores 
 are restarted, not moved. First-fit can miss a packing that exists, so a "no" is cautious and a "yes" is certain.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from trimtab.model.arrays import MEMORY, Floats, Ints
-from trimtab.planning.fit import LARGEST, SUMMED, Fit
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints
+from trimtab.planning.fit import LARGEST, SUMMED, Fit, within
 from trimtab.planning.trial import Trial
 
 # Workloads that one check places one by one. Nodes beyond that count as not shown to have headroom.
@@ -45,7 +46,9 @@ def _without_headroom(trial: Trial) -> Iterator[int]:
         left: Floats | None = room
         budget -= int(restricted.sum())
         if restricted.any():
-            left = _room_after(fit, node, members[restricted].tolist(), others) if budget >= 0 else None
+            left = (
+                _room_after(fit, node, members[restricted].tolist(), others, bool(len(plain))) if budget >= 0 else None
+            )
         if left is None or trial.nodes.unsized[node]:
             yield node
         elif not _surely_fit(plain, left[others[:_ROOMIEST]]):
@@ -73,25 +76,58 @@ def _first_fit(needs: Floats, room: Floats) -> bool:
     return True
 
 
-def _room_after(fit: Fit, lost: int, members: list[int], others: Ints) -> Floats | None:
-    """The room that is left once the members with selectors and rules have new nodes, or None if one finds none."""
-    trial, room = fit.trial, None
+def _room_after(fit: Fit, lost: int, members: list[int], others: Ints, more_to_come: bool) -> Floats | None:
+    """The room that is left once the restricted members have new nodes, or None if one finds none."""
+    trial, records = fit.trial, fit.trial.workloads.records
+    # Copies that only an allocator restricts are counted node by node, rather than placed one by one.
+    tied, copies = list[int](), defaultdict[object, list[int]](list)
     for workload in members:
+        record = records[workload]
+        free = record.demand and not record.node_selector and workload not in trial.rules.of
+        (copies[record.demand, trial.parts[workload].tobytes()] if free else tied).append(workload)
+    bundles = trial.rules.bundles(tied)
+    for workload in tied:
         trial.leave(workload, lost)
-    bundles = trial.rules.bundles(members)
     if len(bundles) > 1:
         bundles.sort(key=lambda bundle: np.count_nonzero(fit.restrictions(bundle) == 0))
-    for bundle in bundles:
-        nodes = others[(fit.verdicts(bundle, only=lost)[others] == 0)][::-1].tolist()
-        allocating = trial.workloads.allocating[bundle].any()
-        target = next((node for node in nodes if not allocating or not fit.verdicts(bundle, only=node)[node]), None)
-        if target is None:
-            break
-        for workload in bundle:
-            trial.arrive(workload, target)
-    else:
-        room = fit.room()
-    for workload in members:
-        trial.leave(workload, trial.at[workload])
+    arrivals: list[tuple[int, int]] = []
+    fits = all(_place(fit, bundle, others, arrivals) for bundle in bundles) and all(
+        _place_copies(fit, alike, others, arrivals if more_to_come or left else None)
+        for left, alike in zip(reversed(range(len(copies))), copies.values(), strict=True)
+    )
+    room = fit.room() if fits else None
+    for workload, node in arrivals:
+        trial.leave(workload, node)
+        trial.grants.unsettle(workload, node)
+    for workload in tied:
         trial.arrive(workload, lost)
     return room
+
+
+def _place(fit: Fit, bundle: list[int], others: Ints, arrivals: list[tuple[int, int]]) -> bool:
+    allocating = fit.trial.workloads.allocating[bundle].any()
+    for node in others[fit.verdicts(bundle, only=NOWHERE)[others] == 0][::-1].tolist():
+        if not allocating or not fit.verdicts(bundle, only=node)[node]:
+            for workload in bundle:
+                fit.trial.arrive(workload, node)
+                arrivals.append((workload, node))
+            return True
+    return False
+
+
+def _place_copies(fit: Fit, alike: list[int], others: Ints, arrivals: list[tuple[int, int]] | None) -> bool:
+    """Without `arrivals`, nothing follows these, and it is enough to count."""
+    trial, left, needs = fit.trial, list(alike), fit.needs(alike[:1])
+    demand, room, asked = trial.workloads.records[alike[0]].demand, fit.room(), needs[0, SUMMED] > 0
+    for node in others[within(needs, room)[0, others]].tolist():
+        stock, request = trial.grants.stock(node), trial.grants.request(demand, node) if demand else None
+        bound = stock.room(request) if request else None
+        by_size = np.floor(room[node, SUMMED][asked] / needs[0, SUMMED][asked]).min(initial=len(left))
+        number = min(int(by_size), bound.copies if bound else len(left))
+        if arrivals is not None and request and number:
+            for workload, record in zip(left, stock.propose(request, number) or (), strict=False):
+                trial.arrive(workload, node, record)
+                arrivals.append((workload, node))
+        if not (left := left[number:]):
+            return True
+    return False

@@ -26,30 +26,28 @@ class Replicas:
         # Replicas on a node that does not exist are not replaced: they may well be running.
         self.existing = int((~self._trial.workloads.pending[group.members] | (at != NOWHERE)).sum())
         self.capacity: Capacity = capacity_for(fit, model)
-        self._offers = [self._offer(node) for node in range(len(self.counts))]
+        self.offers = [self._offer(node) for node in range(len(self.counts))]
 
     def growth(self) -> Division:
         """The replicas that are still wanted, by node. Raises RefusedError unless all of them fit."""
         spec, trial = self._group.spec, self._trial
-        costs = np.zeros(len(self._offers), np.intp)
+        costs = np.zeros(len(self.offers), np.intp)
         for rule, movers in trial.rules.touching([self._model]).items():
             costs += rule.cost_change(trial.at, movers) if not rule.required and rule.type != "Apart" else 0
         # Nodes that break preferred rules are used only if the others cannot meet the request.
         for tier in np.unique(costs[self.capacity.copies > 0])[:-1]:
-            offers = [
-                o if cost <= tier else replace(o, capacity=0) for o, cost in zip(self._offers, costs, strict=True)
-            ]
+            offers = [o if cost <= tier else replace(o, capacity=0) for o, cost in zip(self.offers, costs, strict=True)]
             try:
-                return self._divide(offers) if spec.node_limit or not self._per_node else self._divide(self._offers)
+                return self._divide(offers) if spec.node_limit or not self._per_node else self._divide(self.offers)
             except RefusedError:
                 continue
-        return self._divide(self._offers)
+        return self._divide(self.offers)
 
     def surplus(self) -> Division:
         """The replicas that are no longer wanted, by node."""
         spec, astray = self._group.spec, self.existing - int(self.counts.sum())
         wanted = spec.replicas if self._per_node else max(spec.replicas - astray, 0)
-        return strategies.surplus(spec.strategy, wanted, spec.node_limit, self._offers)
+        return strategies.surplus(spec.strategy, wanted, spec.node_limit, self.offers)
 
     def place(self, pending: Sequence[int]) -> list[int]:
         """Put pending replicas where the strategy wants them, and return those. The rest are not wanted."""

@@ -137,7 +137,7 @@ def surplus(strategy: Strategy, replicas: int, limit: int, offers: Sequence[Offe
     def key(name: str, taken: int) -> tuple[float, ...]:
         node = by_name[name]
         if strategy == "Drained":
-            return -node.capacity, round(node.usage, _DIGITS), -position[name]
+            return -node.capacity - node.count, round(node.usage - node.count * node.rate, _DIGITS), -position[name]
         if strategy == "Global" and node.rate:
             return -round(node.usage - taken * node.rate, _DIGITS), -position[name]
         return taken - node.count, node.capacity + taken, -position[name]
