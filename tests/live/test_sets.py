@@ -7,6 +7,7 @@ from tests.builders import numa_node, pinned, with_counted, workload_set
 from tests.live.harness import wait_for
 from tests.shared import ROOT
 from tests.world import message, reason
+from trimtab.api.base import API_VERSION
 
 HOSTS = [with_counted(numa_node(name, 64, 256), "100G") for name in "abcd"]
 TEMPLATE = with_counted(pinned("t", 1.5, 2, limits={"memory": "3Gi"}), "500M")
@@ -78,6 +79,13 @@ def test_killing_the_operator_during_a_scale_up_loses_and_repeats_nothing(pool):
 
 
 def test_orphaned_replicas_stay(pool):
+    # The collector looks for new kinds only now and then, and cannot orphan what it does not know yet.
+    canary, owner = (
+        pinned("canary", 1),
+        {"apiVersion": API_VERSION, "kind": "ComputeWorkloadSet", "name": "gone", "uid": "0"},
+    )
+    pool.apply(canary | {"metadata": {"name": "canary", "ownerReferences": [owner]}})
+    wait_for(lambda: pool.workload("canary") is None, seconds=90)
     pool.apply(HOSTS, workload_set("web", 2, TEMPLATE))
     pool.start_operator()
     replicas = scaled_to(pool, 2)

@@ -76,9 +76,8 @@ def print_capacity(pools: list[Json], output: str, topology: bool) -> None:
         for answer in pool["templates"]:
             subject = f"replicas of {answer['set']}" if answer["set"] else "such workloads"
             limit = f", limited by {answer['limitedBy']}" if answer["limitedBy"] else ""
-            click.secho(
-                gap + plain(f"Pool {pool['namespace']}: {_number(answer)} more {subject} fit{limit}"), bold=True
-            )
+            number = "any number of" if answer["capacity"] is None else f"{answer['capacity']} more"
+            click.secho(gap + plain(f"Pool {pool['namespace']}: {number} {subject} fit{limit}"), bold=True)
             print_table(
                 ("NODE", "CAPACITY", "LIMITED-BY"),
                 [(n["name"], _number(n), n["limitedBy"] or "") for n in answer["nodes"]],

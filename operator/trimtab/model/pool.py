@@ -82,7 +82,7 @@ class Pool:
         if isinstance(last_state, Migration) and last_state.spec.workload in self.workloads:
             self.deleted_migrations[last_state.metadata.uid] = last_state
             self.touched.add(last_state.spec.workload)
-        if isinstance(last_state, ComputeWorkloadSet):
+        if isinstance(last_state, ComputeWorkloadSet) and last_state.metadata.deletion_timestamp is None:
             self.deleted_sets.add((last_state.name, last_state.metadata.uid))
         if isinstance(old, ComputeWorkload):
             self._ledger.remove_workload(old.name)

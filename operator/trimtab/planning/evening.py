@@ -24,7 +24,7 @@ REST_SHARE = 0.5
 _MEMORY_PRICE = 0.25
 # Searches spent on rebuilding, in a pool of up to _SMALL_POOL units. A count, so that equal input gives an equal plan.
 _EFFORT, _SMALL_POOL = 250, 1000
-_SWAP_EFFORT = 3
+_SWAP_EFFORT = 8  # Pairing costs as much as this many searches.
 _LEAST_GAIN = 1e-10
 
 

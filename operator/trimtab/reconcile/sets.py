@@ -48,7 +48,7 @@ def replica_labels(workload_set: ComputeWorkloadSet) -> dict[str, str]:
 def remove_orphans(pool: Pool, writes: Writes) -> None:
     """Delete the replicas of sets that were seen being deleted, without waiting for Kubernetes' collector.
 
-    `--cascade=orphan` takes the owner off each replica first, which makes such a delete fail its precondition.
+    A deletion that went through finalizers, as `--cascade=orphan` does, is left to the collector.
     """
     for name, uid in list(pool.deleted_sets):
         orphans = [w for w in pool.replicas_named(name) if w.owner and w.owner.uid == uid]
