@@ -49,6 +49,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Consistent")].status
       priority: 1
+    - name: Free
+      type: string
+      jsonPath: .status.conditions[?(@.type=="FreeToSwitchOff")].status
+      priority: 1
     - name: Shared-CPUs
       type: string
       jsonPath: .status.sharedCpus
@@ -153,6 +157,147 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                     maxItems: 256
                     type: array
+              slices:
+                description: With true it takes only workloads in slices, and with false none of them.
+                default: false
+                type: boolean
+              disabledSlices:
+                description: Shared slices, by name, that take no new members.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 8192
+                type: array
+              gpus:
+                description: GPUs that can be passed through.
+                items:
+                  required:
+                  - address
+                  type: object
+                  properties:
+                    address:
+                      description: Its PCI address, such as 0000:41:00.0.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    model:
+                      description: Its model, such as a100.
+                      default: ''
+                      maxLength: 253
+                      type: string
+                    iommuGroup:
+                      description: GPUs of one group are given out together. Left out, it is in a group of its own.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - address
+                x-kubernetes-list-type: map
+              storage:
+                description: Devices and backends for volumes.
+                type: object
+                properties:
+                  devices:
+                    description: The devices that volumes go on.
+                    items:
+                      required:
+                      - name
+                      - capacity
+                      type: object
+                      properties:
+                        name:
+                          description: The device's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        capacity:
+                          description: Its size.
+                          maxLength: 32
+                          maximum: 1125899906842624
+                          minimum: 0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                          x-kubernetes-preserve-unknown-fields: true
+                        enabled:
+                          description: A disabled device takes no new volumes.
+                          default: true
+                          type: boolean
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  backends:
+                    description: The services that serve volumes. Left out, volumes record none.
+                    items:
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The name of a storage service on the host.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        weight:
+                          description: Its share of new volumes. With 0 it takes none.
+                          default: 100
+                          maximum: 1000000
+                          minimum: 0
+                          type: integer
+                        copyOnAccess:
+                          description: Whether it can start from a boot volume before the image is copied in full.
+                          default: false
+                          type: boolean
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+              images:
+                description: The images on the host.
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: The image's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    version:
+                      description: Its version. Numbers in it compare as numbers.
+                      default: ''
+                      maxLength: 253
+                      type: string
+                    active:
+                      description: Only an active image is used.
+                      default: true
+                      type: boolean
+                maxItems: 1024
+                type: array
+              network:
+                description: The address ranges that its workloads are given addresses from.
+                type: object
+                properties:
+                  ipv4:
+                    description: Ranges of public addresses routed to the host, such as 203.0.113.0/28. The host keeps
+                      the very first address.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                  ipv6:
+                    description: A prefix routed to the host, such as 2001:db8:1::/64. Workloads get prefixes that are
+                      16 bits longer.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
               reserved:
                 description: Kept for the host itself. Workloads share the rest of the capacity.
                 default: {}

@@ -49,6 +49,10 @@ spec:
       type: string
       jsonPath: .status.allocation.runtime.cpuset
       priority: 1
+    - name: Address
+      type: string
+      jsonPath: .status.allocation.addresses.primary
+      priority: 1
     - name: NUMA
       type: integer
       jsonPath: .status.allocation.numaNode
@@ -82,6 +86,138 @@ spec:
             - resources
             type: object
             properties:
+              cpuPolicy:
+                description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more for the
+                  fraction. DedicatedSlice takes a slice of its own, and SharedSlice a part of one.
+                default: Shared
+                enum:
+                - Shared
+                - Pinned
+                - DedicatedSlice
+                - SharedSlice
+                type: string
+              slice:
+                description: The slice, for DedicatedSlice and SharedSlice.
+                type: object
+                properties:
+                  family:
+                    description: A shared slice takes workloads of one family and one number of cores.
+                    default: standard
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  cores:
+                    description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as the workload's
+                      CPU takes.
+                    maximum: 8192
+                    minimum: 1
+                    type: integer
+                  memory:
+                    description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory, rounded
+                      down to GiB.
+                    maxLength: 32
+                    maximum: 1125899906842624
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                    x-kubernetes-preserve-unknown-fields: true
+              gpus:
+                description: GPUs to pass through.
+                type: object
+                properties:
+                  count:
+                    description: How many GPUs. Others in their IOMMU groups come along.
+                    default: 1
+                    maximum: 256
+                    minimum: 0
+                    type: integer
+                  models:
+                    description: The models that will do. Left out, any.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+              image:
+                description: The boot image, which must be active on the node.
+                default: ''
+                maxLength: 253
+                type: string
+              volumes:
+                description: Volumes on the node's own devices.
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: The volume's name.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    size:
+                      description: Its size. Only a read-only volume may leave it out.
+                      default: 0
+                      maxLength: 32
+                      maximum: 1125899906842624
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    boot:
+                      description: Whether it is made from spec.image, and booted from.
+                      default: false
+                      type: boolean
+                    encrypted:
+                      description: Whether it gets a key of its own in a Secret. This cannot change once the volume exists.
+                      default: false
+                      type: boolean
+                    skipSync:
+                      description: Whether the engine may skip flushing writes to it.
+                      default: false
+                      type: boolean
+                    readOnly:
+                      description: Whether it only shows an image.
+                      default: false
+                      type: boolean
+                    image:
+                      description: 'For a read-only volume: the image, which must be active on the node.'
+                      default: ''
+                      maxLength: 253
+                      type: string
+                    maxIops:
+                      description: A limit on operations each second.
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    maxReadBytesPerSecond:
+                      description: A limit on reading.
+                      maxLength: 32
+                      maximum: 1125899906842624
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxWriteBytesPerSecond:
+                      description: A limit on writing.
+                      maxLength: 32
+                      maximum: 1125899906842624
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              distinctDevices:
+                description: Whether each volume needs a device of its own.
+                default: false
+                type: boolean
+              network:
+                description: Addresses beyond the IPv6 prefix and the host link that it gets on any node with a network.
+                type: object
+                properties:
+                  ipv4:
+                    description: Whether it needs a public IPv4 address.
+                    default: false
+                    type: boolean
               resources:
                 description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a
                   counted resource.
@@ -124,14 +260,51 @@ spec:
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
-              cpuPolicy:
-                description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more for the
-                  fraction.
-                default: Shared
+              keyRetention:
+                description: Whether the keys of its encrypted volumes stay when it is deleted.
+                default: Retain
                 enum:
-                - Shared
-                - Pinned
+                - Retain
+                - Delete
                 type: string
+              nodes:
+                description: Which nodes may receive it, and which it prefers.
+                type: object
+                properties:
+                  only:
+                    description: If given, the only nodes that may receive it.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  except:
+                    description: Nodes that may not.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  require:
+                    description: 'Node labels, each with the values that will do, such as kubernetes.io/arch: [arm64].'
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxProperties: 64
+                    type: object
+                  prefer:
+                    description: The same, but other nodes are used when none of these fits.
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxProperties: 64
+                    type: object
+                  allowCordoned:
+                    description: Whether it may be placed on a Cordoned node, or moved there by a person.
+                    default: false
+                    type: boolean
               usage:
                 description: What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its
                   size.
@@ -171,8 +344,8 @@ spec:
                 - Stopped
                 type: string
               mobility:
-                description: How it can move. Left out, it is Live. Never stays. Restart, DiskCopy and RestartAndDiskCopy
-                  move only where the policy allows that.
+                description: How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else Live. Never
+                  stays. Restart, DiskCopy and RestartAndDiskCopy move only where the policy allows that.
                 enum:
                 - Live
                 - Never
@@ -341,6 +514,133 @@ spec:
                                 minimum: 0
                                 pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                                 x-kubernetes-preserve-unknown-fields: true
+                          needs:
+                            description: The further needs that were granted.
+                            type: object
+                            properties:
+                              cpuPolicy:
+                                description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of
+                                  one more for the fraction. DedicatedSlice takes a slice of its own, and SharedSlice
+                                  a part of one.
+                                enum:
+                                - Shared
+                                - Pinned
+                                - DedicatedSlice
+                                - SharedSlice
+                                type: string
+                              slice:
+                                description: The slice, for DedicatedSlice and SharedSlice.
+                                type: object
+                                properties:
+                                  family:
+                                    description: A shared slice takes workloads of one family and one number of cores.
+                                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                                    type: string
+                                  cores:
+                                    description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as
+                                      many as the workload's CPU takes.
+                                    maximum: 8192
+                                    minimum: 1
+                                    type: integer
+                                  memory:
+                                    description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                                      rounded down to GiB.
+                                    maxLength: 32
+                                    maximum: 1125899906842624
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                    x-kubernetes-preserve-unknown-fields: true
+                              gpus:
+                                description: GPUs to pass through.
+                                type: object
+                                properties:
+                                  count:
+                                    description: How many GPUs. Others in their IOMMU groups come along.
+                                    maximum: 256
+                                    minimum: 0
+                                    type: integer
+                                  models:
+                                    description: The models that will do. Left out, any.
+                                    items:
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                              image:
+                                description: The boot image, which must be active on the node.
+                                maxLength: 253
+                                type: string
+                              volumes:
+                                description: Volumes on the node's own devices.
+                                items:
+                                  required:
+                                  - name
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The volume's name.
+                                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                                      type: string
+                                    size:
+                                      description: Its size. Only a read-only volume may leave it out.
+                                      maxLength: 32
+                                      maximum: 1125899906842624
+                                      minimum: 0
+                                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    boot:
+                                      description: Whether it is made from spec.image, and booted from.
+                                      type: boolean
+                                    encrypted:
+                                      description: Whether it gets a key of its own in a Secret. This cannot change once
+                                        the volume exists.
+                                      type: boolean
+                                    skipSync:
+                                      description: Whether the engine may skip flushing writes to it.
+                                      type: boolean
+                                    readOnly:
+                                      description: Whether it only shows an image.
+                                      type: boolean
+                                    image:
+                                      description: 'For a read-only volume: the image, which must be active on the node.'
+                                      maxLength: 253
+                                      type: string
+                                    maxIops:
+                                      description: A limit on operations each second.
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                    maxReadBytesPerSecond:
+                                      description: A limit on reading.
+                                      maxLength: 32
+                                      maximum: 1125899906842624
+                                      minimum: 0
+                                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxWriteBytesPerSecond:
+                                      description: A limit on writing.
+                                      maxLength: 32
+                                      maximum: 1125899906842624
+                                      minimum: 0
+                                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                              distinctDevices:
+                                description: Whether each volume needs a device of its own.
+                                type: boolean
+                              network:
+                                description: Addresses beyond the IPv6 prefix and the host link that it gets on any node
+                                  with a network.
+                                type: object
+                                properties:
+                                  ipv4:
+                                    description: Whether it needs a public IPv4 address.
+                                    type: boolean
                           cpus:
                             description: The shares taken of each CPU, by its number.
                             additionalProperties:
@@ -352,6 +652,88 @@ spec:
                           numaNode:
                             description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
                             type: integer
+                          slice:
+                            description: The slice that it runs in. The members of a shared one each record all of it.
+                            required:
+                            - name
+                            - cpus
+                            - memory
+                            - shared
+                            type: object
+                            properties:
+                              name:
+                                description: Its name on the node.
+                                type: string
+                              cpus:
+                                description: Its CPUs.
+                                maxLength: 50000
+                                pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                                type: string
+                              memory:
+                                description: Its memory.
+                                maxLength: 32
+                                maximum: 1125899906842624
+                                minimum: 0
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              shared:
+                                description: Whether it takes further members.
+                                type: boolean
+                              family:
+                                description: The family of its members.
+                                type: string
+                          gpus:
+                            description: The addresses of its GPUs.
+                            items:
+                              type: string
+                            type: array
+                          iommuGroups:
+                            description: Their IOMMU groups. The engine passes every device of these through.
+                            items:
+                              type: integer
+                            type: array
+                          volumes:
+                            description: Its volumes, in the order of the spec.
+                            items:
+                              required:
+                              - name
+                              type: object
+                              properties:
+                                name:
+                                  description: The volume's name.
+                                  type: string
+                                device:
+                                  description: The device that it is on. Absent for a read-only volume without a size.
+                                  type: string
+                                backend:
+                                  description: The backend that serves it.
+                                  type: string
+                                imageVersion:
+                                  description: The version of the image that it is made from, or shows.
+                                  type: string
+                                copyOnAccess:
+                                  description: Whether the image is copied as it is read, rather than before the start.
+                                  type: boolean
+                                keySecret:
+                                  description: The Secret that holds its key.
+                                  type: string
+                            type: array
+                          addresses:
+                            description: Its addresses.
+                            type: object
+                            properties:
+                              ipv4:
+                                description: Its public IPv4 address.
+                                type: string
+                              ipv6:
+                                description: Its IPv6 prefix.
+                                type: string
+                              link:
+                                description: A link-local /31 for its link to the host, whose first address is the host's.
+                                type: string
+                              primary:
+                                description: The public IPv4 address, or else address 2 of the IPv6 prefix.
+                                type: string
                           runtime:
                             description: What an engine needs to start it.
                             type: object
@@ -375,6 +757,32 @@ spec:
                               memoryLimitBytes:
                                 description: For memory.max. If absent, no limit.
                                 type: integer
+                              volumes:
+                                description: How to attach each volume, and its I/O limits.
+                                items:
+                                  required:
+                                  - name
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The volume's name.
+                                      type: string
+                                    readOnly:
+                                      description: Whether to attach it read-only.
+                                      type: boolean
+                                    skipSync:
+                                      description: Whether flushes may be skipped.
+                                      type: boolean
+                                    maxIops:
+                                      description: For io.max.
+                                      type: integer
+                                    maxReadBytesPerSecond:
+                                      description: For io.max.
+                                      type: integer
+                                    maxWriteBytesPerSecond:
+                                      description: For io.max.
+                                      type: integer
+                                type: array
                   failures:
                     description: Failed attempts since the last finished move.
                     items:
@@ -411,8 +819,7 @@ spec:
                     description: The highest sequence number that was used, so that no name is used twice.
                     type: integer
               allocation:
-                description: What it has been given on its node. Only a workload with pinned CPUs, limits or counted resources
-                  has one.
+                description: What it has been given on its node. A workload that needs nothing but room has none.
                 required:
                 - nodeName
                 type: object
@@ -460,6 +867,132 @@ spec:
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                         x-kubernetes-preserve-unknown-fields: true
+                  needs:
+                    description: The further needs that were granted.
+                    type: object
+                    properties:
+                      cpuPolicy:
+                        description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more
+                          for the fraction. DedicatedSlice takes a slice of its own, and SharedSlice a part of one.
+                        enum:
+                        - Shared
+                        - Pinned
+                        - DedicatedSlice
+                        - SharedSlice
+                        type: string
+                      slice:
+                        description: The slice, for DedicatedSlice and SharedSlice.
+                        type: object
+                        properties:
+                          family:
+                            description: A shared slice takes workloads of one family and one number of cores.
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                            type: string
+                          cores:
+                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
+                              the workload's CPU takes.
+                            maximum: 8192
+                            minimum: 1
+                            type: integer
+                          memory:
+                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                              rounded down to GiB.
+                            maxLength: 32
+                            maximum: 1125899906842624
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                      gpus:
+                        description: GPUs to pass through.
+                        type: object
+                        properties:
+                          count:
+                            description: How many GPUs. Others in their IOMMU groups come along.
+                            maximum: 256
+                            minimum: 0
+                            type: integer
+                          models:
+                            description: The models that will do. Left out, any.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            type: array
+                      image:
+                        description: The boot image, which must be active on the node.
+                        maxLength: 253
+                        type: string
+                      volumes:
+                        description: Volumes on the node's own devices.
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size. Only a read-only volume may leave it out.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            boot:
+                              description: Whether it is made from spec.image, and booted from.
+                              type: boolean
+                            encrypted:
+                              description: Whether it gets a key of its own in a Secret. This cannot change once the volume
+                                exists.
+                              type: boolean
+                            skipSync:
+                              description: Whether the engine may skip flushing writes to it.
+                              type: boolean
+                            readOnly:
+                              description: Whether it only shows an image.
+                              type: boolean
+                            image:
+                              description: 'For a read-only volume: the image, which must be active on the node.'
+                              maxLength: 253
+                              type: string
+                            maxIops:
+                              description: A limit on operations each second.
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            maxReadBytesPerSecond:
+                              description: A limit on reading.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxWriteBytesPerSecond:
+                              description: A limit on writing.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      distinctDevices:
+                        description: Whether each volume needs a device of its own.
+                        type: boolean
+                      network:
+                        description: Addresses beyond the IPv6 prefix and the host link that it gets on any node with
+                          a network.
+                        type: object
+                        properties:
+                          ipv4:
+                            description: Whether it needs a public IPv4 address.
+                            type: boolean
                   cpus:
                     description: The shares taken of each CPU, by its number.
                     additionalProperties:
@@ -471,6 +1004,88 @@ spec:
                   numaNode:
                     description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
                     type: integer
+                  slice:
+                    description: The slice that it runs in. The members of a shared one each record all of it.
+                    required:
+                    - name
+                    - cpus
+                    - memory
+                    - shared
+                    type: object
+                    properties:
+                      name:
+                        description: Its name on the node.
+                        type: string
+                      cpus:
+                        description: Its CPUs.
+                        maxLength: 50000
+                        pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                        type: string
+                      memory:
+                        description: Its memory.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      shared:
+                        description: Whether it takes further members.
+                        type: boolean
+                      family:
+                        description: The family of its members.
+                        type: string
+                  gpus:
+                    description: The addresses of its GPUs.
+                    items:
+                      type: string
+                    type: array
+                  iommuGroups:
+                    description: Their IOMMU groups. The engine passes every device of these through.
+                    items:
+                      type: integer
+                    type: array
+                  volumes:
+                    description: Its volumes, in the order of the spec.
+                    items:
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The volume's name.
+                          type: string
+                        device:
+                          description: The device that it is on. Absent for a read-only volume without a size.
+                          type: string
+                        backend:
+                          description: The backend that serves it.
+                          type: string
+                        imageVersion:
+                          description: The version of the image that it is made from, or shows.
+                          type: string
+                        copyOnAccess:
+                          description: Whether the image is copied as it is read, rather than before the start.
+                          type: boolean
+                        keySecret:
+                          description: The Secret that holds its key.
+                          type: string
+                    type: array
+                  addresses:
+                    description: Its addresses.
+                    type: object
+                    properties:
+                      ipv4:
+                        description: Its public IPv4 address.
+                        type: string
+                      ipv6:
+                        description: Its IPv6 prefix.
+                        type: string
+                      link:
+                        description: A link-local /31 for its link to the host, whose first address is the host's.
+                        type: string
+                      primary:
+                        description: The public IPv4 address, or else address 2 of the IPv6 prefix.
+                        type: string
                   runtime:
                     description: What an engine needs to start it.
                     type: object
@@ -494,6 +1109,47 @@ spec:
                       memoryLimitBytes:
                         description: For memory.max. If absent, no limit.
                         type: integer
+                      volumes:
+                        description: How to attach each volume, and its I/O limits.
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              type: string
+                            readOnly:
+                              description: Whether to attach it read-only.
+                              type: boolean
+                            skipSync:
+                              description: Whether flushes may be skipped.
+                              type: boolean
+                            maxIops:
+                              description: For io.max.
+                              type: integer
+                            maxReadBytesPerSecond:
+                              description: For io.max.
+                              type: integer
+                            maxWriteBytesPerSecond:
+                              description: For io.max.
+                              type: integer
+                        type: array
+              volumeKeys:
+                description: Every key that was made for it. One that is listed here is never made again.
+                items:
+                  required:
+                  - volume
+                  - secretName
+                  type: object
+                  properties:
+                    volume:
+                      description: An encrypted volume.
+                      type: string
+                    secretName:
+                      description: The Secret that holds its key.
+                      type: string
+                type: array
               placement:
                 description: How well each node suits it.
                 type: object

@@ -132,6 +132,140 @@ spec:
                     - resources
                     type: object
                     properties:
+                      cpuPolicy:
+                        description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more
+                          for the fraction. DedicatedSlice takes a slice of its own, and SharedSlice a part of one.
+                        default: Shared
+                        enum:
+                        - Shared
+                        - Pinned
+                        - DedicatedSlice
+                        - SharedSlice
+                        type: string
+                      slice:
+                        description: The slice, for DedicatedSlice and SharedSlice.
+                        type: object
+                        properties:
+                          family:
+                            description: A shared slice takes workloads of one family and one number of cores.
+                            default: standard
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                            type: string
+                          cores:
+                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
+                              the workload's CPU takes.
+                            maximum: 8192
+                            minimum: 1
+                            type: integer
+                          memory:
+                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                              rounded down to GiB.
+                            maxLength: 32
+                            maximum: 1125899906842624
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                      gpus:
+                        description: GPUs to pass through.
+                        type: object
+                        properties:
+                          count:
+                            description: How many GPUs. Others in their IOMMU groups come along.
+                            default: 1
+                            maximum: 256
+                            minimum: 0
+                            type: integer
+                          models:
+                            description: The models that will do. Left out, any.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            type: array
+                      image:
+                        description: The boot image, which must be active on the node.
+                        default: ''
+                        maxLength: 253
+                        type: string
+                      volumes:
+                        description: Volumes on the node's own devices.
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size. Only a read-only volume may leave it out.
+                              default: 0
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            boot:
+                              description: Whether it is made from spec.image, and booted from.
+                              default: false
+                              type: boolean
+                            encrypted:
+                              description: Whether it gets a key of its own in a Secret. This cannot change once the volume
+                                exists.
+                              default: false
+                              type: boolean
+                            skipSync:
+                              description: Whether the engine may skip flushing writes to it.
+                              default: false
+                              type: boolean
+                            readOnly:
+                              description: Whether it only shows an image.
+                              default: false
+                              type: boolean
+                            image:
+                              description: 'For a read-only volume: the image, which must be active on the node.'
+                              default: ''
+                              maxLength: 253
+                              type: string
+                            maxIops:
+                              description: A limit on operations each second.
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            maxReadBytesPerSecond:
+                              description: A limit on reading.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxWriteBytesPerSecond:
+                              description: A limit on writing.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      distinctDevices:
+                        description: Whether each volume needs a device of its own.
+                        default: false
+                        type: boolean
+                      network:
+                        description: Addresses beyond the IPv6 prefix and the host link that it gets on any node with
+                          a network.
+                        type: object
+                        properties:
+                          ipv4:
+                            description: Whether it needs a public IPv4 address.
+                            default: false
+                            type: boolean
                       resources:
                         description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name
                           is a counted resource.
@@ -174,14 +308,52 @@ spec:
                             minimum: 0
                             pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                             x-kubernetes-preserve-unknown-fields: true
-                      cpuPolicy:
-                        description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more
-                          for the fraction.
-                        default: Shared
+                      keyRetention:
+                        description: Whether the keys of its encrypted volumes stay when it is deleted.
+                        default: Retain
                         enum:
-                        - Shared
-                        - Pinned
+                        - Retain
+                        - Delete
                         type: string
+                      nodes:
+                        description: Which nodes may receive it, and which it prefers.
+                        type: object
+                        properties:
+                          only:
+                            description: If given, the only nodes that may receive it.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 10000
+                            type: array
+                          except:
+                            description: Nodes that may not.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 10000
+                            type: array
+                          require:
+                            description: 'Node labels, each with the values that will do, such as kubernetes.io/arch:
+                              [arm64].'
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxProperties: 64
+                            type: object
+                          prefer:
+                            description: The same, but other nodes are used when none of these fits.
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxProperties: 64
+                            type: object
+                          allowCordoned:
+                            description: Whether it may be placed on a Cordoned node, or moved there by a person.
+                            default: false
+                            type: boolean
                       usage:
                         description: What it uses. Of this and a UsageReport, the newer counts. Without either, it counts
                           at its size.
@@ -221,8 +393,9 @@ spec:
                         - Stopped
                         type: string
                       mobility:
-                        description: How it can move. Left out, it is Live. Never stays. Restart, DiskCopy and RestartAndDiskCopy
-                          move only where the policy allows that.
+                        description: How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else
+                          Live. Never stays. Restart, DiskCopy and RestartAndDiskCopy move only where the policy allows
+                          that.
                         enum:
                         - Live
                         - Never

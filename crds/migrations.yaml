@@ -126,6 +126,7 @@ spec:
                 - Overload
                 - Drain
                 - Rule
+                - Consolidation
                 type: string
               ruleRef:
                 description: 'For the reason Rule: the rule that the move repairs.'
@@ -316,6 +317,132 @@ spec:
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                         x-kubernetes-preserve-unknown-fields: true
+                  needs:
+                    description: The further needs that were granted.
+                    type: object
+                    properties:
+                      cpuPolicy:
+                        description: Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more
+                          for the fraction. DedicatedSlice takes a slice of its own, and SharedSlice a part of one.
+                        enum:
+                        - Shared
+                        - Pinned
+                        - DedicatedSlice
+                        - SharedSlice
+                        type: string
+                      slice:
+                        description: The slice, for DedicatedSlice and SharedSlice.
+                        type: object
+                        properties:
+                          family:
+                            description: A shared slice takes workloads of one family and one number of cores.
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                            type: string
+                          cores:
+                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
+                              the workload's CPU takes.
+                            maximum: 8192
+                            minimum: 1
+                            type: integer
+                          memory:
+                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                              rounded down to GiB.
+                            maxLength: 32
+                            maximum: 1125899906842624
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                      gpus:
+                        description: GPUs to pass through.
+                        type: object
+                        properties:
+                          count:
+                            description: How many GPUs. Others in their IOMMU groups come along.
+                            maximum: 256
+                            minimum: 0
+                            type: integer
+                          models:
+                            description: The models that will do. Left out, any.
+                            items:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            type: array
+                      image:
+                        description: The boot image, which must be active on the node.
+                        maxLength: 253
+                        type: string
+                      volumes:
+                        description: Volumes on the node's own devices.
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size. Only a read-only volume may leave it out.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            boot:
+                              description: Whether it is made from spec.image, and booted from.
+                              type: boolean
+                            encrypted:
+                              description: Whether it gets a key of its own in a Secret. This cannot change once the volume
+                                exists.
+                              type: boolean
+                            skipSync:
+                              description: Whether the engine may skip flushing writes to it.
+                              type: boolean
+                            readOnly:
+                              description: Whether it only shows an image.
+                              type: boolean
+                            image:
+                              description: 'For a read-only volume: the image, which must be active on the node.'
+                              maxLength: 253
+                              type: string
+                            maxIops:
+                              description: A limit on operations each second.
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            maxReadBytesPerSecond:
+                              description: A limit on reading.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxWriteBytesPerSecond:
+                              description: A limit on writing.
+                              maxLength: 32
+                              maximum: 1125899906842624
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      distinctDevices:
+                        description: Whether each volume needs a device of its own.
+                        type: boolean
+                      network:
+                        description: Addresses beyond the IPv6 prefix and the host link that it gets on any node with
+                          a network.
+                        type: object
+                        properties:
+                          ipv4:
+                            description: Whether it needs a public IPv4 address.
+                            type: boolean
                   cpus:
                     description: The shares taken of each CPU, by its number.
                     additionalProperties:
@@ -327,6 +454,88 @@ spec:
                   numaNode:
                     description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
                     type: integer
+                  slice:
+                    description: The slice that it runs in. The members of a shared one each record all of it.
+                    required:
+                    - name
+                    - cpus
+                    - memory
+                    - shared
+                    type: object
+                    properties:
+                      name:
+                        description: Its name on the node.
+                        type: string
+                      cpus:
+                        description: Its CPUs.
+                        maxLength: 50000
+                        pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                        type: string
+                      memory:
+                        description: Its memory.
+                        maxLength: 32
+                        maximum: 1125899906842624
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      shared:
+                        description: Whether it takes further members.
+                        type: boolean
+                      family:
+                        description: The family of its members.
+                        type: string
+                  gpus:
+                    description: The addresses of its GPUs.
+                    items:
+                      type: string
+                    type: array
+                  iommuGroups:
+                    description: Their IOMMU groups. The engine passes every device of these through.
+                    items:
+                      type: integer
+                    type: array
+                  volumes:
+                    description: Its volumes, in the order of the spec.
+                    items:
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The volume's name.
+                          type: string
+                        device:
+                          description: The device that it is on. Absent for a read-only volume without a size.
+                          type: string
+                        backend:
+                          description: The backend that serves it.
+                          type: string
+                        imageVersion:
+                          description: The version of the image that it is made from, or shows.
+                          type: string
+                        copyOnAccess:
+                          description: Whether the image is copied as it is read, rather than before the start.
+                          type: boolean
+                        keySecret:
+                          description: The Secret that holds its key.
+                          type: string
+                    type: array
+                  addresses:
+                    description: Its addresses.
+                    type: object
+                    properties:
+                      ipv4:
+                        description: Its public IPv4 address.
+                        type: string
+                      ipv6:
+                        description: Its IPv6 prefix.
+                        type: string
+                      link:
+                        description: A link-local /31 for its link to the host, whose first address is the host's.
+                        type: string
+                      primary:
+                        description: The public IPv4 address, or else address 2 of the IPv6 prefix.
+                        type: string
                   runtime:
                     description: What an engine needs to start it.
                     type: object
@@ -350,6 +559,32 @@ spec:
                       memoryLimitBytes:
                         description: For memory.max. If absent, no limit.
                         type: integer
+                      volumes:
+                        description: How to attach each volume, and its I/O limits.
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              type: string
+                            readOnly:
+                              description: Whether to attach it read-only.
+                              type: boolean
+                            skipSync:
+                              description: Whether flushes may be skipped.
+                              type: boolean
+                            maxIops:
+                              description: For io.max.
+                              type: integer
+                            maxReadBytesPerSecond:
+                              description: For io.max.
+                              type: integer
+                            maxWriteBytesPerSecond:
+                              description: For io.max.
+                              type: integer
+                        type: array
               admissionTime:
                 description: When the move was admitted.
                 format: date-time

@@ -111,7 +111,7 @@ spec:
                 properties:
                   cpuPercent:
                     description: The most that the CPU sizes on a node may add up to, against its allocatable cores. Left
-                      out, no limit.
+                      out, no limit, or 100 under Pack.
                     maximum: 100000
                     minimum: 1
                     type: integer
@@ -139,12 +139,108 @@ spec:
                   method:
                     description: How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU
                       and peaks above means. MostIdle takes the node with the least sum of its CPU and memory sizes, as
-                      shares of what it has.
+                      shares of what it has. Pack fills nodes toward targetPercent, and turns moves for evenness off.
                     default: Topsis
                     enum:
                     - Topsis
                     - MostIdle
+                    - Pack
                     type: string
+                  targetPercent:
+                    description: The utilisation that Pack fills nodes toward.
+                    default: 55
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  penalties:
+                    description: Nodes that Pack should avoid.
+                    items:
+                      required:
+                      - selector
+                      - percent
+                      type: object
+                      properties:
+                        selector:
+                          description: The nodes, such as hardware that is being phased out.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present with these values.
+                              additionalProperties:
+                                type: string
+                              maxProperties: 64
+                              type: object
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: values must be given for In and NotIn, and left out for Exists and DoesNotExist
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                                properties:
+                                  key:
+                                    description: A label's key.
+                                    maxLength: 317
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      maxLength: 317
+                                      type: string
+                                    maxItems: 10000
+                                    type: array
+                              maxItems: 64
+                              type: array
+                        percent:
+                          description: What is added to their cost under Pack. 100 is as much as passing the target costs.
+                          maximum: 100000
+                          minimum: 1
+                          type: integer
+                    maxItems: 64
+                    type: array
+                  jitterPercent:
+                    description: The most noise that Pack adds to a cost. It is hashed from the names, so plans repeat.
+                    default: 0
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  sliceMemory:
+                    description: For slices that leave their memory out; the first match counts. Without one, a core has
+                      10.68Gi for a workload with GPUs, 3.2Gi on arm64, and otherwise 8Gi.
+                    items:
+                      required:
+                      - memoryPerCore
+                      type: object
+                      properties:
+                        family:
+                          description: The family that this is for. Left out, any.
+                          maxLength: 63
+                          type: string
+                        architecture:
+                          description: The kubernetes.io/arch of the nodes that this is for. Left out, any.
+                          maxLength: 63
+                          type: string
+                        memoryPerCore:
+                          description: A slice's memory for each of its cores.
+                          maxLength: 32
+                          maximum: 1125899906842624
+                          minimum: 0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                          x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
                   sharesPerCpu:
                     description: Into how many shares a CPU divides for pinning. A pinned request is rounded to the nearest
                       share.
@@ -286,6 +382,32 @@ spec:
                           type: string
                     maxItems: 64
                     type: array
+              consolidation:
+                description: Whether little-used nodes are emptied.
+                default: {}
+                type: object
+                properties:
+                  enabled:
+                    description: Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns moves
+                      for evenness off.
+                    default: false
+                    type: boolean
+                  belowPercent:
+                    description: A node is emptied only if both its measured CPU and its memory are below this.
+                    default: 30
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  upToPercent:
+                    description: No target is filled past this, or past overloadPercent.
+                    default: 75
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  keepHeadroom:
+                    description: Whether the pool must survive the loss of a node even with the free ones switched off.
+                    default: true
+                    type: boolean
               migrations:
                 description: How moves are carried out.
                 default: {}

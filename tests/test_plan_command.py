@@ -29,6 +29,7 @@ def test_json_has_the_documented_shape_and_skips_hold_and_mode(trimtab):
         "migrations": [{"workload": "w", "source": "a", "target": "b", "reason": "Imbalance"}],
         "survivesNodeLoss": True,
         "nodesWithoutHeadroom": [],
+        "freeToSwitchOff": [],
         "blocked": [{"workload": "db", "reason": "InsufficientMemory", "message": "0/2 nodes fit: 2 lack memory"}],
     }
 

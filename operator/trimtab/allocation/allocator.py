@@ -1,13 +1,14 @@
 """The interface behind which each kind of resource is given out."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from trimtab.allocation.demand import Demand
-from trimtab.api.allocation import Allocation
+from trimtab.api.allocation import Addresses, Allocation
 from trimtab.api.node import NodeSpec
-from trimtab.api.policy import PlacementPolicy
+from trimtab.api.policy import PolicySpec
 
 # Fields of an Allocation, by their Python names.
 Part = dict[str, object]
@@ -26,18 +27,58 @@ class Room:
 class Request:
     demand: Demand
     spare_cpus: int = 0  # CPUs that have to stay unpinned, for the node's shared workloads and its reserve
+    other_memory: int = 0  # memory that workloads outside slices hold
+    most: int = 1  # An allocator need not count further than this, and may then answer that nothing bounds it.
+
+
+class Owner(NamedTuple):
+    """Whom a proposal is for."""
+
+    name: str
+    uid: str = ""
+    keys: tuple[tuple[str, str], ...] = ()  # its volumes that have a key already, with their Secrets
+
+
+class AddressBook:
+    """The addresses in use in a whole pool, so that none is given twice even after a range has changed nodes."""
+
+    def __init__(self) -> None:
+        self.taken = Counter[str]()
+        self._searched: dict[str, int] = {}
+
+    def count(self, addresses: Addresses, sign: int) -> None:
+        self.taken.update(dict.fromkeys(filter(None, (addresses.ipv4, addresses.ipv6, addresses.link)), sign))
+        if sign < 0:
+            self._searched.clear()
+
+    def lowest_free(self, series: str, indices: range, spell: Callable[[int], str]) -> str | None:
+        for index in range(max(self._searched.get(series, 0), indices.start), indices.stop):
+            if not self.taken[address := spell(index)]:
+                self._searched[series] = index
+                return address
+        self._searched[series] = indices.stop
+        return None
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the allocators of one node are built from."""
+
+    name: str
+    spec: NodeSpec
+    labels: Mapping[str, str]
+    policy: PolicySpec
+    addresses: AddressBook
 
 
 class Allocator(Protocol):
     """One kind of resource on one node. It keeps no record of its own: it is built from the workloads' allocations."""
 
-    def __init__(self, node: NodeSpec, policy: PlacementPolicy) -> None: ...
-
     def room(self, request: Request) -> Room | None:
         """How many fit. None if the demand asks for nothing of this kind."""
 
-    def propose(self, request: Request, copies: int, current: Allocation | None) -> list[Part] | None:
-        """A part for each copy, or None if not all fit. It takes nothing.
+    def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
+        """A part for each owner, or None if not all fit. It takes nothing.
 
         `current` is what a workload that is resized had, which has been given back.
         """

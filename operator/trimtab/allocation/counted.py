@@ -3,25 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trimtab.allocation.allocator import Part, Request, Room
+from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
-from trimtab.api.node import NodeSpec
-from trimtab.api.policy import PlacementPolicy
 from trimtab.api.quantities import format_units
 
 
 class CountedAllocator:
     """Its record is `allocation.resources`, which every allocation has."""
 
-    def __init__(self, node: NodeSpec, policy: PlacementPolicy) -> None:
-        self.total, self.used = Counter(node.capacity.counted), Counter[str]()
+    def __init__(self, host: Host) -> None:
+        self.total, self.used = Counter(host.spec.capacity.counted), Counter[str]()
 
     def room(self, request: Request) -> Room | None:
         fitting = [(max(self.total[name] - self.used[name], 0) // each, name) for name, each in request.demand.counted]
         return Room(*min(fitting), "InsufficientResource") if fitting else None
 
-    def propose(self, request: Request, copies: int, current: Allocation | None) -> list[Part] | None:
+    def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
+        copies = len(owners)
         held = current.resources.counted if current and current.resources else {}
         # What a resize does not raise it may keep, even on a node that has shrunk.
         raised = [(name, each) for name, each in request.demand.counted if each > held.get(name, 0)]

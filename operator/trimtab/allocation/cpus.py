@@ -4,14 +4,12 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from trimtab.allocation.allocator import Part, Request, Room
+from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
 from trimtab.allocation.cpu_plans import Plans, Shape, Shares
 from trimtab.allocation.cpu_resize import keep_cpus
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
-from trimtab.api.node import NodeSpec
-from trimtab.api.policy import PlacementPolicy
 from trimtab.api.quantities import format_bytes
 from trimtab.api.topology import Topology
 
@@ -25,7 +23,8 @@ Pools = list[tuple[int | None, Plans]]  # by NUMA node; None for the plans that 
 
 
 class CpuAllocator:
-    def __init__(self, node: NodeSpec, policy: PlacementPolicy) -> None:
+    def __init__(self, host: Host) -> None:
+        node, policy = host.spec, host.policy.placement
         topology, self.base, self._most_split = (
             node.topology or _NO_TOPOLOGY,
             policy.shares_per_cpu,
@@ -40,14 +39,16 @@ class CpuAllocator:
         kept = node.reserved.memory_percent
         self.numa_total = [memory - memory * kept // 100 for memory in topology.numa_memory(node.capacity.memory)]
         self.used, self.numa_used = Counter[int](), Counter[int]()
+        self._in_slices = Counter[int]()  # by each member
         self._planned: dict[Demand, Pools] = {}  # until something is taken or given back
 
     @property
     def pinned_cpus(self) -> int:
-        return len(self.used.keys() & self.total.keys())
+        """Those that have a share taken, or are in a slice."""
+        return len((self.used.keys() | self._in_slices.keys()) & self.total.keys())
 
     def shared_cpus(self) -> list[int]:
-        return [cpu for cpu in self.total if cpu not in self.used]
+        return [cpu for cpu in self.total if cpu not in self.used and cpu not in self._in_slices]
 
     def room(self, request: Request) -> Room | None:
         if not request.demand.pinned:
@@ -56,7 +57,8 @@ class CpuAllocator:
             self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", "InsufficientPinnedCpus"
         )
 
-    def propose(self, request: Request, copies: int, current: Allocation | None) -> list[Part] | None:
+    def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
+        copies = len(owners)
         if not request.demand.pinned:
             return [{}] * copies
         if current is not None and current.cpus:
@@ -71,6 +73,9 @@ class CpuAllocator:
 
     def take(self, allocation: Allocation, sign: int = 1) -> None:
         self._planned.clear()
+        if allocation.slice:
+            self._in_slices.update(dict.fromkeys(allocation.slice.cpus, sign))
+            self._in_slices = +self._in_slices
         for cpu, shares in self._shares(allocation).items():
             self.used[cpu] += sign * shares
             if not self.used[cpu]:
@@ -123,7 +128,7 @@ class CpuAllocator:
         return Shape(*divmod(max(demand.shares(self.base), 1), self.base), self.base, self._most_split)
 
     def _free(self) -> Shares:
-        return {cpu: total - self.used.get(cpu, 0) for cpu, total in self.total.items()}
+        return {cpu: total - self.used.get(cpu, 0) for cpu, total in self.total.items() if cpu not in self._in_slices}
 
     def _numa_copies(self, numa: int, demand: Demand) -> int | None:
         return max(self.numa_total[numa] - self.numa_used[numa], 0) // demand.memory if demand.memory else None

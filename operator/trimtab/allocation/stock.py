@@ -1,22 +1,31 @@
 """All that one node has to give out. A proposal is made by every allocator before anything is taken."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from trimtab.allocation.allocator import Allocator, Part, Request, Room
+from trimtab.allocation.addresses import AddressAllocator
+from trimtab.allocation.allocator import Allocator, Host, Owner, Part, Request, Room
 from trimtab.allocation.counted import CountedAllocator
 from trimtab.allocation.cpus import CpuAllocator
 from trimtab.allocation.demand import Demand
+from trimtab.allocation.gpus import GpuAllocator
 from trimtab.allocation.runtime import runtime_for
+from trimtab.allocation.slices import SliceAllocator
+from trimtab.allocation.stepwise import Stepwise
+from trimtab.allocation.volumes import VolumeAllocator
 from trimtab.api.allocation import Allocation
-from trimtab.api.node import NodeSpec
-from trimtab.api.policy import PlacementPolicy
 
 
 class Stock:
-    def __init__(self, name: str, node: NodeSpec, policy: PlacementPolicy, records: Iterable[Allocation] = ()) -> None:
-        self.name = name
-        self.cpus, self.counted = CpuAllocator(node, policy), CountedAllocator(node, policy)
-        self._allocators: list[Allocator] = [self.cpus, self.counted]
+    def __init__(self, host: Host, records: Iterable[Allocation] = ()) -> None:
+        self.name, self.cpus = host.name, CpuAllocator(host)
+        self.slices, self.gpus, self.volumes = (
+            SliceAllocator(host, self.cpus),
+            GpuAllocator(host),
+            VolumeAllocator(host),
+        )
+        self._allocators: list[Allocator] = [
+            *(self.cpus, self.slices, CountedAllocator(host), self.gpus, self.volumes, AddressAllocator(host))
+        ]
         self._rooms: dict[Request, Room | None] = {}
         for record in records:
             self.take(record)
@@ -28,16 +37,26 @@ class Stock:
             self._rooms[request] = min(rooms, key=lambda room: room.copies, default=None)
         return self._rooms[request]
 
-    def propose(self, request: Request, copies: int = 1, current: Allocation | None = None) -> list[Allocation] | None:
-        """Allocations for all copies, or None. Nothing is taken either way."""
-        demand, parts = request.demand, [Part() for _ in range(copies)]
+    def propose(
+        self, request: Request, owners: Sequence[Owner], current: Allocation | None = None
+    ) -> list[Allocation] | None:
+        """An allocation for each owner, or None. Nothing is taken either way."""
+        demand, parts = request.demand, [Part() for _ in owners]
         for allocator in self._allocators:
-            if (proposed := allocator.propose(request, copies, current)) is None:
+            if (proposed := allocator.propose(request, owners, current)) is None:
                 return None
             for part, more in zip(parts, proposed, strict=True):
                 part.update(more)
-        blank = Allocation(node_name=self.name, resources=demand.resources(), limits=demand.limits)
+        blank = demand.blank(self.name)
         return [(record := blank.replace(**part)).replace(runtime=runtime_for(demand, record)) for part in parts]
+
+    def shortage(self, request: Request, owner: Owner, current: Allocation | None) -> Room | None:
+        """Why a proposal in place was refused."""
+        for allocator in self._allocators:
+            if allocator.propose(request, [owner], current) is None:
+                outcome = allocator.propose_one(request, owner, current) if isinstance(allocator, Stepwise) else None
+                return outcome if isinstance(outcome, Room) else allocator.room(request)
+        return None
 
     def take(self, allocation: Allocation) -> None:
         self._rooms.clear()

@@ -4,6 +4,63 @@ from pydantic import Field
 
 from trimtab.api.amounts import Limits, Resources
 from trimtab.api.base import Model
+from trimtab.api.cpu_lists import CpuList
+from trimtab.api.needs import Needs
+from trimtab.api.quantities import Bytes
+
+
+class Slice(Model):
+    name: str
+    """Its name on the node."""
+    cpus: CpuList
+    """Its CPUs."""
+    memory: Bytes
+    """Its memory."""
+    shared: bool
+    """Whether it takes further members."""
+    family: str = "standard"
+    """The family of its members."""
+
+
+class PlacedVolume(Model):
+    name: str
+    """The volume's name."""
+    device: str | None = None
+    """The device that it is on. Absent for a read-only volume without a size."""
+    backend: str | None = None
+    """The backend that serves it."""
+    image_version: str | None = None
+    """The version of the image that it is made from, or shows."""
+    copy_on_access: bool = False
+    """Whether the image is copied as it is read, rather than before the start."""
+    key_secret: str | None = None
+    """The Secret that holds its key."""
+
+
+class Addresses(Model):
+    ipv4: str | None = None
+    """Its public IPv4 address."""
+    ipv6: str | None = None
+    """Its IPv6 prefix."""
+    link: str | None = None
+    """A link-local /31 for its link to the host, whose first address is the host's."""
+    primary: str | None = None
+    """The public IPv4 address, or else address 2 of the IPv6 prefix."""
+
+
+class VolumeRuntime(Model):
+    name: str
+    """The volume's name."""
+    read_only: bool = False
+    """Whether to attach it read-only."""
+    skip_sync: bool = False
+    """Whether flushes may be skipped."""
+    max_iops: int | None = None
+    """For io.max."""
+    max_read_bytes_per_second: int | None = None
+    """For io.max."""
+    max_write_bytes_per_second: int | None = None
+    """For io.max."""
 
 
 class Runtime(Model):
@@ -19,6 +76,8 @@ class Runtime(Model):
     """Its weight against others on the same CPUs, for cpu.weight: 100 for each CPU asked for."""
     memory_limit_bytes: int | None = None
     """For memory.max. If absent, no limit."""
+    volumes: tuple[VolumeRuntime, ...] = ()
+    """How to attach each volume, and its I/O limits."""
 
 
 class Allocation(Model):
@@ -28,11 +87,23 @@ class Allocation(Model):
     """The size that was granted. It differs from the spec while a resize cannot be met."""
     limits: Limits | None = None
     """The limits that were granted."""
+    needs: Needs | None = None
+    """The further needs that were granted."""
     cpus: dict[str, int] = Field(default_factory=dict)
     """The shares taken of each CPU, by its number."""
     shares_per_cpu: int | None = None
     """How many of those shares make one CPU."""
     numa_node: int | None = None
     """The NUMA node that holds all of its CPUs and its memory. Absent if it spans several."""
+    slice: Slice | None = None
+    """The slice that it runs in. The members of a shared one each record all of it."""
+    gpus: tuple[str, ...] = ()
+    """The addresses of its GPUs."""
+    iommu_groups: tuple[int, ...] = ()
+    """Their IOMMU groups. The engine passes every device of these through."""
+    volumes: tuple[PlacedVolume, ...] = ()
+    """Its volumes, in the order of the spec."""
+    addresses: Addresses | None = None
+    """Its addresses."""
     runtime: Runtime | None = None
     """What an engine needs to start it."""

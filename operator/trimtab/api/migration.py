@@ -11,12 +11,12 @@ from trimtab.api.quantities import Bytes
 from trimtab.api.rule import Enforcement
 
 Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
-MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule"]
+MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation"]
 # A reason, with preferred rules told from required ones. No move worsens a goal that is listed before its own.
-Goal = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance"]
+Goal = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance", "Consolidation"]
 GOALS: tuple[Goal, ...] = get_args(Goal)
 # These obey windows, the cooldown and the hourly budget.
-BALANCING: tuple[Goal, ...] = ("Overload", "Preference", "Imbalance")
+BALANCING: tuple[Goal, ...] = ("Overload", "Preference", "Imbalance", "Consolidation")
 
 ENDED: tuple[Phase, ...] = ("Succeeded", "Failed", "Cancelled", "Expired")
 UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")

@@ -2,9 +2,12 @@
 
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from trimtab.api.amounts import Amounts, Dated, HostUsage, Resources
-from trimtab.api.base import Column, Json, Model, Percent, Problem, Resource, Status, condition_column
+from trimtab.api.base import Column, Flag, Json, Model, Percent, Problem, Resource, Status, condition_column, keyed_by
 from trimtab.api.instants import Instant
+from trimtab.api.inventory import Gpu, Image, NodeNetwork, Storage, Word, repeats
 from trimtab.api.quantities import Bytes, Cores
 from trimtab.api.topology import Topology
 
@@ -30,6 +33,18 @@ class NodeSpec(Model):
     """The size of the host. Any name besides cpu and memory is a counted resource, as in example.com/bandwidth: 10G."""
     topology: Topology | None = None
     """Its CPUs and NUMA nodes, for pinning. Left out, it has capacity.cpu equal CPUs and no NUMA."""
+    slices: Flag = False
+    """With true it takes only workloads in slices, and with false none of them."""
+    disabled_slices: tuple[Word, ...] = Field((), max_length=8192)
+    """Shared slices, by name, that take no new members."""
+    gpus: tuple[Gpu, ...] = Field((), max_length=256, json_schema_extra=keyed_by("address"))
+    """GPUs that can be passed through."""
+    storage: Storage | None = None
+    """Devices and backends for volumes."""
+    images: tuple[Image, ...] = Field((), max_length=1024)
+    """The images on the host."""
+    network: NodeNetwork | None = None
+    """The address ranges that its workloads are given addresses from."""
     reserved: Reserved = Reserved()
     """Kept for the host itself. Workloads share the rest of the capacity."""
     usage: NodeUsage | None = None
@@ -94,6 +109,7 @@ class ComputeNode(Resource):
         Column("Memory%", ".status.memoryPercent", "integer"),
         Column("Workloads", ".status.workloads", "integer"),
         condition_column("Consistent", "Consistent", wide=True),
+        condition_column("Free", "FreeToSwitchOff", wide=True),
         Column("Shared-CPUs", ".status.sharedCpus", wide=True),
         Column("Requested-CPU", ".status.requested.cpu", wide=True),
         Column("Requested-Memory", ".status.requested.memory", wide=True),
@@ -117,6 +133,11 @@ class ComputeNode(Resource):
         if not problems and self.spec.reserved_memory > self.spec.capacity.memory:
             problems.append(Problem("spec.reserved.memoryPercent", "with reserved.memory, it exceeds the capacity"))
         problems += self.spec.capacity.problems("spec.capacity")
+        storage = self.spec.storage or Storage()
+        problems += repeats("spec.gpus", (gpu.address.lower() for gpu in self.spec.gpus))
+        problems += repeats("spec.storage.devices", (device.name for device in storage.devices))
+        problems += repeats("spec.storage.backends", (backend.name for backend in storage.backends))
+        problems += self.spec.network.problems() if self.spec.network else ()
         if self.spec.topology:
             problems += self.spec.topology.problems(self.spec.capacity.cpu, self.spec.capacity.memory)
         if self.spec.usage and self.spec.usage.overstates_cache():

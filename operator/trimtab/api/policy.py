@@ -21,6 +21,8 @@ from trimtab.api.base import (
     cel,
     condition_column,
 )
+from trimtab.api.quantities import Bytes, parse_bytes
+from trimtab.api.selectors import LabelSelector
 from trimtab.api.windows import Window
 
 POLICY_NAME = "default"
@@ -43,7 +45,8 @@ class UsagePolicy(Model):
 
 class OvercommitPolicy(Model):
     cpu_percent: PercentOrMore | None = None
-    """The most that the CPU sizes on a node may add up to, against its allocatable cores. Left out, no limit."""
+    """The most that the CPU sizes on a node may add up to, against its allocatable cores. Left out, no limit, or
+    100 under Pack."""
     memory_percent: PercentOrMore = 100
     """The most that the memory sizes on a node may add up to, against its allocatable memory."""
     drain_memory_percent: PercentOrMore | None = None
@@ -52,14 +55,57 @@ class OvercommitPolicy(Model):
     """Whether room is kept for stopped workloads."""
 
 
+class Penalty(Model):
+    selector: LabelSelector
+    """The nodes, such as hardware that is being phased out."""
+    percent: PercentOrMore
+    """What is added to their cost under Pack. 100 is as much as passing the target costs."""
+
+
+class SliceMemory(Model):
+    family: str | None = Field(None, max_length=63)
+    """The family that this is for. Left out, any."""
+    architecture: str | None = Field(None, max_length=63)
+    """The kubernetes.io/arch of the nodes that this is for. Left out, any."""
+    memory_per_core: Bytes
+    """A slice's memory for each of its cores."""
+
+
 class PlacementPolicy(Model):
-    method: Literal["Topsis", "MostIdle"] = "Topsis"
+    method: Literal["Topsis", "MostIdle", "Pack"] = "Topsis"
     """How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU and peaks above means.
-    MostIdle takes the node with the least sum of its CPU and memory sizes, as shares of what it has."""
+    MostIdle takes the node with the least sum of its CPU and memory sizes, as shares of what it has. Pack
+    fills nodes toward targetPercent, and turns moves for evenness off."""
+    target_percent: Percent = 55
+    """The utilisation that Pack fills nodes toward."""
+    penalties: tuple[Penalty, ...] = Field((), max_length=64)
+    """Nodes that Pack should avoid."""
+    jitter_percent: Percent = 0
+    """The most noise that Pack adds to a cost. It is hashed from the names, so plans repeat."""
+    slice_memory: tuple[SliceMemory, ...] = Field((), max_length=64)
+    """For slices that leave their memory out; the first match counts. Without one, a core has 10.68Gi for a workload
+    with GPUs, 3.2Gi on arm64, and otherwise 8Gi."""
     shares_per_cpu: Annotated[int, Field(strict=True, ge=1, le=10_000), WHOLE] = 100
     """Into how many shares a CPU divides for pinning. A pinned request is rounded to the nearest share."""
     max_shared_cpus: Count | None = None
     """The most CPUs of a NUMA node, or of a node, that may have shares left after being split. Left out, no limit."""
+
+    def memory_per_core(self, family: str, architecture: str | None, with_gpus: bool) -> int:
+        for entry in self.slice_memory:
+            if entry.family in (None, family) and entry.architecture in (None, architecture):
+                return entry.memory_per_core
+        return parse_bytes("10.68Gi" if with_gpus else "3.2Gi" if architecture == "arm64" else "8Gi")
+
+
+class ConsolidationPolicy(Model):
+    enabled: Flag = False
+    """Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns moves for evenness off."""
+    below_percent: Percent = 30
+    """A node is emptied only if both its measured CPU and its memory are below this."""
+    up_to_percent: Percent = 75
+    """No target is filled past this, or past overloadPercent."""
+    keep_headroom: Flag = True
+    """Whether the pool must survive the loss of a node even with the free ones switched off."""
 
 
 class RebalancingPolicy(Model):
@@ -130,8 +176,20 @@ class PolicySpec(Model):
     """How new workloads are placed."""
     rebalancing: RebalancingPolicy = RebalancingPolicy()
     """When workloads move for balance."""
+    consolidation: ConsolidationPolicy = ConsolidationPolicy()
+    """Whether little-used nodes are emptied."""
     migrations: MigrationPolicy = MigrationPolicy()
     """How moves are carried out."""
+
+    @property
+    def cpu_percent(self) -> int | None:
+        """The limit on CPU overcommit that is in force."""
+        return self.overcommit.cpu_percent or (100 if self.placement.method == "Pack" else None)
+
+    @property
+    def packs(self) -> bool:
+        """Whether the pool is uneven on purpose."""
+        return self.placement.method == "Pack" or self.consolidation.enabled
 
 
 class PolicyStatus(Status):

@@ -1,5 +1,6 @@
 """ComputeWorkload: a VM, a container, or anything else with a size."""
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -8,6 +9,8 @@ from trimtab.api.allocation import Allocation
 from trimtab.api.amounts import Dated, Limits, Resources, Usage
 from trimtab.api.base import Column, Json, Model, Name, OwnerReference, Problem, Resource, Status, condition_column
 from trimtab.api.instants import Instant
+from trimtab.api.inventory import repeats
+from trimtab.api.needs import Needs, NodeChoice
 
 Mobility = Literal["Live", "Never", "Restart", "DiskCopy", "RestartAndDiskCopy"]
 
@@ -16,13 +19,15 @@ class WorkloadUsage(Dated, Usage):
     pass
 
 
-class WorkloadSpec(Model):
+class WorkloadSpec(Needs):
     resources: Resources
     """Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a counted resource."""
     limits: Limits | None = None
     """The most that it may use. They reach the engine in status.allocation.runtime, and take no room."""
-    cpu_policy: Literal["Shared", "Pinned"] = "Shared"
-    """Pinned takes whole CPUs for the whole part of resources.cpu, and shares of one more for the fraction."""
+    key_retention: Literal["Retain", "Delete"] = "Retain"
+    """Whether the keys of its encrypted volumes stay when it is deleted."""
+    nodes: NodeChoice | None = None
+    """Which nodes may receive it, and which it prefers."""
     usage: WorkloadUsage | None = None
     """What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its size."""
     node_name: Name | None = None
@@ -31,7 +36,8 @@ class WorkloadSpec(Model):
     state: Literal["Running", "Stopped"] = "Running"
     """A Stopped workload uses no CPU or memory, and moves only for a drain."""
     mobility: Mobility | None = None
-    """How it can move. Left out, it is Live. Never stays. Restart, DiskCopy and RestartAndDiskCopy move only where
+    """How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else Live.
+    Never stays. Restart, DiskCopy and RestartAndDiskCopy move only where
     the policy allows that."""
     locked_by: str | None = Field(None, max_length=253)
     """Why it cannot move just now, such as a backup. Its moves wait, and spend no attempt."""
@@ -45,7 +51,21 @@ class WorkloadSpec(Model):
         for name in ("cpu", "memory") if self.limits else ():
             if (limit := getattr(self.limits, name)) is not None and limit < getattr(self.resources, name):
                 problems.append(Problem(f"{field}.limits.{name}", f"must not be below resources.{name}"))
-        return problems
+        return [*problems, *self._need_problems(field)] if self.slice or self.volumes else problems
+
+    def _need_problems(self, field: str) -> Iterator[Problem]:
+        if self.slice and not self.sliced:
+            yield Problem(f"{field}.slice", "is only for the cpuPolicy DedicatedSlice or SharedSlice")
+        if self.slice and self.slice.memory is not None and self.slice.memory < self.resources.memory:
+            yield Problem(f"{field}.slice.memory", "must not be below resources.memory")
+        yield from repeats(f"{field}.volumes", (volume.name for volume in self.volumes))
+        if sum(volume.boot for volume in self.volumes) > 1:
+            yield Problem(f"{field}.volumes", "has more than one boot volume")
+        for number, volume in enumerate(self.volumes):
+            if not volume.size and not volume.read_only:
+                yield Problem(f"{field}.volumes[{number}].size", "is required, unless the volume is read-only")
+            if volume.image and not volume.read_only:
+                yield Problem(f"{field}.volumes[{number}].image", "is only for a read-only volume")
 
 
 class NodeScore(Model):
@@ -121,6 +141,13 @@ class MigrationRecord(Model):
     """The highest sequence number that was used, so that no name is used twice."""
 
 
+class VolumeKey(Model):
+    volume: str
+    """An encrypted volume."""
+    secret_name: str
+    """The Secret that holds its key."""
+
+
 class WorkloadStatus(Status):
     node_name: str | None = None
     """Where it is now."""
@@ -131,9 +158,17 @@ class WorkloadStatus(Status):
     migrations: MigrationRecord | None = None
     """Which ended Migrations have been taken into account."""
     allocation: Allocation | None = None
-    """What it has been given on its node. Only a workload with pinned CPUs, limits or counted resources has one."""
+    """What it has been given on its node. A workload that needs nothing but room has none."""
+    volume_keys: tuple[VolumeKey, ...] = ()
+    """Every key that was made for it. One that is listed here is never made again."""
     placement: PlacementStatus | None = None
     """How well each node suits it."""
+
+    def allocated(self, allocation: Allocation | None) -> "WorkloadStatus":
+        """With this allocation, and with any new keys that it names recorded for good."""
+        volumes = allocation.volumes if allocation else ()
+        keys = [VolumeKey(volume=v.name, secret_name=v.key_secret) for v in volumes if v.key_secret]
+        return self.replace(allocation=allocation, volume_keys=tuple(dict.fromkeys([*self.volume_keys, *keys])))
 
 
 class ComputeWorkload(Resource):
@@ -151,6 +186,7 @@ class ComputeWorkload(Resource):
         Column("Best", ".status.placement.scores[0].node"),
         Column("Score", ".status.placement.scores[0].score"),
         Column("Cpuset", ".status.allocation.runtime.cpuset", wide=True),
+        Column("Address", ".status.allocation.addresses.primary", wide=True),
         Column("NUMA", ".status.allocation.numaNode", "integer", wide=True),
         Column("Moving-To", ".status.lastMove.hold.target", wide=True),
         condition_column("Message", "Ready", "message", wide=True),
@@ -182,7 +218,7 @@ class ComputeWorkload(Resource):
 
     @property
     def mobility(self) -> Mobility:
-        return self.spec.mobility or "Live"
+        return self.spec.mobility or ("Never" if self.spec.gpu_count else "DiskCopy" if self.spec.volumes else "Live")
 
 
 _NEVER_MOVED = LastMove()

@@ -41,6 +41,7 @@ def _as_json(namespace: str, plan: Plan) -> Json:
         ],
         "survivesNodeLoss": not plan.without_headroom,
         "nodesWithoutHeadroom": list(plan.without_headroom),
+        "freeToSwitchOff": list(plan.free_nodes),
         "blocked": [{"workload": b.workload, "reason": b.reason, "message": b.message} for b in plan.blocked],
     }
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -110,10 +110,13 @@ class Cluster:
         raise ApiError(status, " ".join(f"{response.status} {message}".split()), int(wait) if wait.isdecimal() else 0)
 
     def pages(self, model: type[Resource], namespace: str | None, metadata_only: bool = False) -> Iterator[Json]:
+        return self.pages_at(_path(model, namespace), metadata_only)
+
+    def pages_at(self, path: str, metadata_only: bool, query: Sequence[tuple[str, Any]] = ()) -> Iterator[Json]:
         """One consistent listing, a page at a time."""
         accept, more = _METADATA_ONLY if metadata_only else "application/json", list[tuple[str, Any]]()
         while True:
-            page = self.request("GET", _path(model, namespace), query=[("limit", _PAGE), *more], accept=accept)
+            page = self.request("GET", path, query=[("limit", _PAGE), *query, *more], accept=accept)
             yield page
             if not page["metadata"].get("continue"):
                 return
@@ -127,6 +130,20 @@ class Cluster:
         page = self.request("GET", _path(model, namespace), query=[("limit", 1)], accept=_METADATA_ONLY)
         remaining: int | None = page["metadata"].get("remainingItemCount") if page["metadata"].get("continue") else 0
         return None if remaining is None else len(page["items"] or ()) + remaining
+
+    def may(self, verb: str, group: str, resource: str, namespace: str | None) -> bool:
+        name, _, subresource = resource.partition("/")
+        attributes = {
+            "verb": verb,
+            "group": group,
+            "resource": name,
+            "subresource": subresource,
+            "namespace": namespace or "",
+        }
+        review = {"spec": {"resourceAttributes": attributes}}
+        return bool(
+            self.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"]
+        )
 
     def get(self, resource: Resource) -> Json:
         return self.request("GET", _object_path(resource))

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.api.instants import format_instant
 from trimtab.api.migration import Migration
+from trimtab.api.names import generated_name
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.controller.outbox import Call
-from trimtab.reconcile.proposals import generated_name
 
 logger = logging.getLogger(__name__)
 

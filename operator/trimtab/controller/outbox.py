@@ -14,6 +14,7 @@ from trimtab.api.base import Json, Resource
 from trimtab.api.kinds import KINDS
 from trimtab.api.parsing import parse
 from trimtab.cluster.client import ApiError, Cluster
+from trimtab.controller.keys import keys_made_for
 from trimtab.controller.store import Store
 from trimtab.model.pool import Key, Pool
 from trimtab.reconcile.writes import Write
@@ -109,7 +110,7 @@ class Outbox:
             async with self._lanes:
                 if self._open.get(resource.key) is not parcel:
                     return None
-                body, written = await self._call(self._transmit, parcel.write)
+                body, written = await self._call(self._transmit, parcel.write, parcel.before)
         except ApiError as error:
             return error
         if body is None:
@@ -122,14 +123,15 @@ class Outbox:
         self._store.observe(resource.kind, body)
         return None
 
-    def _transmit(self, write: Write) -> tuple[Json | None, bool]:
+    def _transmit(self, write: Write, before: Resource | None) -> tuple[Json | None, bool]:
         """The object as the server now holds it, and whether this call wrote it. Runs on a worker thread."""
         cluster, resource = self._cluster, write.resource
         try:
             if write.verb == "delete":
                 cluster.delete(resource)
                 return None, True
-            return (cluster.create if write.verb == "create" else cluster.replace_status)(resource), True
+            with keys_made_for(cluster, before, resource):
+                return (cluster.create if write.verb == "create" else cluster.replace_status)(resource), True
         except ApiError as error:
             if error.status == 404 and write.verb != "create":
                 return None, False

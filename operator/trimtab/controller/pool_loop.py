@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from trimtab.api.base import Resource
 from trimtab.cluster.client import Cluster
+from trimtab.controller.keys import KeyWarden
 from trimtab.controller.outbox import Call, Outbox
 from trimtab.controller.store import Store
 from trimtab.model.pool import Key, Pool
@@ -31,6 +32,7 @@ class PoolLoop:
         self._pool = Pool(namespace)
         self._reconciler = Reconciler(self._pool)
         self._decision_due, self._search_due = asyncio.Event(), asyncio.Event()
+        self._warden = KeyWarden(cluster, call, self._pool, self._decision_due.set)
         self.store = Store(self._pool, self._on_news)
         self._outbox = Outbox(cluster, call, self._pool, self.store, on_written, self._decision_due.set)
 
@@ -44,11 +46,14 @@ class PoolLoop:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._decide_forever())
                 group.create_task(self._search_forever())
+                group.create_task(self._warden.run())
         finally:
             self._outbox.close()
 
     def _on_news(self, key: Key) -> None:
         self._outbox.settle(key)
+        if self._pool.with_keys:
+            self._warden.needed.set()
         self._decision_due.set()
         self._search_due.set()
 

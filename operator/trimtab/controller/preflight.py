@@ -47,15 +47,12 @@ def _check_crds(cluster: Cluster) -> None:
 
 
 def _check_rights(cluster: Cluster, namespace: str | None) -> None:
-    missing = []
-    for group, resource, verbs in RIGHTS:
-        name, _, subresource = resource.partition("/")
-        attributes = {"group": group, "resource": name, "subresource": subresource, "namespace": namespace or ""}
-        for verb in verbs:
-            review = {"spec": {"resourceAttributes": attributes | {"verb": verb}}}
-            reply = cluster.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-            if not reply["status"]["allowed"]:
-                missing.append(f"{verb} {resource}")
+    missing = [
+        f"{v} {resource}"
+        for group, resource, verbs in RIGHTS
+        for v in verbs
+        if not cluster.may(v, group, resource, namespace)
+    ]
     if missing:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         scope = f"in the namespace {namespace}" if namespace else "in all namespaces"

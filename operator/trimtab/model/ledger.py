@@ -27,7 +27,7 @@ _WORKLOAD_ROW = np.dtype(
         *((name, "i4") for name in ("node", "declared", "target", "left", "reached")),
         *((name, "f8") for name in ("moving_since", "move_start", "move_end", "previous_end")),
         *((name, "?") for name in ("starting", "running", "sized", "pending", "ordinary")),
-        *((name, "?") for name in ("allocating", "pinned", "unmet")),
+        *((name, "?") for name in ("allocating", "pinned", "sliced", "unmet")),
     ],
     align=True,
 )
@@ -66,7 +66,12 @@ class Ledger:
             *map(self._number, (workload.node, workload.declared_node, workload.target, move.source, move.target)),
             *(workload.moving_since, move.start, move.end, move.previous_end),
             *(workload.starting, workload.running, workload.sized, workload.node is None, _is_ordinary(workload)),
-            *(bool(demand or workload.allocations), bool(demand and demand.pinned), workload.unmet),
+            *(
+                bool(demand or workload.allocations),
+                bool(demand and demand.pinned),
+                bool(demand and demand.needs.sliced),
+                workload.unmet,
+            ),
         )
         self.workloads.put(name, workload, row)
 
@@ -140,5 +145,6 @@ def _is_ordinary(workload: WorkloadRecord) -> bool:
         and workload.mobility == "Live"
         and workload.rebalance
         and not (workload.locked_by or workload.node_selector or workload.failures or workload.demand)
+        and workload.node_choice is None
         and workload.cancel_time == NEVER
     )

@@ -15,11 +15,12 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.policy import POLICY_NAME, PolicySpec, SchedulingPolicy
 from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
-from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload import ComputeWorkload, WorkloadSpec
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model import translation
 from trimtab.model.ledger import Ledger
 from trimtab.model.membership import RuleBook, link
+from trimtab.model.networks import Networks
 from trimtab.model.readings import take_snapshot
 from trimtab.model.samples import absurd_problems, from_future, future_problems
 from trimtab.model.snapshot import ReplicaSet, Snapshot
@@ -45,6 +46,10 @@ class Pool:
         # The last state of Migrations that were deleted before their end was recorded, by uid.
         self.deleted_migrations: dict[str, Migration] = {}
         self.deleted_sets: set[tuple[str, str]] = set()  # name and uid, until their replicas are gone
+        # Volume keys are in Secrets, of which only the controller knows. None means that it has not looked yet.
+        self.may_make_keys: bool | None = True
+        self.missing_keys: dict[str, str] = {}  # a Secret's name, by workload
+        self.with_keys: set[str] = set()  # the workloads, and as kind/name the sets, with encrypted volumes
         # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
         self.unconfirmed: set[Key] = set()
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
@@ -56,6 +61,7 @@ class Pool:
         self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
         self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
         self._declaring: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by their spec.nodeName
+        self._networks = Networks()
         self._owned_by: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by the name of their set
         self._migrations_of: defaultdict[str, set[str]] = defaultdict(set)
         self._balancing_times: dict[str, tuple[float, ...]] = {}
@@ -111,6 +117,10 @@ class Pool:
     def migrations_of(self, workload: str) -> list[Migration]:
         return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
 
+    def set_keys(self, may_make: bool, missing: dict[str, str]) -> None:
+        self.touched.update(name for name, _ in missing.items() ^ self.missing_keys.items())
+        self.may_make_keys, self.missing_keys = may_make, missing
+
     def replicas_named(self, workload_set: str) -> list[ComputeWorkload]:
         """The workloads of any set of that name, by their numbers."""
         names = sorted(self._owned_by.get(workload_set, ()), key=lambda name: (len(name), name))
@@ -142,6 +152,11 @@ class Pool:
             problems += absurd_problems("spec.usage", usage, host)
         if isinstance(resource, ComputeWorkload) and not resource.unreadable:
             problems += demand_problems("spec", resource.spec, self.policy.placement)
+        if isinstance(resource, ComputeNode):
+            problems += self._networks.clashes().get(resource.name, ())
+        if isinstance(resource, ComputeWorkload) and (secret := self.missing_keys.get(resource.name)):
+            message = f"the Secret {secret} is missing; restore it, since a key is never made again"
+            problems.insert(0, Problem("status.volumeKeys", message, "KeyMissing"))
         if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:
             problems += demand_problems("spec.template.spec", resource.spec.template.spec, self.policy.placement)
         if isinstance(resource, UsageReport):
@@ -180,6 +195,8 @@ class Pool:
             snapshot,
             rules=self._rule_book.compile(snapshot),
             sets=self._replica_sets(snapshot, now),
+            addressed=bool(self._networks),
+            may_make_keys=bool(self.may_make_keys),
             migrations=live,
             holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
             started_this_hour=self._started_since(now - HOUR),
@@ -200,10 +217,13 @@ class Pool:
         if resource is None:
             return
         name, labels = resource.name, new.metadata.labels if new else None
-        if isinstance(resource, PlacementRule):
+        if isinstance(resource, ComputeWorkloadSet):
+            self._note_keys(f"{resource.kind}/{name}", resource.spec.template.spec if new else None)
+        elif isinstance(resource, PlacementRule):
             self._rule_book.set_rule(name, resource if new else None)
         elif isinstance(resource, ComputeWorkload):
             self._rule_book.workloads.set_labels(name, labels)
+            self._note_keys(name, resource.spec if new else None)
             for state, present in ((old, False), (new, True)):
                 if isinstance(state, ComputeWorkload) and state.spec.node_name:
                     link(self._declaring, state.spec.node_name, name, present)
@@ -213,6 +233,11 @@ class Pool:
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
             self._rule_book.nodes.set_labels(name, labels)
+            addressed = bool(self._networks)
+            if self._networks.set(name, resource if new else None):
+                self._outdated_nodes.update(self._networks.names())
+            if addressed != bool(self._networks):
+                self._outdated_workloads.update(self.workloads)
             self._outdated_nodes.add(name)
             if _standing(old) != _standing(new):
                 concerned = {w.name for w in self._ledger.workloads_touching(name)}.union(self._declaring.get(name, ()))
@@ -227,6 +252,10 @@ class Pool:
         elif isinstance(resource, SchedulingPolicy) and getattr(old, "spec", None) != getattr(new, "spec", None):
             self.touched.update(self.workloads)
             self._outdated_workloads.update(w.name for w in self.workloads.values() if w.spec.cpu_policy != "Shared")
+
+    def _note_keys(self, name: str, spec: WorkloadSpec | None) -> None:
+        needs_key = spec is not None and any(volume.encrypted for volume in spec.volumes)
+        (self.with_keys.add if needs_key else self.with_keys.discard)(name)
 
     def _report_changed(self, node: str, before: Iterable[str], after: Iterable[str]) -> None:
         listed = set(after)
@@ -251,7 +280,9 @@ class Pool:
                 self._note_if_early(workload, now)
                 host = self.nodes.get((node := self.node_of(workload)) or "")
                 self._ledger.put_workload(
-                    translation.workload_record(workload, node, host, self.reports_listing(name), placement, now)
+                    translation.workload_record(
+                        workload, node, host, self.reports_listing(name), placement, bool(self._networks), now
+                    )
                 )
                 if workload.last_move.balancing_times:
                     self._balancing_times[name] = workload.last_move.balancing_times
@@ -261,7 +292,7 @@ class Pool:
             self._note_if_early(report, now)
             if host := self.nodes.get(name):
                 self._note_if_early(host, now)
-                self._ledger.put_node(translation.node_record(host, report, now))
+                self._ledger.put_node(translation.node_record(host, report, name in self._networks.clashes(), now))
         self._outdated_workloads.clear()
         self._outdated_nodes.clear()
 
@@ -288,7 +319,11 @@ class Pool:
 
 def _standing(node: Resource | None) -> object:
     """What of a node its workloads depend on."""
-    return (node.spec.availability, node.spec.state, node.spec.capacity) if isinstance(node, ComputeNode) else None
+    return (
+        (node.spec.availability, node.spec.state, node.spec.capacity, node.spec.network)
+        if isinstance(node, ComputeNode)
+        else None
+    )
 
 
 def _node_references(resource: Resource) -> list[tuple[str, str | None]]:

@@ -82,13 +82,14 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         result[~running] = 0
         return result
 
+    books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice takes its room from the slice.
     order = ledger.workloads.order()
     workloads = Workloads(
         names=order.names,
         index=order.index,
         records=records,
         size=size,
-        booking=np.column_stack([size, size[:, CPU] * ~rows["pinned"]]) * (running | count_stopped)[:, None],
+        booking=np.column_stack([size, size[:, CPU] * ~rows["pinned"]]) * books[:, None],
         load=load(rows["used"]),
         trend=load(np.where(np.isnan(rows["smooth"]), rows["used"], rows["smooth"])),
         whole=((size[:, CPU] == 0) & ~sampled[:, CPU] & running & rows["sized"]).astype(float),

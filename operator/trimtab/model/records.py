@@ -4,14 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from trimtab.allocation.allocator import Owner
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
+from trimtab.api.needs import NodeChoice
 from trimtab.api.node import Availability, NodeSpec, NodeState
 from trimtab.api.workload import Failure, Mobility
 from trimtab.model.arrays import NANOCORES
 
 Pair = tuple[float, float]  # nanocores and bytes
 
+_NOBODY = Owner("")
 NEVER = -math.inf
 UNDATED = math.nan
 UNKNOWN = math.nan
@@ -85,3 +88,10 @@ class WorkloadRecord:
     demand: Demand | None = None  # what it was granted, and so would take along; else what it wants
     allocations: tuple[Allocation, ...] = ()  # on its node, and on the target of its move
     unmet: bool = False  # it has a node, and its allocation there is not what it wants
+    node_choice: NodeChoice | None = None
+    owner: Owner = _NOBODY
+
+    def needs_new_key(self, demand: Demand | None) -> bool:
+        return demand is not None and any(
+            v.encrypted and v.name not in dict(self.owner.keys) for v in demand.needs.volumes
+        )

@@ -100,4 +100,6 @@ class Snapshot:
     sets: tuple[ReplicaSet, ...] = ()  # the valid ones, oldest first
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
     holding: frozenset[str] = frozenset()  # the names of those among them that hold room
+    addressed: bool = False  # whether a node has a network, so that every workload asks for addresses
+    may_make_keys: bool = True
     started_this_hour: int = 0  # balancing moves

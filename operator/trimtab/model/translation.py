@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from trimtab.allocation.demand import Demand, demand_problems
+from trimtab.allocation.allocator import Owner
+from trimtab.allocation.demand import Demand, demand_problems, needs_of
 from trimtab.api.node import ComputeNode
 from trimtab.api.policy import PlacementPolicy
 from trimtab.api.usage_report import UsageReport
@@ -11,7 +12,8 @@ from trimtab.model.records import NEVER, NO_MOVE, NO_SAMPLE, FinishedMove, NodeR
 from trimtab.model.samples import Offer, absurd_problems, from_future, newest
 
 
-def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> NodeRecord:
+def node_record(node: ComputeNode, report: UsageReport | None, clashes: bool, now: float) -> NodeRecord:
+    """A node `clashes` if an older one has some of its addresses."""
     offers, distrusted = [], False
     if report is not None:
         if report.lost("spec.usage", "spec.sampleTime") or (report.spec.usage and report.spec.usage.overstates_cache()):
@@ -33,7 +35,7 @@ def node_record(node: ComputeNode, report: UsageReport | None, now: float) -> No
         sample=sample,
         # An undated sample cannot stand in for a bad one, which is probably newer. A dated one goes stale by itself.
         blind=distrusted and not sample.time > NEVER,
-        valid=all(field.startswith("spec.usage") for field in faults),
+        valid=not clashes and all(field.startswith("spec.usage") for field in faults),
         state=node.spec.state,
         availability=node.spec.availability,
         labels=node.metadata.labels,
@@ -47,6 +49,7 @@ def workload_record(
     host: ComputeNode | None,
     reports: Sequence[UsageReport],
     policy: PlacementPolicy,
+    addressed: bool,
     now: float,
 ) -> WorkloadRecord:
     """`node` is where it is, `host` is that node if it exists, and `reports` are those that list it."""
@@ -69,12 +72,16 @@ def workload_record(
     hold = last.hold if last.hold and last.hold.target != node else None
     allocations = tuple(
         # A record that does not say its size is for the size of the spec.
-        record if record.resources else record.replace(resources=spec.resources, limits=spec.limits)
+        record
+        if record.resources
+        else record.replace(resources=spec.resources, limits=spec.limits, needs=needs_of(spec, addressed))
         for record in (workload.status.allocation, hold.allocation if hold else None)
         if record is not None
     )
-    wanted, size = Demand.asked_by(spec), pair(spec.resources.cpu, spec.resources.memory)
+    wanted, size = Demand.asked_by(spec, addressed), pair(spec.resources.cpu, spec.resources.memory)
     granted = next((Demand.granted_by(record) for record in allocations if record.node_name == node), None)
+    # Its node has been given a network since it was allocated.
+    unaddressed = bool(host and host.spec.network and allocations and allocations[0].addresses is None)
     problems = [*workload.problems(), *demand_problems("spec", spec, policy)]
     return WorkloadRecord(
         name=workload.name,
@@ -83,7 +90,11 @@ def workload_record(
         wanted_size=size,
         demand=granted or wanted,
         allocations=allocations,
-        unmet=node is not None and granted != wanted,
+        unmet=node is not None and (granted != wanted or unaddressed),
+        node_choice=spec.nodes,
+        owner=Owner(
+            workload.name, workload.metadata.uid, tuple((k.volume, k.secret_name) for k in workload.status.volume_keys)
+        ),
         sample=newest(offers, now) if offers else NO_SAMPLE,
         node=node,
         declared_node=declared or (node if reported and last.time is None else None),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trimtab.planning import diagnosis
+from trimtab.planning.consolidation import consolidate, still_emptying
 from trimtab.planning.headroom import survives_node_loss
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.proxmox import ProxmoxBalancer
@@ -32,7 +33,7 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
     # What is left to do is judged with the kept proposals and the moves under way counted as done.
     balancer, keeps_headroom = _balancer(trial, timers), False
     if policy.mode != "Paused" and policy.is_open(trial.now):
-        displaceable = any(step.goal == "Imbalance" for step in kept) and _moves(kept) >= budget
+        displaceable = any(step.goal in ("Imbalance", "Consolidation") for step in kept) and _moves(kept) >= budget
         if (displaceable and _more_urgent_work(trial, balancer)) or _held_up_by_locks(trial, kept):
             # Proposals that wait must not keep the pool from moves that could run, so the plan is made anew.
             trial.rewind(length)
@@ -44,7 +45,12 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
         elif _moves(kept) < budget:
             keeps_headroom = _extend(trial, balancer, length, budget)
 
-    planned = any(step.goal != "Preference" for step in trial.steps[length:])
+    if trial.policy.consolidation.enabled:
+        allowed = policy.mode != "Paused" and policy.is_open(trial.now) and not balancer.triggered
+        consolidate(trial, timers, (budget - _moves(trial.steps[length:])) * allowed)
+
+    under_way -= sum(m.goal == "Consolidation" and m.name in snapshot.holding for m in snapshot.migrations)
+    planned = any(step.goal in ("Overload", "Imbalance") for step in trial.steps[length:])
     if not (planned or balancer.triggered or under_way):
         return diagnosis.at_rest(trial)
     if policy.mode == "Paused":
@@ -83,12 +89,15 @@ def _moves(steps: list[Step]) -> int:
 
 
 def _worthwhile(trial: Trial, steps: list[Step]) -> list[Step]:
-    kept = _balancer(trial, HoldTimers(None, 0, trial.now)).worthwhile([s for s in steps if s.goal != "Preference"])
+    kept = _balancer(trial, HoldTimers(None, 0, trial.now)).worthwhile(
+        [s for s in steps if s.goal in ("Overload", "Imbalance")]
+    )
     evening = [step for step in kept if step.goal == "Imbalance"]
     # Headroom that a plan passes through half-way is not the pool's own, and no reason to leave the plan half done.
     if evening and not _has_begun(trial, evening) and not survives_node_loss(trial):
         with trial.without(evening):
             kept = [step for step in kept if step not in evening] if survives_node_loss(trial) else kept
+    kept += still_emptying(trial, [step for step in steps if step.goal == "Consolidation"])
     return kept + mending(trial, [step for step in steps if step.goal == "Preference"], required=False)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trimtab.api.workload_set import MAX_REPLICAS
 from trimtab.model.arrays import Floats
 from trimtab.model.rules import Rule
 from trimtab.planning.fit import LIMITS, SUMMED, Fit
@@ -45,7 +46,8 @@ def capacity_for(fit: Fit, workload: int) -> Capacity:
 
     if (demand := trial.workloads.records[workload].demand) is not None:
         for node in np.flatnonzero((verdicts == 0) | (verdicts >= Refusal.PINNED_CPUS)).tolist():
-            room = trial.grants.stock(node).room(trial.grants.request(demand, node))
+            most = int(min(copies[node], MAX_REPLICAS)) + 1
+            room = trial.grants.stock(node).room(trial.grants.request(demand, node, most=most))
             if room is not None and room.copies <= copies[node]:
                 copies[node], causes[node] = room.copies, room.resource
     rules = [rule for rule in trial.rules.touching([workload]) if rule.required and not rule.about_nodes]

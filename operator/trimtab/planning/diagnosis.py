@@ -26,6 +26,8 @@ def at_rest(trial: Trial) -> Balance:
     threshold = f"thresholdPercent ({round(policy.threshold * 100)})"
     if not policy.resources:
         return Balance(True, "BalancingOff", "Balancing is off, because rebalancing.resources is empty.")
+    if trial.policy.packs:
+        return Balance(True, "Packing", f"The pool packs, so nothing moves for evenness.{note}")
     if nodes.open.sum() < 2:
         return Balance(True, "TooFewNodes", f"Fewer than two nodes take workloads.{note}")
     if policy.method == "Steady" and measures.uneven(trial, nodes.open, policy.threshold, 0):
@@ -74,7 +76,7 @@ def stuck(trial: Trial, hot: Mask, budget: int) -> Balance:
 
 
 def _remedy(refusal: Refusal) -> str:
-    if refusal < Refusal.SELECTOR:
+    if refusal <= Refusal.KEYS:
         return "more open nodes"
     if refusal <= Refusal.PREFERENCE:
         return "looser rules or selectors"

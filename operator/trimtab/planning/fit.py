@@ -9,7 +9,8 @@ import numpy as np
 from trimtab.api.migration import BALANCING, Goal
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, SHARED_CPU, Floats, Ints, Mask
 from trimtab.model.rules import Rule
-from trimtab.planning.refusals import BY_REASON, REFUSALS, Refusal, Rejections, Verdicts
+from trimtab.planning.filters import NOT_PREFERRED
+from trimtab.planning.refusals import REFUSALS, Refusal, Rejections, Verdicts
 from trimtab.planning.trial import BOOKED, HELD, TREND, Step, Trial
 
 Purpose = Goal | Literal["Placement"]
@@ -38,19 +39,19 @@ class Fit:
         """A `gentle` drain or repair keeps to the limits of balancing, as it tries to before it goes past them."""
         self.trial, self.purpose, self.gentle = trial, purpose, gentle
         nodes, policy = trial.nodes, trial.policy
-        self.closed = np.select(
-            [
-                ~nodes.valid,
-                nodes.offline,
-                nodes.draining,
-                nodes.cordoned,
-                nodes.maintenance,
-                nodes.stale,
-                nodes.unsized,
-            ],
-            range(Refusal.INVALID, Refusal.UNSIZED + 1),
-            Refusal.NONE,
-        ).astype(np.int8)
+        shut = [
+            ~nodes.valid,
+            nodes.offline,
+            nodes.draining,
+            nodes.cordoned,
+            nodes.maintenance,
+            nodes.stale,
+            nodes.unsized,
+        ]
+        reasons = range(Refusal.INVALID, Refusal.UNSIZED + 1)
+        self.closed = np.select(shut, reasons, Refusal.NONE).astype(np.int8)
+        shut[Refusal.CORDONED - Refusal.INVALID] = np.zeros(len(nodes), bool)
+        self._closed_but_for_cordons = np.select(shut, reasons, Refusal.NONE).astype(np.int8)
 
         def limit(amount: Floats, percent: int | None) -> Floats:
             return np.full(len(nodes), np.inf) if percent is None else np.floor(amount * percent / 100)
@@ -61,12 +62,14 @@ class Fit:
         memory = limit(nodes.allocatable[:, MEMORY], memory_percent)
         capped = gentle or (purpose in BALANCING and policy.rebalancing.method == "Steady")
         ceiling = policy.rebalancing.overload_percent if capped else None
+        if purpose == "Consolidation":
+            ceiling = min(policy.rebalancing.overload_percent, policy.consolidation.up_to_percent)
         self._limits = np.column_stack(
             [
                 nodes.capacity[:, CPU],
                 memory,
                 memory,
-                limit(nodes.allocatable[:, CPU], policy.overcommit.cpu_percent),
+                limit(nodes.allocatable[:, CPU], policy.cpu_percent),
                 limit(nodes.capacity[:, MEMORY], 100 if policy.usage.basis == "Dynamic" else None),
                 *(limit(nodes.capacity[:, resource], ceiling) for resource in (CPU, MEMORY) * 2),
             ]
@@ -77,7 +80,7 @@ class Fit:
         room = self._limits.copy()
         if (pinning := self.trial.grants.pinned > 0).any():
             # Shared workloads have only the CPUs that pinning leaves, and need some even where they are unlimited.
-            left, percent = self.trial.grants.shared_cores()[pinning], self.trial.policy.overcommit.cpu_percent
+            left, percent = self.trial.grants.shared_cores()[pinning], self.trial.policy.cpu_percent
             room[pinning, _SHARED_CPU_LIMIT] = np.floor(left * percent / 100) if percent else np.where(left, np.inf, 0)
         room[:, SUMMED] -= self.trial.totals[:, _USED]
         return np.maximum(room, 0, out=room)
@@ -93,15 +96,25 @@ class Fit:
 
     def restrictions(self, workloads: Sequence[int], ignoring: Container[Rule] = ()) -> Verdicts:
         """What bars each node for these workloads, room aside."""
-        trial, verdicts = self.trial, self.closed.copy()
-        for workload in workloads:
-            if (matching := trial.matching(workload)) is not None:
-                verdicts[~matching & (verdicts == 0)] = Refusal.SELECTOR
+        trial, records = self.trial, [self.trial.workloads.records[workload] for workload in workloads]
+        past_cordons = self.purpose in ("Placement", "Manual") and all(
+            r.node_choice and r.node_choice.allow_cordoned for r in records
+        )
+        verdicts = (self._closed_but_for_cordons if past_cordons else self.closed).copy()
+        for workload, record in zip(workloads, records, strict=True):
+            if not trial.snapshot.may_make_keys and record.needs_new_key(record.demand):
+                verdicts[verdicts == 0] = Refusal.KEYS
+            if trial.restricted[workload]:
+                trial.filters.apply(record, verdicts)
         for rule, movers in trial.rules.touching(workloads).items():
             if rule.required and rule not in ignoring:
                 verdicts[rule.barred(trial.at, trial.also_at, movers) & (verdicts == 0)] = Refusal.RULE
-        if self.purpose == "Imbalance":
-            verdicts[(self.rule_costs(workloads, required=False) > 0) & (verdicts == 0)] = Refusal.PREFERENCE
+        if self.purpose in ("Imbalance", "Consolidation"):
+            worse = self.rule_costs(workloads, required=False) > 0
+            if any(record.node_choice and record.node_choice.prefer for record in records):
+                outside = trial.filters.reluctance(records) // NOT_PREFERRED
+                worse |= outside > outside[trial.at[workloads[0]]]
+            verdicts[worse & (verdicts == 0)] = Refusal.PREFERENCE
         if self.purpose != "Placement":
             verdicts[[node for workload in workloads if (node := trial.at[workload]) != NOWHERE]] = Refusal.SOURCE
         return verdicts
@@ -123,13 +136,10 @@ class Fit:
         verdicts, short = self.restrictions(workloads, ignoring), needs > self.room()
         verdicts = np.where((verdicts == 0) & short.any(axis=1), LIMITS[short.argmax(axis=1)], verdicts)
         if trial.workloads.allocating[workloads,].any():
-            for node in (
-                np.flatnonzero(verdicts == 0).tolist()
-                if only is None
-                else [only] * (only != NOWHERE and not verdicts[only])
-            ):
-                if shortage := trial.grants.shortage(workloads, node, needs[0, _SHARED_CPU_LIMIT]):
-                    verdicts[node] = BY_REASON[shortage.reason]
+            nodes = np.flatnonzero(verdicts == 0)
+            trial.grants.refuse(
+                workloads, nodes if only is None else nodes[nodes == only], needs[0, _SHARED_CPU_LIMIT], verdicts
+            )
         return verdicts
 
     def growth_refusal(self, node: int, size: Floats, growth: Floats) -> Refusal:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, Mask
 from trimtab.planning.fit import LARGEST, SUMMED, Fit, within
 from trimtab.planning.trial import Trial
 
@@ -18,9 +18,9 @@ MOST_PLACEMENTS = 20_000
 _ROOMIEST = 64
 
 
-def survives_node_loss(trial: Trial) -> bool:
+def survives_node_loss(trial: Trial, switched_off: Mask | None = None) -> bool:
     with trial.anticipating():
-        return next(_without_headroom(trial), None) is None
+        return next(_without_headroom(trial, switched_off), None) is None
 
 
 def nodes_without_headroom(trial: Trial) -> list[str]:
@@ -28,7 +28,7 @@ def nodes_without_headroom(trial: Trial) -> list[str]:
         return [trial.nodes.names[node] for node in sorted(_without_headroom(trial))]
 
 
-def _without_headroom(trial: Trial) -> Iterator[int]:
+def _without_headroom(trial: Trial, switched_off: Mask | None = None) -> Iterator[int]:
     workloads, fit, budget = trial.workloads, Fit(trial, "Rule"), MOST_PLACEMENTS
     needed = np.flatnonzero(
         np.append(trial.nodes.scored, False)[trial.at] & (workloads.running | workloads.booking.any(axis=1))
@@ -37,6 +37,7 @@ def _without_headroom(trial: Trial) -> Iterator[int]:
     nodes, starts = np.unique(trial.at[needed], return_index=True)
     needs, groups = fit.needs(needed, np.arange(len(needed))), np.split(np.arange(len(needed)), starts[1:])
     room, is_open = fit.room(), fit.closed == 0
+    is_open &= True if switched_off is None else ~switched_off
     roomiest = np.flatnonzero(is_open)[np.argsort(-room[is_open, SUMMED.start], kind="stable")]
     # The fullest nodes come first: they are the likeliest to fail, which is all that some callers want to know.
     for position in np.argsort([-needs[rows, SUMMED.start].sum() for rows in groups[: len(nodes)]], kind="stable"):
@@ -83,7 +84,7 @@ def _room_after(fit: Fit, lost: int, members: list[int], others: Ints, more_to_c
     tied, copies = list[int](), defaultdict[object, list[int]](list)
     for workload in members:
         record = records[workload]
-        free = record.demand and not record.node_selector and workload not in trial.rules.of
+        free = record.demand and not (record.node_selector or record.node_choice) and workload not in trial.rules.of
         (copies[record.demand, trial.parts[workload].tobytes()] if free else tied).append(workload)
     bundles = trial.rules.bundles(tied)
     for workload in tied:
@@ -119,13 +120,20 @@ def _place_copies(fit: Fit, alike: list[int], others: Ints, arrivals: list[tuple
     """Without `arrivals`, nothing follows these, and it is enough to count."""
     trial, left, needs = fit.trial, list(alike), fit.needs(alike[:1])
     demand, room, asked = trial.workloads.records[alike[0]].demand, fit.room(), needs[0, SUMMED] > 0
-    for node in others[within(needs, room)[0, others]].tolist():
-        stock, request = trial.grants.stock(node), trial.grants.request(demand, node) if demand else None
+    for node in others[(within(needs, room)[0] & (fit.restrictions(alike[:1]) == 0))[others]].tolist():
+        stock, request = (
+            trial.grants.stock(node),
+            trial.grants.request(demand, node, most=len(left)) if demand else None,
+        )
         bound = stock.room(request) if request else None
         by_size = np.floor(room[node, SUMMED][asked] / needs[0, SUMMED][asked]).min(initial=len(left))
         number = min(int(by_size), bound.copies if bound else len(left))
         if arrivals is not None and request and number:
-            for workload, record in zip(left, stock.propose(request, number) or (), strict=False):
+            for workload, record in zip(
+                left,
+                stock.propose(request, [trial.workloads.records[w].owner for w in left[:number]]) or (),
+                strict=False,
+            ):
                 trial.arrive(workload, node, record)
                 arrivals.append((workload, node))
         if not (left := left[number:]):

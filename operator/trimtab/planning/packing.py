@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.api.migration import Goal
-from trimtab.model.arrays import Floats
+from trimtab.model.arrays import Floats, Mask
 from trimtab.planning.fit import SUMMED, Fit, within
 from trimtab.planning.targets import Targets
 from trimtab.planning.trial import Trial
@@ -23,13 +23,13 @@ class _Item:
     crosses_racks: bool  # its way may be cleared by another item's move, through an Apart rule over racks
 
 
-def pack(trial: Trial, bundles: Sequence[Sequence[int]], goal: Goal) -> list[Sequence[int]]:
+def pack(trial: Trial, bundles: Sequence[Sequence[int]], goal: Goal, among: Mask | None = None) -> list[Sequence[int]]:
     """Apply a step for as many bundles as possible, and return the others."""
     if not bundles:
         return []
     length = len(trial.steps)
     gentle, full = (
-        _Packer(Targets(Fit(trial, goal, gentle=g)), goal, n) for g, n in ((True, GENTLE_TRIES), (False, TRIES))
+        _Packer(Targets(Fit(trial, goal, gentle=g), among), goal, n) for g, n in ((True, GENTLE_TRIES), (False, TRIES))
     )
     wanted = [bundle for bundle in bundles if full.has_chance(bundle)]
     hopeless = [bundle for bundle in bundles if not full.has_chance(bundle)] if len(wanted) < len(bundles) else []

@@ -9,7 +9,9 @@ import numpy as np
 from trimtab.model import topsis
 from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Floats, Ints, rank
 from trimtab.model.snapshot import ReplicaSet
+from trimtab.planning.consolidation import empty_nodes
 from trimtab.planning.fit import Fit
+from trimtab.planning.pack_cost import PackCost
 from trimtab.planning.refusals import Refusal, Verdicts
 from trimtab.planning.replicas import Replicas
 from trimtab.planning.results import Blocked, Scoring
@@ -18,6 +20,8 @@ from trimtab.planning.trial import BOOKED, HELD, Trial
 
 # A group that must share a rack tries this many nodes for its first member.
 _MOST_FIRST_NODES = 50
+_PREFERRED_RULE = 10_000  # more than any cost
+_EMPTY_NODE = 4  # under consolidation: more than any score, and less than a preference
 # Thousands of replicas would each repeat the scores of every node.
 _MOST_REPLICA_SCORES = 5
 
@@ -25,7 +29,7 @@ _MOST_REPLICA_SCORES = 5
 class Placer:
     def __init__(self, trial: Trial, most_scores: int | None = None) -> None:
         self._trial, self._fit, self._most_scores = trial, Fit(trial, "Placement"), most_scores
-        self._scored = np.flatnonzero(trial.nodes.scored)
+        self._scored, self._pack = np.flatnonzero(trial.nodes.scored), PackCost(trial)
 
     def place_pending(self, in_doubt: Container[str] = ()) -> Iterator[list[Scoring]]:
         """Place the sets' replicas, and then other workloads, oldest first. Each counts at its full size for the next.
@@ -71,13 +75,27 @@ class Placer:
 
     def _ranking(self, workloads: Sequence[int], verdicts: Verdicts, limit: int | None) -> tuple[Ints, Floats]:
         trial, fitting, scores = self._trial, np.flatnonzero(verdicts == 0), np.zeros(len(verdicts))
-        if trial.policy.placement.method == "MostIdle":
-            scores = 1 / (1 + np.round(busyness(trial), 12))
-        elif len(fitting):
-            load, capacity = np.maximum(trial.totals[self._scored, HELD], 0), trial.nodes.capacity[self._scored]
-            scores[self._scored] = topsis.score_start(load, capacity, trial.workloads.size[workloads,].sum(axis=0))
-        best = fitting[rank((2 * self._fit.rule_costs(workloads, required=False) - scores)[fitting], limit)]
+        penalties = self._penalties(workloads)
+        if trial.policy.placement.method == "Pack":
+            penalties[fitting] += self._pack.costs(workloads, fitting) if len(fitting) else 0
+            scores, order = 1 / (1 + penalties), penalties
+        else:
+            if trial.policy.placement.method == "MostIdle":
+                scores = 1 / (1 + np.round(busyness(trial), 12))
+            elif len(fitting):
+                load, capacity = np.maximum(trial.totals[self._scored, HELD], 0), trial.nodes.capacity[self._scored]
+                scores[self._scored] = topsis.score_start(load, capacity, trial.workloads.size[workloads,].sum(axis=0))
+            order = penalties - scores
+        best = fitting[
+            rank((_PREFERRED_RULE * self._fit.rule_costs(workloads, required=False) + order)[fitting], limit)
+        ]
         return best, scores[best]
+
+    def _penalties(self, workloads: Sequence[int]) -> Floats:
+        """What counts against each node under every method."""
+        trial = self._trial
+        penalties = trial.filters.reluctance([trial.workloads.records[workload] for workload in workloads])
+        return penalties + _EMPTY_NODE * empty_nodes(trial) if trial.policy.consolidation.enabled else penalties
 
     def _place(self, bundle: Sequence[int], verdicts: Verdicts | None = None) -> list[Scoring]:
         trial, scoring = self._trial, self.score(bundle, self._fit, verdicts)
@@ -94,7 +112,12 @@ class Placer:
 
         def likeness(index: int) -> object:
             record = records[index]
-            return record.size, record.demand, tuple(record.node_selector.items()), tuple(trial.rules.of.get(index, ()))
+            return (
+                record.size,
+                record.demand,
+                repr((record.node_selector, record.node_choice)),
+                tuple(trial.rules.of.get(index, ())),
+            )
 
         [(usual, _)] = Counter(map(likeness, members)).most_common(1)
         alike = [index for index in members if likeness(index) == usual]
@@ -137,7 +160,7 @@ class Placer:
 
 def busyness(trial: Trial) -> Floats:
     """(nodes,): the sum of the CPU and memory sizes on each node, as shares of what it can give out."""
-    return (trial.totals[:, BOOKED][:, :2] / np.maximum(trial.nodes.allocatable, 1)).sum(axis=1)
+    return ((trial.totals[:, BOOKED][:, :2] + trial.grants.sliced) / np.maximum(trial.nodes.allocatable, 1)).sum(axis=1)
 
 
 def most_idle_node(trial: Trial) -> str | None:

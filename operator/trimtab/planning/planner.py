@@ -8,6 +8,7 @@ from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning import measures
 from trimtab.planning.balancing import balance
+from trimtab.planning.consolidation import free_nodes
 from trimtab.planning.forced import force
 from trimtab.planning.headroom import nodes_without_headroom
 from trimtab.planning.hold import HoldTimers
@@ -34,6 +35,7 @@ def plan(
     trial = Trial(snapshot, policy, now)
     scorings = [scoring for group in Placer(trial).place_pending() for scoring in group] if place else []
     at, before, figures = trial.at.copy(), measures.imbalance(trial), measures.figures(trial)
+    free = np.flatnonzero(free_nodes(trial)).tolist() if policy.consolidation.enabled else []
     without_headroom = nodes_without_headroom(trial)
 
     standing, timers = Standing(trial), HoldTimers(exceeded_since, policy.rebalancing.hold_seconds, now)
@@ -57,6 +59,7 @@ def plan(
         drain_blockers=_by_node(trial, undrained),
         rules=rules,
         without_headroom=tuple(without_headroom),
+        free_nodes=tuple(trial.nodes.names[node] for node in free),
         dropped=standing.dropped,
         exceeded_since=timers.exceeded_since,
     )

@@ -53,7 +53,11 @@ class ProxmoxBalancer:
 
     def _exceeded(self) -> bool:
         policy = self._trial.policy.rebalancing
-        return bool(policy.resources) and measures.imbalance(self._trial) > policy.threshold + TOLERANCE
+        return (
+            bool(policy.resources)
+            and not self._trial.policy.packs
+            and measures.imbalance(self._trial) > policy.threshold + TOLERANCE
+        )
 
     def _gains_enough(self, after: float) -> bool:
         before = measures.imbalance(self._trial)

@@ -36,9 +36,17 @@ class Refusal(IntEnum):
     MAINTENANCE = "NodeInMaintenance", "is in maintenance", "are in maintenance"
     STALE = "StaleUsage", "has no fresh sample", "have no fresh sample"
     UNSIZED = "UnknownLoad", "holds a workload of unknown size", "hold a workload of unknown size"
+    KEYS = "KeysForbidden", "waits for the right to write Secrets", "wait for the right to write Secrets"
+    NOT_LISTED = "NotInOnly", "is not in nodes.only", "are not in nodes.only"
+    EXCLUDED = "Excluded", "is in nodes.except", "are in nodes.except"
+    ARCHITECTURE = "ArchitectureMismatch", "has another architecture", "have another architecture"
+    LOCATION = "LocationMismatch", "is in another location", "are in another location"
+    REQUIRED_LABEL = "RequiredLabelMismatch", "does not match nodes.require", "do not match nodes.require"
+    NO_SLICES = "SlicesUnsupported", "takes no slices", "take no slices"
+    SLICES_ONLY = "SlicesOnly", "takes only slices", "take only slices"
     SELECTOR = "SelectorMismatch", "does not match nodeSelector", "do not match nodeSelector"
     RULE = "RuleConflict", "would break a required rule", "would break a required rule"
-    PREFERENCE = "PreferredRule", "would break a preferred rule", "would break a preferred rule"
+    PREFERENCE = "PreferredRule", "would go against a preference", "would go against a preference"
     CORES = "InsufficientCores", "has too few cores", "have too few cores"
     MEMORY = "InsufficientMemory", "lacks memory", "lack memory"
     CPU = "InsufficientCpu", "lacks CPU", "lack CPU"
@@ -47,6 +55,19 @@ class Refusal(IntEnum):
     # From here on, the allocators' refusals.
     PINNED_CPUS = "InsufficientPinnedCpus", "lacks free CPUs to pin", "lack free CPUs to pin"
     RESOURCE = "InsufficientResource", "lacks a counted resource", "lack a counted resource"
+    SLICE_SIZE = "SliceTooSmall", "would make spec.slice too small for it", "would make spec.slice too small for it"
+    SLICE_CPUS = "InsufficientSliceCpus", "lacks CPUs for a slice", "lack CPUs for a slice"
+    SLICE_MEMORY = "InsufficientSliceMemory", "lacks memory for a slice", "lack memory for a slice"
+    GPU_MODEL = "GpuModelMismatch", "has other GPU models", "have other GPU models"
+    GPUS = "InsufficientGpus", "lacks free GPUs", "lack free GPUs"
+    IMAGE = (
+        "ImageUnavailable",
+        "lacks an image of spec.image or spec.volumes",
+        "lack an image of spec.image or spec.volumes",
+    )
+    BACKEND = "NoStorageBackend", "has no backend with a weight", "have no backend with a weight"
+    STORAGE = "InsufficientStorage", "lacks storage", "lack storage"
+    ADDRESSES = "InsufficientAddresses", "lacks free addresses", "lack free addresses"
 
 
 REFUSALS = list(Refusal)

@@ -55,7 +55,8 @@ class Replicas:
         placed = []
         for name, number in sorted(self.growth().items()):
             node, number = trial.nodes.index[name], min(number, len(waiting))
-            records = trial.grants.stock(node).propose(trial.grants.request(demand, node), number) if demand else None
+            owners = [trial.workloads.records[index].owner for index in waiting[::-1][:number]]
+            records = trial.grants.stock(node).propose(trial.grants.request(demand, node), owners) if demand else None
             for copy in range(number):
                 placed.append(waiting.pop())
                 trial.arrive(placed[-1], node, records[copy] if records else None)
@@ -81,7 +82,13 @@ class Replicas:
         parts = trial.grants.stock(node).usage(record.demand) if record.demand else []
         if not (record.demand and record.demand.pinned):
             memory = max(float(trial.nodes.allocatable[node, MEMORY]), 1)
-            parts.append((1, float(trial.totals[node, BOOKED.start + MEMORY]) / memory, record.size[MEMORY] / memory))
+            parts.append(
+                (
+                    1,
+                    float(trial.totals[node, BOOKED.start + MEMORY] + trial.grants.sliced[node, MEMORY]) / memory,
+                    record.size[MEMORY] / memory,
+                )
+            )
         weight = sum(part[0] for part in parts)
         usage, rate = (sum(part[0] * part[column] for part in parts) / weight for column in (1, 2))
         capacity = int(min(self.capacity.copies[node], _UNBOUNDED))

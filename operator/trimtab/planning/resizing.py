@@ -1,5 +1,7 @@
 """Allocating in place: for a workload that was resized, or that is already running when it is first seen."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from trimtab.api.allocation import Allocation
@@ -22,6 +24,9 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
     size = np.array(record.wanted_size)
     shared = 0 if wanted and wanted.pinned else size[CPU]
     counts = trial.workloads.running[workload] or trial.policy.overcommit.count_stopped
+    counts = counts and not (wanted and wanted.needs.sliced)
+    if record.needs_new_key(wanted) and not trial.snapshot.may_make_keys:
+        return Objection("KeysForbidden", "the operator has no right to write the Secret for a volume's key")
     growth = np.array([size[CPU], size[MEMORY], shared]) * counts - trial.workloads.booking[workload]
     grants.take(current, give_back=True)
     try:
@@ -30,9 +35,12 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
         if wanted is None:
             return None
         request = grants.request(wanted, node, growth[SHARED_CPU])
-        if proposed := grants.stock(node).propose(request, current=current):
+        request = replace(
+            request, other_memory=max(request.other_memory + int(growth[MEMORY]), 0) * wanted.needs.sliced
+        )
+        if proposed := grants.stock(node).propose(request, [record.owner], current):
             return proposed[0]
-        room = grants.stock(node).room(request)
+        room = grants.stock(node).shortage(request, record.owner, current)
         reason, resource = (room.reason, room.resource) if room else ("InsufficientResource", "room")
         return Objection(reason, f"{trial.nodes.names[node]} lacks {resource}")
     finally:

@@ -82,6 +82,7 @@ class Plan:
     drain_blockers: Mapping[str, tuple[Blocked, ...]]  # for each Draining node
     rules: Mapping[str, RuleVerdict]
     without_headroom: tuple[str, ...]  # nodes whose workloads would not fit on the others, before the moves
+    free_nodes: tuple[str, ...]  # under consolidation: those that can be switched off, before the moves
     dropped: Mapping[str, str] = field(default_factory=dict)  # proposals that no longer make sense, and why
     exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
 

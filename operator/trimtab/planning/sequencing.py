@@ -68,6 +68,8 @@ def describe_steps(trial: Trial) -> list[Move]:
 def _aim(trial: Trial, step: Step) -> str:
     if step.rule is not None:
         return f"For the rule {step.rule}"
+    if step.goal == "Consolidation":
+        return f"Empties {trial.nodes.names[step.sources[0]]}"
     if step.goal == "Drain":
         drained = [trial.nodes.names[node] for node in step.sources if trial.nodes.draining[node]]
         return f"Drains {drained[0]}" if drained else "Makes room for a drain"

@@ -33,7 +33,7 @@ class SteadyBalancer:
         self._ripe_overloaded = np.zeros(len(nodes), bool)
         for node in np.flatnonzero(self._overloaded):
             self._ripe_overloaded[node] = timers.ripe(f"Overload/{nodes.names[node]}")
-        self._uneven = measures.uneven(trial, nodes.open, self._threshold, self._floor)
+        self._uneven = [] if trial.policy.packs else measures.uneven(trial, nodes.open, self._threshold, self._floor)
         ripe_uneven = {column for column in self._uneven if timers.ripe(f"Imbalance/{column}")}
         # The pool is evened out only if the gap among the nodes that can take part calls for it.
         self._columns = ripe_uneven & {*measures.uneven(trial, self._steady, self._threshold, self._floor)}
@@ -60,7 +60,7 @@ class SteadyBalancer:
         after, evening = objective.value(), [step for step in steps if step.goal == "Imbalance"]
         with trial.without(evening):
             restless = measures.uneven(trial, trial.nodes.open, slack, self._floor / 2)
-            kept = evening if restless and after < objective.value() else []
+            kept = evening if restless and not trial.policy.packs and after < objective.value() else []
         with trial.without(steps):
             utilisation = trial.utilisation()[:, [MEASURED_CPU, MEMORY]][:, columns]
         hot = utilisation > self._policy.overload_percent / 100 - slack

@@ -39,10 +39,16 @@ class Targets:
         nodes = np.flatnonzero(fits & (failures == 0) if fit.gentle else fits)
         if len(nodes) < 2:
             return nodes
-        booked, allocatable = trial.totals[:, BOOKED.start + MEMORY], trial.nodes.allocatable[:, MEMORY]
+        booked, allocatable = (
+            trial.totals[:, BOOKED.start + MEMORY] + trial.grants.sliced[:, MEMORY],
+            trial.nodes.allocatable[:, MEMORY],
+        )
         keys = [
             booked / trial.nodes.capacity[:, MEMORY],  # for stopped workloads, which add no load
-            allocatable - booked if tightest else np.round(self._objective.arrival_costs(bundle), 12),
+            allocatable - booked
+            if tightest or trial.policy.packs
+            else np.round(self._objective.arrival_costs(bundle), 12),
+            trial.filters.reluctance([trial.workloads.records[workload] for workload in bundle]),
             fit.rule_costs(bundle, required=False),
             ~within(self._gentle.needs(bundle), self._gentle.room())[0],
             fit.rule_costs(bundle, required=True),

@@ -9,8 +9,9 @@ import numpy as np
 from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Goal
 from trimtab.api.policy import PolicySpec
-from trimtab.model.arrays import CPU, NOWHERE, SHARED_CPU, Floats, Mask, sum_by_node
+from trimtab.model.arrays import CPU, NOWHERE, Floats, sum_by_node
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.filters import Filters
 from trimtab.planning.grants import Grants
 
 # A node's totals, and a workload's part in them, are one row each. So a move is one subtraction and one addition.
@@ -40,7 +41,10 @@ class Trial:
         self.totals = np.hstack([nodes.booked, nodes.held, nodes.expected, nodes.trend])
         self.parts = np.hstack([workloads.booking, workloads.load, workloads.load, workloads.trend])
         self.rules = snapshot.rules
-        self.grants = Grants(snapshot, policy, self.totals[:, BOOKED.start + SHARED_CPU])
+        self.grants, self.filters = Grants(snapshot, policy, self.totals[:, BOOKED]), Filters(nodes)
+        self.starting = np.bincount(
+            workloads.node[workloads.starting & workloads.running] + 1, minlength=len(nodes) + 1
+        )[1:]
         self.at = workloads.destination
         self.also_at = np.where(workloads.moving, workloads.node, NOWHERE)  # the node that it has not yet left
         self.steps: list[Step] = []
@@ -50,10 +54,9 @@ class Trial:
             if not migration.planned and migration.spec.workload in workloads.index:
                 self.claimed[workloads.index[migration.spec.workload]] = True
         # The workloads for which more than room decides where they may go.
-        self.restricted = ~workloads.ordinary
+        self.restricted = ~workloads.ordinary | self.filters.for_slices.any()
         self.restricted[list(self.rules.of)] = True
         self._reserved: list[tuple[int, int]] = []
-        self._matches: dict[tuple[tuple[str, str], ...], Mask] = {}
 
     def step(self, workloads: Sequence[int], target: int, goal: Goal, rule: str | None = None) -> Step:
         sources = tuple(int(self.at[workload]) for workload in workloads)
@@ -131,6 +134,8 @@ class Trial:
         if node == NOWHERE:
             return
         self.totals[node] += sign * self.parts[workload]
+        if self.workloads.starting[workload] and self.workloads.running[workload]:
+            self.starting[node] += sign
         if self.workloads.allocating[workload]:
             self.grants.arrive(workload, node, allocation) if sign > 0 else self.grants.leave(workload, node)
         if self.workloads.whole[workload]:
@@ -162,13 +167,3 @@ class Trial:
     def utilisation(self, reading: slice = TREND) -> Floats:
         """(nodes, 3): CPU, memory and measured CPU, as fractions of capacity."""
         return np.maximum(self.totals[:, reading], 0) / self.nodes.capacity[:, [0, 1, 0]]
-
-    def matching(self, workload: int) -> Mask | None:
-        """The nodes that match a workload's nodeSelector, or None if it has none."""
-        selector = self.workloads.records[workload].node_selector
-        if not selector:
-            return None
-        key = tuple(sorted(selector.items()))
-        if key not in self._matches:
-            self._matches[key] = np.array([selector.items() <= n.labels.items() for n in self.nodes.records], bool)
-        return self._matches[key]

@@ -24,12 +24,14 @@ def allocate(pool: Pool, trial: Trial, writes: Writes) -> tuple[dict[str, Blocke
         # A resize changes the node's totals, so the next one on that node waits for the next pass.
         if node in resized or workload.key in pool.unconfirmed or not workloads.records[index].valid:
             continue
+        if pool.may_make_keys is None and workload.name in pool.with_keys:
+            continue
         outcome, had = allocate_in_place(fit, index), trial.grants.of(index, node) is not None
         if isinstance(outcome, Objection):
             what = "It keeps its old allocation, because it cannot be resized" if had else "It has no allocation"
             blocked[workload.name] = Blocked(workload.name, outcome.reason, f"{what}: {outcome.message}.")
             continue
-        writes.revise(workload, workload.status.replace(allocation=outcome))
+        writes.revise(workload, workload.status.allocated(outcome))
         trial.grants.take(outcome)
         changed = True
         if had:

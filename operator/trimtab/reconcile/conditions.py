@@ -39,7 +39,7 @@ def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) ->
 
 
 def trouble(problems: Sequence[Problem]) -> list[Fact]:
-    """Not Ready, naming each field. It is also Stalled unless the problem can clear without an edit."""
+    """Not Ready, naming each field. It is also Stalled unless the problem can clear without a person."""
     reason, message = problems[0].reason, "; ".join(map(str, problems))
-    stalled = [Fact("Stalled", True, reason, message)] if reason == "InvalidSpec" else []
+    stalled = [Fact("Stalled", True, reason, message)] if reason in ("InvalidSpec", "KeyMissing") else []
     return [Fact("Ready", False, reason, message), *stalled]

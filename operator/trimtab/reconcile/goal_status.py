@@ -31,6 +31,14 @@ def consistent(differences: list[str]) -> Fact:
     return Fact("Consistent", True, "RecordsAgree", "What is given out here fits what the node has.")
 
 
+def free(occupied: bool, is_open: bool, spare: bool) -> Fact:
+    if occupied:
+        return Fact("FreeToSwitchOff", False, "InUse", "It has workloads.")
+    if spare or not is_open:
+        return Fact("FreeToSwitchOff", True, "Empty", "It is empty and not needed. Cordon it before switching it off.")
+    return Fact("FreeToSwitchOff", False, "NeededForHeadroom", "It is empty, but is the room for a node that is lost.")
+
+
 def headroom(plan: Plan) -> Fact:
     if not plan.without_headroom:
         return Fact("SurvivesNodeLoss", True, "Headroom", "The workloads of any one node would fit on the others.")

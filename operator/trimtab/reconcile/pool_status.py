@@ -73,11 +73,14 @@ class PoolStatuses:
             if node.spec.state == "Draining":
                 left = counts[index] + int((snapshot.workloads.target == index).sum())
                 facts.append(goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, name)))
+            if pool.policy.consolidation.enabled:
+                occupied = bool(counts[index] or (snapshot.workloads.target == index).any())
+                facts.append(goal_status.free(occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes))
             facts.append(goal_status.consistent(differences.get(index, [])))
             status = stamped(
                 node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(trial, index)), node, facts, now
             )
-            writes.set_status(node, self._with_figures(node, status, snapshot, index, now))
+            writes.set_status(node, self._with_figures(node, status, trial, index, now))
         for report in pool.reports.values():
             writes.set_status(report, self._report_status(report, now))
 
@@ -125,10 +128,8 @@ class PoolStatuses:
             Fact("Ready", True, spec.availability if spec.state == "Active" else spec.state, "It takes nothing new.")
         ]
 
-    def _with_figures(
-        self, node: ComputeNode, status: NodeStatus, snapshot: Snapshot, index: int, now: float
-    ) -> NodeStatus:
-        nodes, booked = snapshot.nodes, snapshot.nodes.booked[index].tolist()
+    def _with_figures(self, node: ComputeNode, status: NodeStatus, trial: Trial, index: int, now: float) -> NodeStatus:
+        nodes, booked = trial.nodes, (trial.nodes.booked[index, :2] + trial.grants.sliced[index]).tolist()
         requested = Amounts(cpu=min(booked[CPU] / NANOCORES, MAX_CORES), memory=min(int(booked[MEMORY]), MAX_BYTES))
         status = status.replace(requested=requested)
         cpu = memory = None

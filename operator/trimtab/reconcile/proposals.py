@@ -1,22 +1,13 @@
 """From a plan's moves to Migration objects."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 
 from trimtab.api.base import Metadata
 from trimtab.api.migration import EXPECTED_ANNOTATION, SEQUENCE_LABEL, Migration, MigrationSpec, RuleRef
+from trimtab.api.names import generated_name
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Move
-
-_MAX_NAME = 63  # so that a name fits a label value
-_HASH_LENGTH = 10
-
-
-def generated_name(prefix: str, *identity: object) -> str:
-    """A DNS label that is the same for the same identity, so that a repeated create cannot make a second object."""
-    digest = hashlib.sha256(repr((prefix, *identity)).encode()).hexdigest()[:_HASH_LENGTH]
-    return f"{prefix.replace('.', '-')[: _MAX_NAME - _HASH_LENGTH - 1].rstrip('-')}-{digest}"
 
 
 def new_migrations(pool: Pool, moves: Sequence[Move]) -> list[Migration]:

@@ -40,6 +40,7 @@ class QuickPass:
     def place(self) -> None:
         pool, writes, placed = self._pool, self._writes, 0
         in_doubt = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
+        in_doubt |= pool.with_keys if pool.may_make_keys is None else set()
         for group in self.placer.place_pending(in_doubt):
             # A set's replicas keep their room from pass to pass, but are written only once all of them exist.
             for scoring in group if in_doubt.isdisjoint(scoring.workload for scoring in group) else ():
@@ -47,7 +48,7 @@ class QuickPass:
                 if scoring.node is None:
                     self.unplaced[workload.name] = unplaced(scoring)
                 else:
-                    status = workload.status.replace(node_name=scoring.node, allocation=scoring.allocation)
+                    status = workload.status.replace(node_name=scoring.node).allocated(scoring.allocation)
                     workload, placed = writes.revise(workload, status), placed + 1
                 writes.revise(workload, workload_status.with_scores(workload, scoring, self._now))
             if placed >= _PLACEMENTS_PER_PASS:
@@ -59,7 +60,7 @@ class QuickPass:
         pool, writes, refused = self._pool, self._writes, list[Blocked]()
         sets.remove_orphans(pool, writes)
         sets.flag_invalid(pool, writes, self._now)
-        if self._templates and not self.unfinished:
+        if self._templates and not self.unfinished and not (pool.with_keys and pool.may_make_keys is None):
             fit, size = Fit(self.trial, "Placement"), len(pool.workloads)
             for group, model in zip(self.trial.snapshot.sets, self._templates, strict=True):
                 refused += filter(None, [sets.scale(pool, fit, group, model, writes)])

@@ -12,6 +12,7 @@ from itertools import count, islice
 import numpy as np
 
 from trimtab.api.base import API_VERSION, Metadata, OwnerReference
+from trimtab.api.names import generated_name
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import SET_LABEL, TEMPLATE_LABEL, ComputeWorkloadSet, SetNode, SetStatus
 from trimtab.model.pool import Pool
@@ -22,7 +23,6 @@ from trimtab.planning.results import Blocked
 from trimtab.planning.strategies import RefusedError
 from trimtab.planning.wording import counted
 from trimtab.reconcile.conditions import Fact, stamped, trouble
-from trimtab.reconcile.proposals import generated_name
 from trimtab.reconcile.writes import Writes
 
 _MOST_LISTED_NODES = 500

@@ -96,7 +96,7 @@ def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None 
         previous_time=last.time,
         failures=(),
     )
-    return status.replace(node_name=node, last_move=last, allocation=allocation)
+    return status.replace(node_name=node, last_move=last).allocated(allocation)
 
 
 def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, now: float) -> WorkloadStatus:

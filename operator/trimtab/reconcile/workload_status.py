@@ -2,6 +2,7 @@
 
 import hashlib
 
+from trimtab.allocation.demand import needs_of
 from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
 from trimtab.model.pool import Pool
 from trimtab.planning.mobility import Obstacle, own_obstacle
@@ -18,7 +19,8 @@ def fingerprint(workload: ComputeWorkload) -> str:
     spec = workload.spec
     identity = (
         sorted(spec.resources.to_json().items()),
-        spec.cpu_policy,
+        needs_of(spec, False),
+        spec.nodes,
         spec.state,
         sorted(spec.node_selector.items()),
     )
