@@ -380,3 +380,14 @@ def test_a_capacity_of_n_means_that_n_fit_and_one_more_does_not(seed):
 @pytest.mark.parametrize("text", ["", "0", "0-3,8,10-11"])
 def test_cpu_lists_round_trip(text):
     assert format_cpu_list(parse_cpu_list(text)) == text
+
+
+def test_a_shared_workload_that_cannot_be_pinned_keeps_its_cpus():
+    world = World(node("a", 4), workload("x", "a"), pinned("p", 2, on="a")).tick()
+    world.apply(pinned("x", 3, on="a"), pinned("y", 2))
+    assert (reason(world.tick().workload("x"), "Allocated"), world.where("y")) == ("InsufficientPinnedCpus", None)
+
+
+def test_a_first_allocation_grants_no_memory_that_the_node_lacks():
+    world = World(node("a", 4, 8), pinned("x", 1, 7, on="a"), workload("y", "a", 3)).tick()
+    assert (allocation(world, "x"), reason(world.workload("x"), "Allocated")) == (None, "InsufficientMemory")

@@ -181,3 +181,74 @@ def test_the_capacity_command(trimtab):
         (["--pinned"], "one share"),
     ):
         assert (ask(*args).exit_code, complaint in ask(*args).stderr) == (2, True)
+
+
+def deletions(world):
+    return [write.resource.name for write in world.writes if write.verb == "delete"]
+
+
+def test_a_drain_costs_no_replica_that_cannot_be_made_again():
+    world = World(
+        node("a"),
+        [node(name, memory=20) for name in "bcd"],
+        workload_set("s", 4, strategy="Fill", node_limit=1),
+        policy(),
+    )
+    world.tick().apply(node("a", state="Draining"))
+    assert (world.settle().on("a"), deletions(world), reason(the_set(world))) == ([], [], "InsufficientCapacity")
+
+
+def test_a_move_that_fails_costs_no_replica_and_one_that_succeeds_costs_the_arrival():
+    world = World(node("a"), node("b"), workload_set("s", 1, strategy="Each"), policy()).tick()
+    world.apply(node("a", state="Draining"))
+    assert deletions(world.settle(lambda _: "Failed")) == []
+    assert deletions(world.tick(60).settle()) == ["s-0"]
+
+
+def test_replicas_whose_node_is_gone_are_reported_and_go_first():
+    world = World(node("a"), node("b"), workload_set("s", 4)).tick()
+    world.delete("ComputeNode", "b")
+    assert reason(the_set(world.tick())) == "UnknownNode"
+    world.apply(workload_set("s", 2))
+    assert (len(world.tick().on("a")), reason(the_set(world))) == (2, "Scaled")
+
+
+def test_scaling_down_keeps_the_present_template():
+    world = World(node("a"), workload_set("s", 2)).tick()
+    world.apply(workload_set("s", 4, workload("t", memory=1)))
+    world.tick(9).apply(workload_set("s", 2))
+    assert the_set(world.tick()).status.updated_replicas == 2
+
+
+@pytest.mark.parametrize(
+    ("constraint", "wanted", "expected"),
+    [
+        (rule("r", "Apart", {"app": "web"}, preferred=True, topologyKey="rack"), workload_set("s", 2, APP), [1, 0, 1]),
+        (rule("r", "Apart", {"app": "web"}, preferred=True), workload_set("s", 6, APP, "Drained"), [2, 2, 2]),
+        (rule("r", "Together", {"app": "web"}, preferred=True), workload_set("s", 2, APP), [2, 0, 0]),
+        (
+            rule("r", "Apart", {"app": "web"}, topologyKey="rack", maxPerDomain=3),
+            workload_set("s", 3, APP, "Each", 1),
+            [3, 0, 0],
+        ),
+        (
+            [rule("r", "Together", {"app": "web"}, topologyKey="rack"), node("c", 16, 999, labels={"rack": "y"})],
+            workload_set("s", 2, APP, "Auto", 1),
+            [1, 1, 0],
+        ),
+    ],
+)
+def test_rules_and_the_strategy_are_met_together(constraint, wanted, expected):
+    assert counts(World(POOL, constraint, wanted).tick()) == expected
+
+
+@pytest.mark.parametrize(
+    ("manifests", "words"),
+    [
+        (workload_set("s", 4, node_limit=1), "Limited by: nodeLimit"),
+        (workload_set("s", 3, strategy="Each"), "would fit on 2, not on c"),
+        ([workload_set("s", 3), rule("r", "OnNodes", ["s-1"], {"no": "where"})], "s-1 is not placed: 0/3 nodes fit"),
+    ],
+)
+def test_a_refusal_names_its_real_cause(manifests, words):
+    assert words in message(the_set(World(POOL, manifests).tick()))

@@ -58,6 +58,7 @@ class Ledger:
     def put_workload(self, workload: WorkloadRecord) -> None:
         name, move, demand = workload.name, workload.last_move, workload.demand
         smooth = self._smooth_workloads[name] = self._blend(self._smooth_workloads.get(name), workload.sample)
+        served = workload.node is None or bool(workload.allocations)  # Until then it runs as a shared one.
         self._unlink(name)
         for node in _nodes_of(workload):
             self._on[node].add(name)
@@ -66,7 +67,7 @@ class Ledger:
             *map(self._number, (workload.node, workload.declared_node, workload.target, move.source, move.target)),
             *(workload.moving_since, move.start, move.end, move.previous_end),
             *(workload.starting, workload.running, workload.sized, workload.node is None, _is_ordinary(workload)),
-            *(bool(demand or workload.allocations), bool(demand and demand.pinned), workload.unmet),
+            *(bool(demand or workload.allocations), bool(demand and demand.pinned and served), workload.unmet),
         )
         self.workloads.put(name, workload, row)
 

@@ -34,8 +34,11 @@ class Capacity:
         return best[1] if best and self.total is not None else None
 
 
-def capacity_for(fit: Fit, workload: int) -> Capacity:
-    """For copies of a pending workload, placed by one request. The nodes' numbers can all be had together."""
+def capacity_for(fit: Fit, workload: int, at_most: Floats | None = None, each: int = 0) -> Capacity:
+    """For copies of a pending workload, placed by one request. The nodes' numbers can all be had together.
+
+    `at_most` is a set's own limit for each node, and `each` how many it wants on a node if it wants any there.
+    """
     trial, verdicts, needs = fit.trial, fit.verdicts([workload]), fit.needs([workload])[0, SUMMED]
     by_limit = np.floor(fit.room()[:, SUMMED] / np.where(needs > 0, needs, 1))
     by_limit[:, needs <= 0] = np.inf
@@ -48,31 +51,44 @@ def capacity_for(fit: Fit, workload: int) -> Capacity:
             room = trial.grants.stock(node).room(trial.grants.request(demand, node))
             if room is not None and room.copies <= copies[node]:
                 copies[node], causes[node] = room.copies, room.resource
-    rules = [rule for rule in trial.rules.touching([workload]) if rule.required and not rule.about_nodes]
-    for rule in sorted(rules, key=lambda rule: (rule.type == "Together", not rule.by_node)):
-        allowed = _apart(rule, copies, fit) if rule.type == "Apart" else _together(rule, copies, fit)
+    if at_most is not None:
+        for node in np.flatnonzero(at_most < copies).tolist():
+            copies[node], causes[node] = at_most[node], "nodeLimit"
+    for rule in domain_rules(fit, workload, required=True):
+        allowed = within_rule(rule, copies, fit, each)
         for node in np.flatnonzero(allowed < copies).tolist():
             causes[node] = f"rule {rule.name}"
         copies = allowed
     return Capacity(copies, [None if np.isinf(number) else cause for number, cause in zip(copies, causes, strict=True)])
 
 
-def _apart(rule: Rule, copies: Floats, fit: Fit) -> Floats:
-    """Share what each domain has left among its nodes, as evenly as their room allows."""
+def domain_rules(fit: Fit, workload: int, required: bool) -> list[Rule]:
+    """A workload's Apart and Together rules, the narrowest first."""
+    rules = [
+        rule for rule in fit.trial.rules.touching([workload]) if rule.required == required and not rule.about_nodes
+    ]
+    return sorted(rules, key=lambda rule: (rule.type == "Together", not rule.by_node))
+
+
+def within_rule(rule: Rule, copies: Floats, fit: Fit, each: int = 0) -> Floats:
+    """`copies`, cut down so that all of them together keep a rule."""
     trial = fit.trial
-    left = np.maximum(rule.most - rule.counts(trial.at[rule.members]) - rule.counts(trial.also_at[rule.members]), 0)
+    present = rule.counts(trial.at[rule.members])
+    if not copies.any():
+        return copies
+    if rule.type == "Together":  # All go to one domain: the one with most members, or else the roomiest.
+        room = np.bincount(rule.domain, copies, len(copies))
+        return np.where(rule.domain == np.lexsort((-room, -present * (room > 0)))[0], copies, 0)
+    # What a domain has left is shared among its nodes as evenly as their room allows, or in whole lots of `each`.
+    left = np.maximum(rule.most - present - rule.counts(trial.also_at[rule.members]), 0)
     allowed, waiting = np.zeros_like(copies), np.bincount(rule.domain[copies > 0], minlength=len(copies))
-    for node in np.argsort(copies, kind="stable").tolist():
+    here = np.bincount(trial.at[rule.members] + 1, minlength=len(copies) + 1)[1:]
+    for node in (np.lexsort((-copies, -here)) if each else np.argsort(copies, kind="stable")).tolist():
         if copies[node]:
             domain = rule.domain[node]
-            allowed[node] = min(copies[node], left[domain] // waiting[domain])
+            allowed[node] = (
+                min(copies[node], left[domain], each) if each else min(copies[node], left[domain] // waiting[domain])
+            )
             left[domain] -= allowed[node]
             waiting[domain] -= 1
     return allowed
-
-
-def _together(rule: Rule, copies: Floats, fit: Fit) -> Floats:
-    """All copies go to one domain: the roomiest of those that the rule leaves open."""
-    if not copies.any():
-        return copies
-    return np.where(rule.domain == np.bincount(rule.domain, copies).argmax(), copies, 0)

@@ -132,6 +132,9 @@ class Fit:
                     verdicts[node] = BY_REASON[shortage.reason]
         return verdicts
 
+    def overbooked(self, node: int) -> bool:
+        return bool(self.trial.totals[node, BOOKED.start + MEMORY] > self._limits[node, SUMMED.start])
+
     def growth_refusal(self, node: int, size: Floats, growth: Floats) -> Refusal:
         """Why a workload cannot grow to `size` on its own node, if it cannot. `growth` is that of its booking."""
         needs = np.zeros(len(LIMITS))

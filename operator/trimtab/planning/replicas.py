@@ -1,20 +1,23 @@
 """A set's replicas on a trial: where its strategy puts new ones, and which it takes away."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from trimtab.api.workload_set import MAX_REPLICAS
-from trimtab.model.arrays import MEMORY, NOWHERE
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats
 from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning import strategies
-from trimtab.planning.capacity import Capacity, capacity_for
+from trimtab.planning.capacity import Capacity, capacity_for, domain_rules, within_rule
 from trimtab.planning.fit import Fit
 from trimtab.planning.strategies import Division, Offer, RefusedError
 from trimtab.planning.trial import BOOKED
 
 _UNBOUNDED = 10**9
+# How many more members than it prefers an Apart rule is asked to put up with in each domain.
+_SLACKS = (*range(8), 12, 16, 24, 32, 64, 128)
 
 
 class Replicas:
@@ -25,29 +28,50 @@ class Replicas:
         self.counts = np.bincount(at[at != NOWHERE], minlength=len(self._trial.nodes))
         # Replicas on a node that does not exist are not replaced: they may well be running.
         self.existing = int((~self._trial.workloads.pending[group.members] | (at != NOWHERE)).sum())
-        self.capacity: Capacity = capacity_for(fit, model)
+        spec, self.astray = group.spec, self.existing - int(self.counts.sum())
+        limited = spec.strategy == "Auto" and spec.node_limit > 0
+        at_most = np.maximum(spec.node_limit - self.counts, 0.0) if limited else None
+        self.capacity: Capacity = capacity_for(fit, model, at_most)
+        # The strategies break ties by the room that is really there, unless a rule has to share that room out.
+        self._copies = self.capacity.copies
+        if domain_rules(fit, model, required=True) and self.per_node:
+            self._copies = capacity_for(fit, model, each=spec.replicas).copies
+        elif limited and not domain_rules(fit, model, required=True):
+            self._copies = capacity_for(fit, model).copies
         self.offers = [self._offer(node) for node in range(len(self.counts))]
 
     def growth(self) -> Division:
         """The replicas that are still wanted, by node. Raises RefusedError unless all of them fit."""
-        spec, trial = self._group.spec, self._trial
-        costs = np.zeros(len(self.offers), np.intp)
-        for rule, movers in trial.rules.touching([self._model]).items():
-            costs += rule.cost_change(trial.at, movers) if not rule.required and rule.type != "Apart" else 0
-        # Nodes that break preferred rules are used only if the others cannot meet the request.
-        for tier in np.unique(costs[self.capacity.copies > 0])[:-1]:
-            offers = [o if cost <= tier else replace(o, capacity=0) for o, cost in zip(self.offers, costs, strict=True)]
-            try:
-                return self._divide(offers) if spec.node_limit or not self._per_node else self._divide(self.offers)
-            except RefusedError:
-                continue
+        spec = self._group.spec
+        # With every node wanted there is no choice to make by preference.
+        for copies in self._preferred_copies() if spec.node_limit or not self.per_node else ():
+            with suppress(RefusedError):
+                return self._divide(
+                    [replace(o, capacity=int(min(n, _UNBOUNDED))) for o, n in zip(self.offers, copies, strict=True)]
+                )
         return self._divide(self.offers)
 
-    def surplus(self) -> Division:
-        """The replicas that are no longer wanted, by node."""
-        spec, astray = self._group.spec, self.existing - int(self.counts.sum())
-        wanted = spec.replicas if self._per_node else max(spec.replicas - astray, 0)
-        return strategies.surplus(spec.strategy, wanted, spec.node_limit, self.offers)
+    def _preferred_copies(self) -> Iterator[Floats]:
+        """The nodes' room as preferences would have it, and then with them given up step by step."""
+        trial, each = self._trial, self._group.spec.replicas * self.per_node
+        costs = np.zeros(len(self.offers))
+        for rule, movers in trial.rules.touching([self._model]).items():
+            costs += rule.cost_change(trial.at, movers) if not rule.required and rule.about_nodes else 0
+        rules, tiers = domain_rules(self._fit, self._model, required=False), np.unique(costs[self._copies > 0])
+        for tier in tiers:
+            among = np.where(costs <= tier, self._copies, 0)
+            for slack in _SLACKS if rules else ():
+                copies = among
+                for rule in rules:
+                    copies = within_rule(replace(rule, most=rule.most + slack), copies, self._fit, each)
+                yield copies
+            if tier < tiers[-1]:
+                yield among
+
+    def surplus(self, whole_nodes: bool) -> Division:
+        """The replicas that are no longer wanted, by node. With `whole_nodes`, also those beyond the chosen nodes."""
+        spec = self._group.spec
+        return strategies.surplus(spec.strategy, spec.replicas, spec.node_limit * whole_nodes, self.offers)
 
     def place(self, pending: Sequence[int]) -> list[int]:
         """Put pending replicas where the strategy wants them, and return those. The rest are not wanted."""
@@ -62,12 +86,12 @@ class Replicas:
         return placed
 
     @property
-    def _per_node(self) -> bool:
+    def per_node(self) -> bool:
         return self._group.spec.strategy in ("Each", "Fill")
 
     def _divide(self, offers: list[Offer]) -> Division:
         spec = self._group.spec
-        if not self._per_node:
+        if not self.per_node:
             need = spec.replicas - self.existing
             return strategies.divide(spec.strategy, need, spec.node_limit, offers) if need > 0 else {}
         division = strategies.top_up(spec.strategy, spec.replicas, spec.node_limit, offers)
@@ -84,5 +108,5 @@ class Replicas:
             parts.append((1, float(trial.totals[node, BOOKED.start + MEMORY]) / memory, record.size[MEMORY] / memory))
         weight = sum(part[0] for part in parts)
         usage, rate = (sum(part[0] * part[column] for part in parts) / weight for column in (1, 2))
-        capacity = int(min(self.capacity.copies[node], _UNBOUNDED))
+        capacity = int(min(self._copies[node], _UNBOUNDED))
         return Offer(trial.nodes.names[node], capacity, int(self.counts[node]), usage, rate)

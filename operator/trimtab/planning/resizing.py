@@ -27,6 +27,8 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
     try:
         if current is not None and (refusal := fit.growth_refusal(node, size, growth)):
             return Objection(refusal.reason, f"{trial.nodes.names[node]} {refusal.singular}")
+        if current is None and fit.overbooked(node):
+            return Objection("InsufficientMemory", f"{trial.nodes.names[node]} lacks memory")
         if wanted is None:
             return None
         request = grants.request(wanted, node, growth[SHARED_CPU])

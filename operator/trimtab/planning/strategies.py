@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from trimtab.api.workload_set import Strategy
+from trimtab.planning.wording import counted, listed
 
 Division = dict[str, int]  # new replicas, by node
 
@@ -43,7 +44,10 @@ def divide(strategy: Strategy, need: int, limit: int, offers: Sequence[Offer]) -
 
 def _require(need: int, fitting: int) -> None:
     if fitting < need:
-        raise RefusedError("insufficient-resource", f"{need} more replicas are wanted, and {fitting} would fit")
+        raise RefusedError(
+            "insufficient-resource",
+            f"{counted(need, 'more replica is', 'more replicas are')} wanted, and {fitting} would fit",
+        )
 
 
 def _one_by_one(need: int, room: dict[str, int], key: Callable[[str, int], tuple[float, ...]]) -> Division:
@@ -84,8 +88,11 @@ def _drained(need: int, limit: int, nodes: list[Offer]) -> Division:
     return given
 
 
-def _too_few(need: int, wanted: int, able: int, kind: str = "insufficient-resource") -> RefusedError:
-    return RefusedError(kind, f"{need} replicas are wanted on each of {max(wanted, 1)} nodes, and would fit on {able}")
+def _too_few(need: int, wanted: int, able: int, kind: str = "insufficient-resource", note: str = "") -> RefusedError:
+    nodes = f"each of {wanted} nodes" if wanted > 1 else "one node"
+    return RefusedError(
+        kind, f"{counted(need, 'replica is', 'replicas are')} wanted on {nodes}, and would fit on {able}{note}"
+    )
 
 
 def _each(need: int, limit: int, nodes: list[Offer]) -> Division:
@@ -122,7 +129,10 @@ def top_up(strategy: Strategy, each: int, limit: int, offers: Sequence[Offer]) -
         return {}
     able = [offer for offer in rest if offer.count + offer.capacity >= each]
     if len(able) < max(wanted, 1):
-        raise _too_few(each, len(done) + wanted, len(done) + len(able))
+        short = [offer.name for offer in rest if offer not in able]
+        raise _too_few(
+            each, len(done) + wanted, len(done) + len(able), note=f", not on {listed(short)}" if short else ""
+        )
     return divide("Fill" if any(offer.count for offer in able) else strategy, each, wanted, able)
 
 

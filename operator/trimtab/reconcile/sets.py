@@ -65,18 +65,23 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
     if any(member.key in pool.unconfirmed for member in members.values()) or workload_set.metadata.deletion_timestamp:
         return None
     replicas, pending = Replicas(fit, group, model), [i for i in members if trial.workloads.pending[i]]
-    unplaced, refused = [index for index in pending if trial.at[index] < 0], None
+    unplaced, refused, wanted = [index for index in pending if trial.at[index] < 0], None, 0
+    spec, at = workload_set.spec, trial.at[group.members]
+    # While replicas of Each or Fill move, their counts on the nodes say nothing about what is wanted.
+    moving = replicas.per_node and spec.replicas > 0 and bool((trial.also_at[group.members] >= 0).any())
+    draining = replicas.per_node and spec.node_limit > 0 and bool(trial.nodes.draining[at[at >= 0]].any())
     try:
-        wanted = sum(replicas.growth().values())
+        wanted = 0 if (moving or draining) and not pending else sum(replicas.growth().values())
     except RefusedError as error:
-        wanted, cause = 0, replicas.capacity.mostly_limited_by
+        cause = None if replicas.per_node else replicas.capacity.mostly_limited_by
         message = f"None of the new replicas is placed: {error}." + (f" Limited by: {cause}." if cause else "")
         refused = Blocked(group.name, "InsufficientCapacity", message)
 
     # Pending replicas that the placer has passed over are no longer wanted, or no longer fit.
     doomed = unplaced if not wanted else []
-    if not pending:
-        doomed = _surplus(replicas, members, fit, workload_set.spec.replicas)
+    if not pending and not moving:
+        # A replica on a node that is not among the chosen goes only once the chosen ones have all of theirs.
+        doomed = _surplus(workload_set, replicas, members, fit, whole_nodes=not (refused or wanted or draining))
     for index in doomed:
         writes.delete(members[index])
     for workload in islice(_new_replicas(pool, workload_set), 0 if doomed else max(wanted - len(unplaced), 0)):
@@ -84,6 +89,16 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
 
     if refused:
         ready = Fact("Ready", False, refused.reason, refused.message)
+    elif unplaced and not doomed and fit.verdicts(unplaced[:1]).all():
+        stuck = fit.rejections(unplaced[:1])
+        ready = Fact("Ready", False, stuck.reason, f"{members[unplaced[0]].name} is not placed: {stuck}.")
+    elif replicas.astray and not doomed:
+        ready = Fact(
+            "Ready",
+            False,
+            "UnknownNode",
+            f"{counted(replicas.astray, 'replica is', 'replicas are')} on a node that does not exist.",
+        )
     elif wanted or doomed or pending:
         ready = Fact("Ready", False, "Scaling", "Replicas are being made, placed or deleted.")
     else:
@@ -100,22 +115,30 @@ def flag_invalid(pool: Pool, writes: Writes, now: float) -> None:
             writes.set_status(workload_set, stamped(workload_set.status, workload_set, trouble(problems), now))
 
 
-def _surplus(replicas: Replicas, members: Mapping[int, ComputeWorkload], fit: Fit, wanted: int) -> list[int]:
-    """On each node, those of an older template go first, and then the highest numbers."""
-    trial, excess = fit.trial, replicas.surplus()
-    newest = max(members.values(), key=lambda w: w.metadata.creation_timestamp or 0, default=None)
-    current = newest.metadata.labels.get(TEMPLATE_LABEL) if newest else None
+def _surplus(
+    workload_set: ComputeWorkloadSet,
+    replicas: Replicas,
+    members: Mapping[int, ComputeWorkload],
+    fit: Fit,
+    whole_nodes: bool,
+) -> list[int]:
+    """First those whose node is gone. Then, on each node: older templates, late arrivals, and the highest numbers."""
+    trial, excess, spec = fit.trial, replicas.surplus(whole_nodes), workload_set.spec
+    current = replica_labels(workload_set)[TEMPLATE_LABEL]
 
-    def seniority(index: int) -> tuple[bool, int, str]:
+    def dispensability(index: int) -> tuple[bool, float, int, str]:
         member = members[index]
-        return member.metadata.labels.get(TEMPLATE_LABEL) != current, len(member.name), member.name
+        arrival = (member.last_move.time or 0) if replicas.per_node else 0
+        return member.metadata.labels.get(TEMPLATE_LABEL) != current, arrival, len(member.name), member.name
 
-    doomed, astray = [], [index for index in members if trial.at[index] < 0]
-    for index in sorted(members.keys() - astray, key=seniority, reverse=True):
+    astray = [index for index in members if trial.at[index] < 0]
+    too_many = len(astray) * (not spec.replicas) if replicas.per_node else len(members) - spec.replicas
+    doomed = astray[::-1][: max(too_many, 0)]
+    for index in sorted(members.keys() - astray, key=dispensability, reverse=True):
         if excess.get(node := trial.nodes.names[trial.at[index]]):
             excess[node] -= 1
             doomed.append(index)
-    return doomed + astray[wanted:]
+    return doomed
 
 
 def _new_replicas(pool: Pool, workload_set: ComputeWorkloadSet) -> Iterator[ComputeWorkload]:
