@@ -31,4 +31,5 @@ bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.best_move
 	$(BIN)/python -m benchmarks.pinning
+	$(BIN)/python -m benchmarks.gpu_pool
 	$(BIN)/python -m benchmarks.balance
