@@ -122,3 +122,24 @@ def workload_set(name, replicas, like=None, strategy=None, node_limit=None):
     template = {"metadata": {"labels": like["metadata"].get("labels", {})}, "spec": like["spec"]}
     spec = {"replicas": replicas, "strategy": strategy, "nodeLimit": node_limit, "template": template}
     return manifest("ComputeWorkloadSet", name, spec)
+
+
+def cloud_host(name, number=1, **spec):
+    """Sixteen cores of two threads, four GPUs, two disks, an image and ranges of its own."""
+    inventory = {
+        "slices": True,
+        "topology": {"threadsPerCore": 2},
+        "gpus": [{"address": f"0000:0{n}:00.0", "model": "a100", "iommuGroup": n} for n in range(4)],
+        "storage": {"devices": [{"name": "small", "capacity": "100Gi"}, {"name": "large", "capacity": "400Gi"}]},
+        "images": [{"name": "ubuntu", "version": "1.9"}, {"name": "ubuntu", "version": "1.10"}],
+        "network": {"ipv4": [f"203.0.113.{8 * number}/29"], "ipv6": f"2001:db8:{number}::/64"},
+    }
+    return node(name, 32, 256, **inventory | spec)
+
+
+def vm(name, cpu=2, memory=4, **spec):
+    return workload(name, spec.pop("on", None), memory, cpu, used=None, **{"cpuPolicy": "DedicatedSlice"} | spec)
+
+
+def volume(name, size, **settings):
+    return {"name": name, "size": f"{size}Gi"} | settings

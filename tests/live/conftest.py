@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 
 from tests.live.harness import Namespace
+from tests.live.proxy import Proxy
 from tests.shared import ROOT
 from trimtab.api.crds import render_stream
 from trimtab.sandbox import Sandbox
@@ -36,3 +37,10 @@ def new_namespace(box):
 @pytest.fixture
 def pool(new_namespace):
     return new_namespace()
+
+
+@pytest.fixture
+def proxy(pool, tmp_path):
+    proxy = Proxy(pool.kubeconfig(), tmp_path)
+    yield proxy
+    proxy.close()

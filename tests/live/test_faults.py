@@ -6,15 +6,7 @@ import pytest
 
 from tests.builders import fixed, node, policy, several, workload
 from tests.live.harness import wait_for
-from tests.live.proxy import Proxy
 from tests.world import reason
-
-
-@pytest.fixture
-def proxy(pool, tmp_path):
-    proxy = Proxy(pool.kubeconfig(), tmp_path)
-    yield proxy
-    proxy.close()
 
 
 def test_a_deletion_that_the_watch_never_reports_still_frees_room(pool, proxy):

@@ -31,7 +31,7 @@ class PlacedVolume(Model):
     """The backend that serves it."""
     image_version: str | None = None
     """The version of the image that it is made from, or shows."""
-    copy_on_access: bool = False
+    copy_on_access: bool | None = None
     """Whether the image is copied as it is read, rather than before the start."""
     key_secret: str | None = None
     """The Secret that holds its key."""
