@@ -218,7 +218,11 @@ def test_a_resize_keeps_devices_and_addresses():
     after = allocation(world.tick(), "w")
     assert (after.volumes, after.addresses, after.slice.cpus) == (before.volumes, before.addresses, before.slice.cpus)
     assert set(after.gpus) > set(before.gpus)
-    for wish, why in ((guest(101, 2), "InsufficientStorage"), (guest(100, 2, encrypted=True), "EncryptionFixed")):
+    for wish, why in (
+        (guest(101, 2), "InsufficientStorage"),
+        (guest(100, 2, encrypted=True), "VolumeFixed"),
+        (guest(9, 2), "VolumeFixed"),
+    ):
         world.apply(wish)
         assert (allocation(world.tick(), "w"), reason(world.workload("w"), "Allocated")) == (after, why)
 
@@ -345,3 +349,57 @@ def test_a_capacity_of_n_means_that_n_fit_and_one_more_does_not(seed):
         world.apply(workload_set("s", replicas, template))
         assert world.tick().objects["ComputeWorkloadSet", "s"].status.placed_replicas == placed
     nothing_is_given_twice(world)
+
+
+def test_a_slices_memory_is_not_given_to_others_when_the_node_stops_taking_slices():
+    world = World(cloud_host("a"), vm("w", slice={"memory": "200Gi"}), vm("v")).tick()
+    world.apply(vm("v", cpuPolicy="Shared"))
+    assert reason(world.tick().workload("v"), "Allocated") == "SlicesOnly"
+    world.apply(cloud_host("a", slices=False), workload("plain", memory=60))
+    assert reason(world.tick().workload("plain")) == "InsufficientMemory"
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ({"distinctDevices": True}, "VolumeFixed"),
+        ({"image": "debian"}, "VolumeFixed"),
+        (
+            {"volumes": [volume("root", 9, boot=True), volume("cd", 1, readOnly=True, image="absent")]},
+            "ImageUnavailable",
+        ),
+    ],
+)
+def test_an_edit_of_volumes_is_not_granted_unchecked(change, why):
+    spec = {
+        "image": "ubuntu",
+        "volumes": [volume("root", 9, boot=True), volume("cd", 1, readOnly=True, image="ubuntu")],
+    }
+    world = World(cloud_host("a", images=[{"name": "ubuntu"}, {"name": "debian"}]), vm("w", **spec)).tick()
+    world.apply(vm("w", **spec | change))
+    assert reason(world.tick().workload("w"), "Allocated") == why
+
+
+def test_a_copied_disk_keeps_its_version_and_a_key_exists_before_the_move():
+    guest = vm("w", on="a", image="ubuntu", volumes=[volume("root", 9, boot=True)])
+    homeless = vm("v", on="bare", volumes=[volume("root", 9, encrypted=True)])
+    target = cloud_host("b", 2, images=[{"name": "ubuntu", "version": "0.1"}])
+    world = World(cloud_host("a"), target, cloud_host("bare", 3, storage=None), guest, homeless, STILL).tick()
+    world.apply(migration("m", "w", target="b"), migration("n", "v", target="b"))
+    copied, keyed = (move.status.allocation.volumes[0] for move in world.tick().migrations("Admitted"))
+    assert (copied.image_version, keyed.key_secret) == ("1.10", world.workload("v").status.volume_keys[0].secret_name)
+
+
+def test_a_key_is_looked_after_even_when_its_volume_is_gone():
+    world = World(cloud_host("a"), vm("w", volumes=[volume("v", 1, encrypted=True)])).tick()
+    world.apply(vm("w"))
+    assert world.tick().pool.with_keys == {"w"}
+
+
+def test_addresses_outlive_the_last_network_and_a_disabled_slice_its_members_resize():
+    world = World(cloud_host("a"), vm("w", 0.5, 2, **BURSTABLE)).tick()
+    before = allocation(world, "w")
+    world.apply(cloud_host("a", network=None, disabledSlices=["burstable-0"]), vm("w", 0.5, 3, **BURSTABLE))
+    after = allocation(world.tick(), "w")
+    assert (after.addresses, after.slice, after.resources.memory) == (before.addresses, before.slice, 3 << 30)
+    assert "spec.network.ipv6" in message(world.node("a"), "Consistent")

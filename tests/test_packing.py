@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import fixed, node, plan_of, policy, routes, rule, several, workload
+from tests.builders import fixed, node, plan_of, policy, routes, rule, several, workload, workload_set
 from tests.world import World, reason
 
 PACK = {"method": "Pack"}
@@ -96,3 +96,18 @@ def test_what_holds_consolidation_back(manifests, expected):
 def test_an_empty_node_that_headroom_needs_is_not_free():
     world = World([node(name) for name in "abcd"], fixed("a", 40), fixed("b", 40), consolidating()).tick()
     assert (reason(world.node("c"), "FreeToSwitchOff"), free(world)) == ("NeededForHeadroom", ["d"])
+
+
+@pytest.mark.parametrize(
+    "new",
+    [workload_set("s", 3, workload("t", memory=1)), several("w", 14, memory=1, cpu=0.5)],
+    ids=["a set", "a burst"],
+)
+def test_a_free_node_is_used_only_when_no_other_fits(new):
+    plan = plan_of(node("a"), node("b"), fixed("a", 4), consolidating(placement=PACK), new)
+    assert {placement.node for placement in plan.placements} == {"a"}
+
+
+def test_consolidation_keeps_plain_workloads_off_gpu_nodes():
+    pool = node("gpu", gpus=[{"address": "0"}]), node("plain"), fixed("gpu", 24), workload("w", "plain")
+    assert plan_of(pool, consolidating({"keepHeadroom": False})).moves == ()

@@ -26,11 +26,27 @@ class AddressAllocator(Stepwise):
         self._networked, self._book = host.spec.network is not None, host.addresses
         self._ipv4 = [network for network in ranges if isinstance(network, IPv4Network)]
         self._ipv6 = next((network for network in ranges if isinstance(network, IPv6Network)), None)
+        self._prefix_length = min(self._ipv6.prefixlen + _PREFIX_BITS, _LONGEST_PREFIX) if self._ipv6 else 0
         self._own_links = Counter[str]()
 
     def applies(self, demand: Demand) -> bool:
         network = demand.needs.network
         return network is not None and (self._networked or network.ipv4)
+
+    def room(self, request: Request) -> Room | None:
+        """Where enough would be left even if all of the pool's addresses were from here, nothing is counted."""
+        need = request.demand.needs.network
+        supplies = [_LINKS - self._own_links.total()]
+        if self._ipv6:
+            supplies.append((1 << (self._prefix_length - self._ipv6.prefixlen)) - 1 - len(self._book.taken))
+        if need and need.ipv4:
+            supplies.append(sum(network.num_addresses for network in self._ipv4) - 1 - len(self._book.taken))
+        return None if min(supplies) >= request.most else super().room(request)
+
+    def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
+        if current is not None and current.addresses and not self.applies(request.demand):
+            return [{"addresses": current.addresses}]  # The node has lost its network, which is the audit's to report.
+        return super().propose(request, owners, current)
 
     def count(self, allocation: Allocation, sign: int) -> None:
         if allocation.addresses:
@@ -62,7 +78,7 @@ class AddressAllocator(Stepwise):
         """The first prefix is the host's own."""
         if (network := self._ipv6) is None:
             return None
-        length = min(network.prefixlen + _PREFIX_BITS, _LONGEST_PREFIX)
+        length = self._prefix_length
         indices = range(1, 1 << (length - network.prefixlen))
         return self._book.lowest_free(
             str(network), indices, lambda index: f"{network[index << (128 - length)]}/{length}"

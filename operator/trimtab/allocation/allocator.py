@@ -37,6 +37,7 @@ class Owner(NamedTuple):
     name: str
     uid: str = ""
     keys: tuple[tuple[str, str], ...] = ()  # its volumes that have a key already, with their Secrets
+    versions: tuple[tuple[str, str], ...] = ()  # its volumes that exist already, with their images' versions
 
 
 class AddressBook:

@@ -13,7 +13,7 @@ from trimtab.api.allocation import Allocation, Slice
 from trimtab.api.amounts import Limits, Resources
 from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.needs import SliceNeed
-from trimtab.api.quantities import GIB, format_bytes
+from trimtab.api.quantities import GIB
 
 _NO_CPUS = Room(0, "CPUs for a slice", "InsufficientSliceCpus")
 _NO_MEMORY = Room(0, "memory for a slice", "InsufficientSliceMemory")
@@ -99,6 +99,8 @@ class SliceAllocator(Stepwise):
         name = f"{family}-{cpus[0]}"
         while name in self._host.spec.disabled_slices:
             name += "-x"
+        if held is not None and not any(piece.name == held.name for piece in self._uses):
+            name = held.name if held.cpus[0] in cpus and held.family == family else name
         return {"slice": Slice(name=name, cpus=format_cpu_list(cpus), memory=memory, shared=shared, family=family)}
 
     def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
@@ -114,8 +116,6 @@ class SliceAllocator(Stepwise):
                 )
             if use.memory > piece.memory or use.nanocores > len(piece.cpus) * 10**9 or (use.members > 1 > piece.shared):
                 faults.append(f"spec.slices: the slice {piece.name} holds more than it has")
-        if self.memory > (limit := self._memory_limit()):
-            faults.append(f"spec.capacity.memory: {format_bytes(self.memory)} of {format_bytes(limit)} is in slices")
         return faults
 
     def _memory_limit(self) -> int:

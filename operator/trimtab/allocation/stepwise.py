@@ -50,7 +50,7 @@ class Stepwise(ABC):
         parts, taken, short = list[Part](), list[Allocation](), None
         for owner in owners:
             if parts:  # The last one need not be taken, which spares a single proposal the work.
-                taken.append(request.demand.blank("").replace(**parts[-1]))
+                taken.append((taken[-1] if taken else request.demand.blank("")).replace(**parts[-1]))
                 self.take(taken[-1])
             if isinstance(outcome := self.propose_one(request, owner, current), Room):
                 short = outcome

@@ -1,6 +1,7 @@
 """All that one node has to give out. A proposal is made by every allocator before anything is taken."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from trimtab.allocation.addresses import AddressAllocator
 from trimtab.allocation.allocator import Allocator, Host, Owner, Part, Request, Room
@@ -33,8 +34,11 @@ class Stock:
     def room(self, request: Request) -> Room | None:
         """That of the allocator that runs out first. None if none bounds it."""
         if request not in self._rooms:
-            rooms = filter(None, (allocator.room(request) for allocator in self._allocators))
-            self._rooms[request] = min(rooms, key=lambda room: room.copies, default=None)
+            least, asked = None, request
+            for allocator in self._allocators:
+                if (room := allocator.room(asked)) and (least is None or room.copies < least.copies):
+                    least, asked = room, replace(request, most=min(request.most, room.copies))  # No need to count on.
+            self._rooms[request] = least
         return self._rooms[request]
 
     def propose(

@@ -18,12 +18,18 @@ from trimtab.api.quantities import format_bytes
 _NO_IMAGE = Room(0, "an active image", "ImageUnavailable")
 _NO_BACKEND = Room(0, "a storage backend", "NoStorageBackend")
 _NO_SPACE = Room(0, "storage", "InsufficientStorage")
-_ENCRYPTION = Room(0, "a way to change whether a volume is encrypted", "EncryptionFixed")
+VOLUME_FIXED = Room(
+    0, "spec.volumes: one that exists cannot shrink, or change its device, image or encryption", "VolumeFixed"
+)
 
 
 def _natural(version: str) -> list[tuple[int, str]]:
     """So that 1.10 is newer than 1.9."""
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"[0-9]+|[^0-9]+", version)]
+
+
+def _image(volume: Volume, needs: Needs) -> str:
+    return needs.image if volume.boot else volume.image
 
 
 class VolumeAllocator(Stepwise):
@@ -57,8 +63,21 @@ class VolumeAllocator(Stepwise):
         before = current.needs if current and current.needs else Needs()
         if needs.image and needs.image != before.image and needs.image not in self._newest:
             return _NO_IMAGE
-        if any(v.name in kept and v.encrypted != (kept[v.name].key_secret is not None) for v in needs.volumes):
-            return _ENCRYPTION
+        old = {volume.name: volume for volume in before.volumes}
+        # A read-only volume holds nothing of its own, so one with another image is simply a new one.
+        kept = {
+            v.name: kept[v.name]
+            for v in needs.volumes
+            if v.name in kept
+            and v.name in old
+            and not (v.read_only and old[v.name].read_only and v.image != old[v.name].image)
+        }
+        devices_kept = [volume.device for volume in kept.values() if volume.device]
+        if needs.distinct_devices and len(set(devices_kept)) < len(devices_kept):
+            return VOLUME_FIXED
+        for new, was in ((volume, old[volume.name]) for volume in needs.volumes if volume.name in kept):
+            if new.size < was.size or (new.encrypted, _image(new, needs)) != (was.encrypted, _image(was, before)):
+                return VOLUME_FIXED
         if (devices := self._choose_devices(needs, kept, before)) is None:
             return _NO_SPACE
         placed = [kept.get(v.name) or self._new_volume(v, needs, devices.get(v.name), owner) for v in needs.volumes]
@@ -83,7 +102,8 @@ class VolumeAllocator(Stepwise):
         return chosen
 
     def _new_volume(self, volume: Volume, needs: Needs, device: str | None, owner: Owner) -> PlacedVolume | Room:
-        image = needs.image if volume.boot else volume.image
+        # A disk that is copied here from another node is whole, and stays the version that it was made from.
+        image, copied = _image(volume, needs), None if volume.read_only else dict(owner.versions).get(volume.name)
         if image and image not in self._newest:
             return _NO_IMAGE
         backend = self._draw_backend(owner, volume)
@@ -94,8 +114,8 @@ class VolumeAllocator(Stepwise):
             name=volume.name,
             device=device,
             backend=backend.name if backend else None,
-            image_version=self._newest[image] if image else None,
-            copy_on_access=volume.boot and backend is not None and backend.copy_on_access,
+            image_version=(self._newest[image] if copied is None else copied) if image else None,
+            copy_on_access=volume.boot and copied is None and backend is not None and backend.copy_on_access,
             key_secret=key if volume.encrypted else None,
         )
 

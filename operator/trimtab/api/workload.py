@@ -165,10 +165,13 @@ class WorkloadStatus(Status):
     """How well each node suits it."""
 
     def allocated(self, allocation: Allocation | None) -> "WorkloadStatus":
-        """With this allocation, and with any new keys that it names recorded for good."""
+        return self.replace(allocation=allocation).with_keys_of(allocation)
+
+    def with_keys_of(self, allocation: Allocation | None) -> "WorkloadStatus":
+        """With any new keys that an allocation names recorded for good. The write of this status makes them."""
         volumes = allocation.volumes if allocation else ()
         keys = [VolumeKey(volume=v.name, secret_name=v.key_secret) for v in volumes if v.key_secret]
-        return self.replace(allocation=allocation, volume_keys=tuple(dict.fromkeys([*self.volume_keys, *keys])))
+        return self.replace(volume_keys=tuple(dict.fromkeys([*self.volume_keys, *keys])))
 
 
 class ComputeWorkload(Resource):

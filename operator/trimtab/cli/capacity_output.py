@@ -12,6 +12,7 @@ from trimtab.api.quantities import GIB
 from trimtab.api.workload import WorkloadSpec
 from trimtab.cli.terminal import Failure, plain, print_data, print_table
 from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
 from trimtab.model.templates import with_templates
 from trimtab.planning.capacity import capacity_for
 from trimtab.planning.fit import Fit
@@ -28,9 +29,9 @@ def describe_pool(pool: Pool, sets: Sequence[str], asked: WorkloadSpec | None, n
         raise Failure(f"--cpu: {problems[0].message}")
     chosen = [each for name, each in sorted(pool.sets.items()) if name in sets or not (sets or asked)]
     for each in chosen:
-        if each.name in sets and (problems := pool.problems(each, now)):
+        if each.name in sets and (problems := problems_of(pool, each, now)):
             raise Failure(f"ComputeWorkloadSet {each.name}: {problems[0]}")
-    templates = {s.name: (s.spec.template.spec, replica_labels(s)) for s in chosen if not pool.problems(s, now)}
+    templates = {s.name: (s.spec.template.spec, replica_labels(s)) for s in chosen if not problems_of(pool, s, now)}
     templates |= {"": (asked, {})} if asked is not None else {}
     snapshot, models = with_templates(pool.snapshot(now), list(templates.values()), pool.rules.values(), pool.policy)
     trial = Trial(snapshot, pool.policy, now)

@@ -99,7 +99,7 @@ class KeyWarden:
             workloads = [w for n in pool.with_keys if (w := pool.workloads.get(n)) and w.key not in pool.unconfirmed]
             try:
                 allowed, missing = await self._call(self._inspect, workloads)
-                skipped = pool.with_keys - {workload.name for workload in workloads}
+                skipped = pool.with_keys - {workload.name for workload in workloads if allowed}
                 pool.set_keys(allowed, missing | {n: key for n, key in pool.missing_keys.items() if n in skipped})
                 self._on_change()
             except ApiError as error:
@@ -121,7 +121,8 @@ class KeyWarden:
         for workload in workloads:
             for key in workload.status.volume_keys:
                 if (metadata := found.get(key.secret_name)) is None:
-                    in_use = any(v.name == key.volume and v.encrypted for v in workload.spec.volumes)
+                    record = workload.status.allocation
+                    in_use = any(v.name == key.volume for v in (record.volumes if record else workload.spec.volumes))
                     missing.update({workload.name: key.secret_name} if in_use else {})
                 elif metadata.get("ownerReferences", []) != (owners := _owners(workload)):
                     patch = {"metadata": {"ownerReferences": owners or None}}

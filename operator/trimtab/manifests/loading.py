@@ -11,6 +11,7 @@ from trimtab.api.kinds import KINDS
 from trimtab.api.parsing import parse
 from trimtab.manifests.documents import InputError, read_documents
 from trimtab.model.pool import Pool
+from trimtab.model.problems import absent_names, problems_of
 
 _MAX_ERRORS = 50
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
@@ -33,7 +34,7 @@ class Manifests:
             f"{origin}: {kind} {name}: {problem}"
             for (namespace, kind, name), origin in self.origins.items()
             if (resource := self.pools[namespace].get((kind, name)))
-            for problem in self.pools[namespace].problems(resource, now)
+            for problem in problems_of(self.pools[namespace], resource, now)
         ]
 
     def warnings(self) -> list[str]:
@@ -41,7 +42,7 @@ class Manifests:
             f"{self.origins[namespace, rule.kind, rule.name]}: {rule.kind} {rule.name}: {problem}"
             for namespace, pool in self.pools.items()
             for rule in pool.rules.values()
-            for problem in pool.absent_names(rule)
+            for problem in absent_names(pool, rule)
         ]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.allocation.demand import demand_problems
-from trimtab.api.base import Problem, Resource
+from trimtab.api.base import Resource
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
@@ -22,7 +22,7 @@ from trimtab.model.ledger import Ledger
 from trimtab.model.membership import RuleBook, link
 from trimtab.model.networks import Networks
 from trimtab.model.readings import take_snapshot
-from trimtab.model.samples import absurd_problems, from_future, future_problems
+from trimtab.model.samples import from_future
 from trimtab.model.snapshot import ReplicaSet, Snapshot
 
 Key = tuple[str, str]  # kind and name
@@ -49,7 +49,7 @@ class Pool:
         # Volume keys are in Secrets, of which only the controller knows. None means that it has not looked yet.
         self.may_make_keys: bool | None = True
         self.missing_keys: dict[str, str] = {}  # a Secret's name, by workload
-        self.with_keys: set[str] = set()  # the workloads, and as kind/name the sets, with encrypted volumes
+        self.with_keys: set[str] = set()  # the workloads, and as kind/name the sets, that have or need a key
         # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
         self.unconfirmed: set[Key] = set()
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
@@ -61,7 +61,7 @@ class Pool:
         self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
         self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
         self._declaring: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by their spec.nodeName
-        self._networks = Networks()
+        self.networks = Networks()
         self._owned_by: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by the name of their set
         self._migrations_of: defaultdict[str, set[str]] = defaultdict(set)
         self._balancing_times: dict[str, tuple[float, ...]] = {}
@@ -143,48 +143,6 @@ class Pool:
         # Under another uid it is a new request, unless it came back from a backup with its status.
         return hold.migration_uid == migration.metadata.uid or migration.status.admission_time is not None
 
-    def problems(self, resource: Resource, now: float) -> list[Problem]:
-        """Everything wrong with an object, in itself and in what it refers to."""
-        problems = list(resource.problems())
-        if isinstance(resource, ComputeNode | ComputeWorkload) and (usage := resource.spec.usage):
-            host = resource if isinstance(resource, ComputeNode) else self.nodes.get(self.node_of(resource) or "")
-            problems += future_problems("spec.usage.sampleTime", usage.sample_time, now)
-            problems += absurd_problems("spec.usage", usage, host)
-        if isinstance(resource, ComputeWorkload) and not resource.unreadable:
-            problems += demand_problems("spec", resource.spec, self.policy.placement)
-        if isinstance(resource, ComputeNode):
-            problems += self._networks.clashes().get(resource.name, ())
-        if isinstance(resource, ComputeWorkload) and (secret := self.missing_keys.get(resource.name)):
-            message = f"the Secret {secret} is missing; restore it, since a key is never made again"
-            problems.insert(0, Problem("status.volumeKeys", message, "KeyMissing"))
-        if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:
-            problems += demand_problems("spec.template.spec", resource.spec.template.spec, self.policy.placement)
-        if isinstance(resource, UsageReport):
-            host = self.nodes.get(resource.name)
-            problems += future_problems("spec.sampleTime", resource.spec.sample_time, now)
-            problems += absurd_problems("spec.usage", resource.spec.usage, host)
-            for number, entry in enumerate(resource.spec.workloads):
-                problems += absurd_problems(f"spec.workloads[{number}]", entry, host)
-        return problems + [
-            Problem(field, f"there is no ComputeNode {node} in this namespace", "UnknownNode")
-            for field, node in _node_references(resource)
-            if node is not None and node not in self.nodes
-        ]
-
-    def absent_names(self, rule: PlacementRule) -> list[Problem]:
-        """Names in a rule that nothing has. They are no fault of the rule, which holds for the rest."""
-        problems = []
-        for field, selection, objects, reason in (
-            ("workloads", rule.spec.workloads, self.workloads, "UnknownWorkload"),
-            ("nodes", rule.spec.nodes, self.nodes, "UnknownNode"),
-        ):
-            if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
-                more = f", and {len(absent) - 1} more are missing" if len(absent) > 1 else ""
-                problems.append(
-                    Problem(f"spec.{field}.names", f"there is no {absent[0]} in this namespace{more}", reason)
-                )
-        return problems
-
     def snapshot(self, now: float) -> Snapshot:
         policy = self.policy
         self._ledger.usage = policy.usage
@@ -194,18 +152,18 @@ class Pool:
         return replace(
             snapshot,
             rules=self._rule_book.compile(snapshot),
-            sets=self._replica_sets(snapshot, now),
-            addressed=bool(self._networks),
+            sets=self._replica_sets(snapshot),
+            addressed=bool(self.networks),
             may_make_keys=bool(self.may_make_keys),
             migrations=live,
             holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
             started_this_hour=self._started_since(now - HOUR),
         )
 
-    def _replica_sets(self, snapshot: Snapshot, now: float) -> tuple[ReplicaSet, ...]:
+    def _replica_sets(self, snapshot: Snapshot) -> tuple[ReplicaSet, ...]:
         groups = []
         for each in sorted(self.sets.values(), key=lambda each: (each.metadata.creation_timestamp or 0, each.name)):
-            if not self.problems(each, now):
+            if not (each.problems() or demand_problems("", each.spec.template.spec, self.policy.placement)):
                 # A manifest has no uid, and is then taken for the set that its replicas name.
                 own = [w for w in self.replicas_named(each.name) if w.owner and each.metadata.uid in ("", w.owner.uid)]
                 members = np.array([snapshot.workloads.index[workload.name] for workload in own], np.intp)
@@ -223,7 +181,14 @@ class Pool:
             self._rule_book.set_rule(name, resource if new else None)
         elif isinstance(resource, ComputeWorkload):
             self._rule_book.workloads.set_labels(name, labels)
-            self._note_keys(name, resource.spec if new else None)
+            self._note_keys(name, resource.spec if new else None, bool(new and resource.status.volume_keys))
+            stalled = resource.status.condition("Stalled") if self.may_make_keys is None else None
+            if (
+                stalled and stalled.reason == "KeyMissing"
+            ):  # What was found before a restart stands until the next look.
+                self.missing_keys.update(
+                    (name, k.secret_name) for k in resource.status.volume_keys if k.secret_name in stalled.message
+                )
             for state, present in ((old, False), (new, True)):
                 if isinstance(state, ComputeWorkload) and state.spec.node_name:
                     link(self._declaring, state.spec.node_name, name, present)
@@ -233,10 +198,10 @@ class Pool:
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
             self._rule_book.nodes.set_labels(name, labels)
-            addressed = bool(self._networks)
-            if self._networks.set(name, resource if new else None):
-                self._outdated_nodes.update(self._networks.names())
-            if addressed != bool(self._networks):
+            addressed = bool(self.networks)
+            if self.networks.set(name, resource if new else None):
+                self._outdated_nodes.update(self.networks.names())
+            if addressed != bool(self.networks):
                 self._outdated_workloads.update(self.workloads)
             self._outdated_nodes.add(name)
             if _standing(old) != _standing(new):
@@ -253,8 +218,8 @@ class Pool:
             self.touched.update(self.workloads)
             self._outdated_workloads.update(w.name for w in self.workloads.values() if w.spec.cpu_policy != "Shared")
 
-    def _note_keys(self, name: str, spec: WorkloadSpec | None) -> None:
-        needs_key = spec is not None and any(volume.encrypted for volume in spec.volumes)
+    def _note_keys(self, name: str, spec: WorkloadSpec | None, has_key: bool = False) -> None:
+        needs_key = has_key or (spec is not None and any(volume.encrypted for volume in spec.volumes))
         (self.with_keys.add if needs_key else self.with_keys.discard)(name)
 
     def _report_changed(self, node: str, before: Iterable[str], after: Iterable[str]) -> None:
@@ -281,7 +246,7 @@ class Pool:
                 host = self.nodes.get((node := self.node_of(workload)) or "")
                 self._ledger.put_workload(
                     translation.workload_record(
-                        workload, node, host, self.reports_listing(name), placement, bool(self._networks), now
+                        workload, node, host, self.reports_listing(name), placement, bool(self.networks), now
                     )
                 )
                 if workload.last_move.balancing_times:
@@ -292,7 +257,7 @@ class Pool:
             self._note_if_early(report, now)
             if host := self.nodes.get(name):
                 self._note_if_early(host, now)
-                self._ledger.put_node(translation.node_record(host, report, name in self._networks.clashes(), now))
+                self._ledger.put_node(translation.node_record(host, report, name in self.networks.clashes(), now))
         self._outdated_workloads.clear()
         self._outdated_nodes.clear()
 
@@ -324,19 +289,3 @@ def _standing(node: Resource | None) -> object:
         if isinstance(node, ComputeNode)
         else None
     )
-
-
-def _node_references(resource: Resource) -> list[tuple[str, str | None]]:
-    if isinstance(resource, ComputeWorkload):
-        declared, recorded = resource.spec.node_name, resource.status.node_name
-        # Once it has moved on, the node that its spec still names may well be gone.
-        current = declared != resource.status.observed_node_name or declared == recorded
-        return [
-            ("spec.nodeName", declared if current else None),
-            ("status.nodeName", None if recorded == declared else recorded),
-        ]
-    if isinstance(resource, UsageReport):
-        return [("metadata.name", resource.name)]
-    if isinstance(resource, Migration) and not resource.ended:
-        return [("spec.source", resource.spec.source), ("spec.target", resource.spec.target)]
-    return []

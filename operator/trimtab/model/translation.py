@@ -70,6 +70,8 @@ def workload_record(
     if last.time is not None:
         move = FinishedMove(last.source, last.target, _time(last.start_time), last.time, _time(last.previous_time))
     hold = last.hold if last.hold and last.hold.target != node else None
+    # Addresses that it has stay its own, even if no node has a network any more.
+    addressed = addressed or bool(workload.status.allocation and workload.status.allocation.addresses)
     allocations = tuple(
         # A record that does not say its size is for the size of the spec.
         record
@@ -80,6 +82,10 @@ def workload_record(
     )
     wanted, size = Demand.asked_by(spec, addressed), pair(spec.resources.cpu, spec.resources.memory)
     granted = next((Demand.granted_by(record) for record in allocations if record.node_name == node), None)
+    keys = tuple((key.volume, key.secret_name) for key in workload.status.volume_keys)
+    versions = tuple(
+        (v.name, v.image_version) for r in allocations[:1] for v in r.volumes if v.image_version is not None
+    )
     # Its node has been given a network since it was allocated.
     unaddressed = bool(host and host.spec.network and allocations and allocations[0].addresses is None)
     problems = [*workload.problems(), *demand_problems("spec", spec, policy)]
@@ -92,9 +98,7 @@ def workload_record(
         allocations=allocations,
         unmet=node is not None and (granted != wanted or unaddressed),
         node_choice=spec.nodes,
-        owner=Owner(
-            workload.name, workload.metadata.uid, tuple((k.volume, k.secret_name) for k in workload.status.volume_keys)
-        ),
+        owner=Owner(workload.name, workload.metadata.uid, keys, versions),
         sample=newest(offers, now) if offers else NO_SAMPLE,
         node=node,
         declared_node=declared or (node if reported and last.time is None else None),

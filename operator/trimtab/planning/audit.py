@@ -12,11 +12,12 @@ def audit(trial: Trial) -> dict[int, list[str]]:
     """The differences on each node that has any. Each names the field that would have to give."""
     nodes, workloads, overcommit = trial.nodes, trial.workloads, trial.policy.overcommit
     faults = {node: trial.grants.stock(node).audit(holders) for node, holders in trial.grants.holders.items()}
+    booked = nodes.booked[:, MEMORY] + trial.grants.sliced[:, MEMORY]
     limits = np.floor(
         nodes.allocatable[:, MEMORY] * max(overcommit.memory_percent, overcommit.drain_memory_percent or 0) / 100
     )
-    for node in np.flatnonzero((nodes.booked[:, MEMORY] > limits) & nodes.valid).tolist():
-        given, limit = format_bytes(int(nodes.booked[node, MEMORY])), format_bytes(int(limits[node]))
+    for node in np.flatnonzero((booked > limits) & nodes.valid).tolist():
+        given, limit = format_bytes(int(booked[node])), format_bytes(int(limits[node]))
         message = f"spec.capacity.memory: {given} is given out, and the overcommit limit allows {limit}"
         faults.setdefault(node, []).append(message)
     for node in np.flatnonzero(trial.grants.pinned).tolist():

@@ -11,6 +11,8 @@ from trimtab.planning.mobility import obstacles
 from trimtab.planning.packing import pack
 from trimtab.planning.trial import Step, Trial
 
+# What waking an empty node counts against placing there: less than wasting a GPU node, or leaving preferred ones.
+EMPTY_NODE = 4
 _MOST_TRIED = 10  # nodes in one plan
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from trimtab.api.migration import BALANCING, Goal
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, SHARED_CPU, Floats, Ints, Mask
 from trimtab.model.rules import Rule
-from trimtab.planning.filters import NOT_PREFERRED
 from trimtab.planning.refusals import REFUSALS, Refusal, Rejections, Verdicts
 from trimtab.planning.trial import BOOKED, HELD, TREND, Step, Trial
 
@@ -83,6 +82,7 @@ class Fit:
             left, percent = self.trial.grants.shared_cores()[pinning], self.trial.policy.cpu_percent
             room[pinning, _SHARED_CPU_LIMIT] = np.floor(left * percent / 100) if percent else np.where(left, np.inf, 0)
         room[:, SUMMED] -= self.trial.totals[:, _USED]
+        room[:, SUMMED.start] -= self.trial.grants.sliced[:, MEMORY]
         return np.maximum(room, 0, out=room)
 
     def needs(self, workloads: Ints | Sequence[int], starts: Ints = _FIRST) -> Floats:
@@ -111,9 +111,9 @@ class Fit:
                 verdicts[rule.barred(trial.at, trial.also_at, movers) & (verdicts == 0)] = Refusal.RULE
         if self.purpose in ("Imbalance", "Consolidation"):
             worse = self.rule_costs(workloads, required=False) > 0
-            if any(record.node_choice and record.node_choice.prefer for record in records):
-                outside = trial.filters.reluctance(records) // NOT_PREFERRED
-                worse |= outside > outside[trial.at[workloads[0]]]
+            if self.purpose == "Consolidation" or any(r.node_choice and r.node_choice.prefer for r in records):
+                reluctance = trial.filters.reluctance(records)
+                worse |= reluctance > reluctance[trial.at[workloads[0]]]
             verdicts[worse & (verdicts == 0)] = Refusal.PREFERENCE
         if self.purpose != "Placement":
             verdicts[[node for workload in workloads if (node := trial.at[workload]) != NOWHERE]] = Refusal.SOURCE
@@ -143,7 +143,10 @@ class Fit:
         return verdicts
 
     def overbooked(self, node: int) -> bool:
-        return bool(self.trial.totals[node, BOOKED.start + MEMORY] > self._limits[node, SUMMED.start])
+        return bool(
+            self.trial.totals[node, BOOKED.start + MEMORY] + self.trial.grants.sliced[node, MEMORY]
+            > self._limits[node, SUMMED.start]
+        )
 
     def growth_refusal(self, node: int, size: Floats, growth: Floats) -> Refusal:
         """Why a workload cannot grow to `size` on its own node, if it cannot. `growth` is that of its booking."""

@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.model import topsis
 from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Floats, Ints, rank
 from trimtab.model.snapshot import ReplicaSet
-from trimtab.planning.consolidation import empty_nodes
+from trimtab.planning.consolidation import EMPTY_NODE, empty_nodes
 from trimtab.planning.fit import Fit
 from trimtab.planning.pack_cost import PackCost
 from trimtab.planning.refusals import Refusal, Verdicts
@@ -20,8 +20,8 @@ from trimtab.planning.trial import BOOKED, HELD, Trial
 
 # A group that must share a rack tries this many nodes for its first member.
 _MOST_FIRST_NODES = 50
-_PREFERRED_RULE = 10_000  # more than any cost
-_EMPTY_NODE = 4  # under consolidation: more than any score, and less than a preference
+# Steps that no score or cost can outweigh.
+_PREFERRED_RULE, _TIER = 100_000, 1000
 # Thousands of replicas would each repeat the scores of every node.
 _MOST_REPLICA_SCORES = 5
 
@@ -75,7 +75,8 @@ class Placer:
 
     def _ranking(self, workloads: Sequence[int], verdicts: Verdicts, limit: int | None) -> tuple[Ints, Floats]:
         trial, fitting, scores = self._trial, np.flatnonzero(verdicts == 0), np.zeros(len(verdicts))
-        penalties = self._penalties(workloads)
+        reluctance = trial.filters.reluctance([trial.workloads.records[workload] for workload in workloads])
+        penalties = reluctance.copy()
         if trial.policy.placement.method == "Pack":
             penalties[fitting] += self._pack.costs(workloads, fitting) if len(fitting) else 0
             scores, order = 1 / (1 + penalties), penalties
@@ -86,16 +87,12 @@ class Placer:
                 load, capacity = np.maximum(trial.totals[self._scored, HELD], 0), trial.nodes.capacity[self._scored]
                 scores[self._scored] = topsis.score_start(load, capacity, trial.workloads.size[workloads,].sum(axis=0))
             order = penalties - scores
+        if trial.policy.consolidation.enabled:
+            order = order + _TIER * (reluctance + EMPTY_NODE * empty_nodes(trial))
         best = fitting[
             rank((_PREFERRED_RULE * self._fit.rule_costs(workloads, required=False) + order)[fitting], limit)
         ]
         return best, scores[best]
-
-    def _penalties(self, workloads: Sequence[int]) -> Floats:
-        """What counts against each node under every method."""
-        trial = self._trial
-        penalties = trial.filters.reluctance([trial.workloads.records[workload] for workload in workloads])
-        return penalties + _EMPTY_NODE * empty_nodes(trial) if trial.policy.consolidation.enabled else penalties
 
     def _place(self, bundle: Sequence[int], verdicts: Verdicts | None = None) -> list[Scoring]:
         trial, scoring = self._trial, self.score(bundle, self._fit, verdicts)

@@ -11,6 +11,7 @@ from trimtab.model.arrays import MEMORY, NOWHERE, Floats
 from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning import strategies
 from trimtab.planning.capacity import Capacity, capacity_for, domain_rules, within_rule
+from trimtab.planning.consolidation import EMPTY_NODE, empty_nodes
 from trimtab.planning.fit import Fit
 from trimtab.planning.strategies import Division, Offer, RefusedError
 from trimtab.planning.trial import BOOKED
@@ -56,6 +57,8 @@ class Replicas:
         """The nodes' room as preferences would have it, and then with them given up step by step."""
         trial, each = self._trial, self._group.spec.replicas * self.per_node
         costs = trial.filters.reluctance([trial.workloads.records[self._model]]) / _RULE_OVER_LABELS
+        if trial.policy.consolidation.enabled:
+            costs += EMPTY_NODE * empty_nodes(trial) / _RULE_OVER_LABELS
         for rule, movers in trial.rules.touching([self._model]).items():
             costs += rule.cost_change(trial.at, movers) if not rule.required and rule.about_nodes else 0
         rules, tiers = domain_rules(self._fit, self._model, required=False), np.unique(costs[self._copies > 0])

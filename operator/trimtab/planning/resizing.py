@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from trimtab.allocation.volumes import VOLUME_FIXED
 from trimtab.api.allocation import Allocation
 from trimtab.model.arrays import CPU, MEMORY, SHARED_CPU
 from trimtab.planning.fit import Fit
 from trimtab.planning.recheck import Objection
+from trimtab.planning.refusals import Refusal
 
 
 def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
@@ -20,11 +22,15 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
     wanted, current = record.wanted, grants.of(workload, node)
     if not trial.nodes.valid[node]:
         return Objection("NodeInvalid", f"{trial.nodes.names[node]} is invalid")
+    sliced, was_sliced = bool(wanted and wanted.needs.sliced), bool(current and current.slice)
+    if sliced != was_sliced and sliced != trial.filters.for_slices[node]:
+        kind = Refusal.NO_SLICES if sliced else Refusal.SLICES_ONLY
+        return Objection(kind.reason, f"{trial.nodes.names[node]} {kind.singular}")
     # Without an allocation it already counts at the size of its spec, so there is nothing to grow.
     size = np.array(record.wanted_size)
     shared = 0 if wanted and wanted.pinned else size[CPU]
     counts = trial.workloads.running[workload] or trial.policy.overcommit.count_stopped
-    counts = counts and not (wanted and wanted.needs.sliced)
+    counts = counts and not sliced
     if record.needs_new_key(wanted) and not trial.snapshot.may_make_keys:
         return Objection("KeysForbidden", "the operator has no right to write the Secret for a volume's key")
     growth = np.array([size[CPU], size[MEMORY], shared]) * counts - trial.workloads.booking[workload]
@@ -32,7 +38,7 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
     try:
         if current is not None and (refusal := fit.growth_refusal(node, size, growth)):
             return Objection(refusal.reason, f"{trial.nodes.names[node]} {refusal.singular}")
-        if current is None and fit.overbooked(node) and not (wanted and wanted.needs.sliced):
+        if current is None and fit.overbooked(node) and not sliced:
             return Objection("InsufficientMemory", f"{trial.nodes.names[node]} lacks memory")
         if wanted is None:
             return None
@@ -44,6 +50,6 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
             return proposed[0]
         room = grants.stock(node).shortage(request, record.owner, current)
         reason, resource = (room.reason, room.resource) if room else ("InsufficientResource", "room")
-        return Objection(reason, f"{trial.nodes.names[node]} lacks {resource}")
+        return Objection(reason, resource if room is VOLUME_FIXED else f"{trial.nodes.names[node]} lacks {resource}")
     finally:
         grants.take(current)

@@ -13,6 +13,7 @@ from trimtab.api.migration import GOALS, Migration
 from trimtab.api.policy import MigrationPolicy
 from trimtab.model.arrays import CPU
 from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
 from trimtab.planning.fit import Fit
 from trimtab.planning.placement import Placer
 from trimtab.planning.recheck import Objection, StepCheck, no_longer_safe
@@ -122,7 +123,7 @@ class Admission:
     def _not_ready(self, bundle: list[Migration]) -> Objection | None:
         pool, policy = self._pool, self._pool.policy.rebalancing
         for migration in bundle:
-            if problems := pool.problems(migration, self._trial.now):
+            if problems := problems_of(pool, migration, self._trial.now):
                 return Objection(problems[0].reason, "; ".join(map(str, problems)))
             workload = pool.workloads.get(migration.spec.workload)
             if workload is None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
+from trimtab.model.problems import absent_names
 from trimtab.planning.results import Blocked, Plan, RuleVerdict
 from trimtab.planning.wording import counted, listed
 from trimtab.reconcile.conditions import Fact, stamped, trouble
@@ -51,7 +52,7 @@ def rule_status(pool: Pool, rule: PlacementRule, verdict: RuleVerdict | None, no
     if verdict is None:
         return stamped(rule.status.replace(members=None, violations=None), rule, trouble(rule.problems()), now)
     satisfied = _satisfied(verdict)
-    if absent := pool.absent_names(rule):
+    if absent := absent_names(pool, rule):
         ready = trouble(absent)
     else:  # A preference that is not met must not hold up a deployment.
         ready = [satisfied._replace(type="Ready", holds=satisfied.holds or rule.spec.enforcement == "Preferred")]

@@ -12,6 +12,7 @@ from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.api.usage_report import UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES
 from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.audit import audit
 from trimtab.planning.balancing import MOVES_PLANNED
@@ -48,7 +49,7 @@ class PoolStatuses:
         trial = Trial(snapshot, pool.policy, now)
         differences = audit(trial)
         if policy is not None:
-            problems = pool.problems(policy, now)
+            problems = problems_of(pool, policy, now)
             facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", "The policy is in force.")]
             if is_halted(pool):
                 message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
@@ -109,13 +110,13 @@ class PoolStatuses:
 
     def _readiness(self, node: ComputeNode, snapshot: Snapshot, index: int, now: float) -> list[Fact]:
         pool, nodes, spec = self._pool, snapshot.nodes, node.spec
-        if problems := pool.problems(node, now):
+        if problems := problems_of(pool, node, now):
             return trouble(problems)
         if spec.availability == "Offline":
             return [Fact("Ready", False, "Offline", "It is offline. Its workloads are left to the platform's own HA.")]
         if nodes.stale[index]:
             report = pool.reports.get(node.name)
-            if report and (problems := pool.problems(report, now)):
+            if report and (problems := problems_of(pool, report, now)):
                 return [Fact("Ready", False, problems[0].reason, f"Its UsageReport cannot be used: {problems[0]}")]
             message = f"Its sample is older than maxAgeSeconds ({pool.policy.usage.max_age_seconds})."
             return [Fact("Ready", False, "StaleUsage", f"{message} It takes nothing new, and is not balanced.")]
@@ -154,7 +155,7 @@ class PoolStatuses:
 
     def _report_status(self, report: UsageReport, now: float) -> Status:
         """A sound report has no status, so that it costs no second write."""
-        problems = self._pool.problems(report, now)
+        problems = problems_of(self._pool, report, now)
         if not problems:
             return Status()
         # No generation either: a driver that keeps sending the same fault must not cause a write each time.

@@ -16,6 +16,7 @@ from trimtab.api.names import generated_name
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import SET_LABEL, TEMPLATE_LABEL, ComputeWorkloadSet, SetNode, SetStatus
 from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
 from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning.fit import Fit
 from trimtab.planning.replicas import Replicas
@@ -111,7 +112,7 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
 def flag_invalid(pool: Pool, writes: Writes, now: float) -> None:
     """A set that is wrong keeps the replicas that it has."""
     for workload_set in pool.sets.values():
-        if problems := pool.problems(workload_set, now):
+        if problems := problems_of(pool, workload_set, now):
             writes.set_status(workload_set, stamped(workload_set.status, workload_set, trouble(problems), now))
 
 

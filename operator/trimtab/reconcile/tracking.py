@@ -45,7 +45,7 @@ def hold_room(
     )
     times = tuple(time for time in last.balancing_times if time > now - HOUR)
     last = last.replace(hold=hold, balancing_times=(*times, hold.time) if migration.balancing else times)
-    return _note(status.replace(last_move=last), migration)
+    return _note(status.replace(last_move=last).with_keys_of(allocation), migration)
 
 
 def concerns(migration: Migration, workload: ComputeWorkload) -> bool:

@@ -5,6 +5,7 @@ import hashlib
 from trimtab.allocation.demand import needs_of
 from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
 from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
 from trimtab.planning.mobility import Obstacle, own_obstacle
 from trimtab.planning.results import Blocked, Scoring
 from trimtab.planning.trial import Trial
@@ -46,7 +47,7 @@ def with_conditions(
 ) -> WorkloadStatus:
     """`blocked` says why it gets no place or no move, and `unallocated` why not what it asks for on its node."""
     node, now = workload.node_name, trial.now
-    problems = pool.problems(workload, now)
+    problems = problems_of(pool, workload, now)
     if node is not None and workload.status.node_name is None:
         scheduled = Fact("Scheduled", False, "UnknownNode", f"There is no ComputeNode {node}.")
     elif node is not None:

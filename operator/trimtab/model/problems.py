@@ -1,0 +1,70 @@
+"""What is wrong with an object, given the pool that it is in."""
+
+from trimtab.allocation.demand import demand_problems
+from trimtab.api.base import Problem, Resource
+from trimtab.api.migration import Migration
+from trimtab.api.node import ComputeNode
+from trimtab.api.rule import PlacementRule
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload_set import ComputeWorkloadSet
+from trimtab.model.pool import Pool
+from trimtab.model.samples import absurd_problems, future_problems
+
+
+def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
+    """Everything wrong with an object, in itself and in what it refers to."""
+    problems = list(resource.problems())
+    if isinstance(resource, ComputeNode | ComputeWorkload) and (usage := resource.spec.usage):
+        host = resource if isinstance(resource, ComputeNode) else pool.nodes.get(pool.node_of(resource) or "")
+        problems += future_problems("spec.usage.sampleTime", usage.sample_time, now)
+        problems += absurd_problems("spec.usage", usage, host)
+    if isinstance(resource, ComputeWorkload) and not resource.unreadable:
+        problems += demand_problems("spec", resource.spec, pool.policy.placement)
+    if isinstance(resource, ComputeNode):
+        problems += pool.networks.clashes().get(resource.name, ())
+    if isinstance(resource, ComputeWorkload) and (secret := pool.missing_keys.get(resource.name)):
+        message = f"the Secret {secret} is missing; restore it, since a key is never made again"
+        problems.insert(0, Problem("status.volumeKeys", message, "KeyMissing"))
+    if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:
+        problems += demand_problems("spec.template.spec", resource.spec.template.spec, pool.policy.placement)
+    if isinstance(resource, UsageReport):
+        host = pool.nodes.get(resource.name)
+        problems += future_problems("spec.sampleTime", resource.spec.sample_time, now)
+        problems += absurd_problems("spec.usage", resource.spec.usage, host)
+        for number, entry in enumerate(resource.spec.workloads):
+            problems += absurd_problems(f"spec.workloads[{number}]", entry, host)
+    return problems + [
+        Problem(field, f"there is no ComputeNode {node} in this namespace", "UnknownNode")
+        for field, node in _node_references(resource)
+        if node is not None and node not in pool.nodes
+    ]
+
+
+def absent_names(pool: Pool, rule: PlacementRule) -> list[Problem]:
+    """Names in a rule that nothing has. They are no fault of the rule, which holds for the rest."""
+    problems = []
+    for field, selection, objects, reason in (
+        ("workloads", rule.spec.workloads, pool.workloads, "UnknownWorkload"),
+        ("nodes", rule.spec.nodes, pool.nodes, "UnknownNode"),
+    ):
+        if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
+            more = f", and {len(absent) - 1} more are missing" if len(absent) > 1 else ""
+            problems.append(Problem(f"spec.{field}.names", f"there is no {absent[0]} in this namespace{more}", reason))
+    return problems
+
+
+def _node_references(resource: Resource) -> list[tuple[str, str | None]]:
+    if isinstance(resource, ComputeWorkload):
+        declared, recorded = resource.spec.node_name, resource.status.node_name
+        # Once it has moved on, the node that its spec still names may well be gone.
+        current = declared != resource.status.observed_node_name or declared == recorded
+        return [
+            ("spec.nodeName", declared if current else None),
+            ("status.nodeName", None if recorded == declared else recorded),
+        ]
+    if isinstance(resource, UsageReport):
+        return [("metadata.name", resource.name)]
+    if isinstance(resource, Migration) and not resource.ended:
+        return [("spec.source", resource.spec.source), ("spec.target", resource.spec.target)]
+    return []
