@@ -27,6 +27,11 @@ def sum_by_node(nodes: Ints, amounts: Floats, count: int) -> Floats:
     return np.stack([np.bincount(shifted, column, count + 1)[1:] for column in amounts.T], axis=1, dtype=np.float64)
 
 
+def count_by_node(nodes: Ints, count: int) -> Ints:
+    """How often each of `count` nodes occurs, leaving out `NOWHERE`."""
+    return np.bincount(nodes + 1, minlength=count + 1)[1:]
+
+
 def rank(values: Floats, limit: int | None = None) -> Ints:
     """The indices of the lowest `limit` values, lowest first. Values within `TOLERANCE` keep their order."""
     indices = np.arange(len(values))

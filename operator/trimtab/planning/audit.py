@@ -12,7 +12,7 @@ def audit(trial: Trial) -> dict[int, list[str]]:
     """The differences on each node that has any. Each names the field that would have to give."""
     nodes, workloads, overcommit = trial.nodes, trial.workloads, trial.policy.overcommit
     faults = {node: trial.grants.stock(node).audit(holders) for node, holders in trial.grants.holders.items()}
-    booked = nodes.booked[:, MEMORY] + trial.grants.sliced[:, MEMORY]
+    booked = trial.given_out()[:, MEMORY]
     limits = np.floor(
         nodes.allocatable[:, MEMORY] * max(overcommit.memory_percent, overcommit.drain_memory_percent or 0) / 100
     )

@@ -11,7 +11,7 @@ from trimtab.planning.repair import mending, repair
 from trimtab.planning.results import Balance
 from trimtab.planning.standing import Standing
 from trimtab.planning.steady import SteadyBalancer
-from trimtab.planning.trial import Step, Trial
+from trimtab.planning.trial import Step, Trial, count_moves
 
 MOVES_PLANNED = Balance(False, "MovesPlanned", "The pool is uneven, and moves are planned.")
 
@@ -33,7 +33,7 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
     # What is left to do is judged with the kept proposals and the moves under way counted as done.
     balancer, keeps_headroom = _balancer(trial, timers), False
     if policy.mode != "Paused" and policy.is_open(trial.now):
-        displaceable = any(step.goal in ("Imbalance", "Consolidation") for step in kept) and _moves(kept) >= budget
+        displaceable = any(step.goal in ("Imbalance", "Consolidation") for step in kept) and count_moves(kept) >= budget
         if (displaceable and _more_urgent_work(trial, balancer)) or _held_up_by_locks(trial, kept):
             # Proposals that wait must not keep the pool from moves that could run, so the plan is made anew.
             trial.rewind(length)
@@ -42,12 +42,12 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
                 standing.drop(kept, "other moves can do its work sooner")
             else:
                 trial.restore(length, kept)
-        elif _moves(kept) < budget:
+        elif count_moves(kept) < budget:
             keeps_headroom = _extend(trial, balancer, length, budget)
 
     if trial.policy.consolidation.enabled:
         allowed = policy.mode != "Paused" and policy.is_open(trial.now) and not balancer.triggered
-        consolidate(trial, timers, (budget - _moves(trial.steps[length:])) * allowed)
+        consolidate(trial, timers, (budget - count_moves(trial.steps[length:])) * allowed)
 
     under_way -= sum(m.goal == "Consolidation" and m.name in snapshot.holding for m in snapshot.migrations)
     planned = any(step.goal in ("Overload", "Imbalance") for step in trial.steps[length:])
@@ -82,10 +82,6 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
 def _balancer(trial: Trial, timers: HoldTimers) -> Balancer:
     method = trial.policy.rebalancing.method
     return SteadyBalancer(trial, timers) if method == "Steady" else ProxmoxBalancer(trial, timers, method)
-
-
-def _moves(steps: list[Step]) -> int:
-    return sum(len(step.workloads) for step in steps)
 
 
 def _worthwhile(trial: Trial, steps: list[Step]) -> list[Step]:
@@ -125,15 +121,15 @@ def _more_urgent_work(trial: Trial, balancer: Balancer) -> bool:
 
 def _extend(trial: Trial, balancer: Balancer, length: int, budget: int) -> bool:
     """Add moves for each balancing goal in turn. Return whether some were withheld for the sake of headroom."""
-    budget, length = budget - _moves(trial.steps[length:]), len(trial.steps)
+    budget, length = budget - count_moves(trial.steps[length:]), len(trial.steps)
     balancer.relieve(budget)
-    repair(trial, "Preference", budget - _moves(trial.steps[length:]), trial.nodes.known & ~trial.nodes.unsettled)
-    withheld = _even_out(trial, balancer, budget - _moves(trial.steps[length:]))
+    repair(trial, "Preference", budget - count_moves(trial.steps[length:]), trial.nodes.known & ~trial.nodes.unsettled)
+    withheld = _even_out(trial, balancer, budget - count_moves(trial.steps[length:]))
     if isinstance(balancer, SteadyBalancer) and {s.goal for s in trial.steps[length:]} == {"Overload", "Imbalance"}:
         # Relieving first has to make do with the room that there is. Evening out first may make better room.
         first = trial.rewind(length)
         _even_out(trial, balancer, budget)
-        balancer.relieve(budget - _moves(trial.steps[length:]))
+        balancer.relieve(budget - count_moves(trial.steps[length:]))
         balancer.choose(length, first, budget)
     return withheld
 

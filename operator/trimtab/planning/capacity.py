@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.api.workload_set import MAX_REPLICAS
-from trimtab.model.arrays import Floats
+from trimtab.model.arrays import Floats, count_by_node
 from trimtab.model.rules import Rule
 from trimtab.planning.fit import LIMITS, SUMMED, Fit
 from trimtab.planning.refusals import REFUSALS, Refusal
@@ -84,7 +84,7 @@ def within_rule(rule: Rule, copies: Floats, fit: Fit, each: int = 0) -> Floats:
     # What a domain has left is shared among its nodes as evenly as their room allows, or in whole lots of `each`.
     left = np.maximum(rule.most - present - rule.counts(trial.also_at[rule.members]), 0)
     allowed, waiting = np.zeros_like(copies), np.bincount(rule.domain[copies > 0], minlength=len(copies))
-    here = np.bincount(trial.at[rule.members] + 1, minlength=len(copies) + 1)[1:]
+    here = count_by_node(trial.at[rule.members], len(copies))
     for node in (np.lexsort((-copies, -here)) if each else np.argsort(copies, kind="stable")).tolist():
         if copies[node]:
             domain = rule.domain[node]

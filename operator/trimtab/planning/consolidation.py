@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from trimtab.model.arrays import MEASURED_CPU, MEMORY, TOLERANCE, Mask, rank
+from trimtab.model.arrays import MEASURED_CPU, MEMORY, TOLERANCE, Mask, count_by_node, rank
 from trimtab.planning.headroom import survives_node_loss
 from trimtab.planning.hold import HoldTimers
 from trimtab.planning.mobility import obstacles
@@ -18,7 +18,7 @@ _MOST_TRIED = 10  # nodes in one plan
 
 def empty_nodes(trial: Trial) -> Mask:
     """The open nodes that no workload is on, or going to."""
-    return trial.nodes.open & (np.bincount(trial.at + 1, minlength=len(trial.nodes) + 1)[1:] == 0)
+    return trial.nodes.open & (count_by_node(trial.at, len(trial.nodes)) == 0)
 
 
 def free_nodes(trial: Trial) -> Mask:

@@ -16,7 +16,7 @@ from trimtab.planning import measures
 from trimtab.planning.search import MOVE_OVERHEAD_BYTES, Search
 from trimtab.planning.sequencing import in_safe_order
 from trimtab.planning.swaps import best_swap
-from trimtab.planning.trial import Step
+from trimtab.planning.trial import Step, count_moves
 
 # A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
 REST_SHARE = 0.5
@@ -174,4 +174,4 @@ class Evening:
         return pair is not None
 
     def _left(self, budget: int) -> int:
-        return budget - sum(len(step.workloads) for step in self._steps())
+        return budget - count_moves(self._steps())

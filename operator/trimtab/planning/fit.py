@@ -143,10 +143,7 @@ class Fit:
         return verdicts
 
     def overbooked(self, node: int) -> bool:
-        return bool(
-            self.trial.totals[node, BOOKED.start + MEMORY] + self.trial.grants.sliced[node, MEMORY]
-            > self._limits[node, SUMMED.start]
-        )
+        return bool(self.trial.given_out(node)[MEMORY] > self._limits[node, SUMMED.start])
 
     def growth_refusal(self, node: int, size: Floats, growth: Floats) -> Refusal:
         """Why a workload cannot grow to `size` on its own node, if it cannot. `growth` is that of its booking."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from trimtab.model.arrays import NANOCORES, Floats, Ints
-from trimtab.planning.trial import BOOKED, Trial
+from trimtab.planning.trial import Trial
 
 _PER_STARTING, _NEW_SHARED_SLICE = 0.5, 0.5
 
@@ -34,7 +34,7 @@ class PackCost:
         """For these nodes, which all take the workloads. Preferences and the GPU penalty are the placer's to add."""
         trial, target = self._trial, self._policy.target_percent / 100
         demands = [demand for workload in workloads if (demand := trial.workloads.records[workload].demand)]
-        sizes = trial.totals[nodes, BOOKED][:, :2] + trial.grants.sliced[nodes]
+        sizes = trial.given_out(nodes)
         allocatable, extra = np.maximum(trial.nodes.allocatable[nodes], 1), np.zeros(len(nodes))
         if sliced := [demand for demand in demands if demand.needs.sliced]:
             joins = np.ones(len(nodes), bool)

@@ -16,7 +16,7 @@ from trimtab.planning.refusals import Refusal, Verdicts
 from trimtab.planning.replicas import Replicas
 from trimtab.planning.results import Blocked, Scoring
 from trimtab.planning.strategies import RefusedError
-from trimtab.planning.trial import BOOKED, HELD, Trial
+from trimtab.planning.trial import HELD, Trial
 
 # A group that must share a rack tries this many nodes for its first member.
 _MOST_FIRST_NODES = 50
@@ -157,7 +157,7 @@ class Placer:
 
 def busyness(trial: Trial) -> Floats:
     """(nodes,): the sum of the CPU and memory sizes on each node, as shares of what it can give out."""
-    return ((trial.totals[:, BOOKED][:, :2] + trial.grants.sliced) / np.maximum(trial.nodes.allocatable, 1)).sum(axis=1)
+    return (trial.given_out() / np.maximum(trial.nodes.allocatable, 1)).sum(axis=1)
 
 
 def most_idle_node(trial: Trial) -> str | None:

@@ -14,7 +14,7 @@ from trimtab.planning.mobility import BRIEF, Obstacle, obstacles
 from trimtab.planning.packing import pack
 from trimtab.planning.regrouping import RoomMaker, gatherings
 from trimtab.planning.targets import Targets
-from trimtab.planning.trial import Step, Trial
+from trimtab.planning.trial import Step, Trial, count_moves
 
 # Steps tried for one knot of rules, after its greedy repair. A count, so that equal input gives an equal plan.
 TRIES = 300
@@ -92,7 +92,7 @@ class _Repairer:
                 stack.pop()
                 descended = True
                 continue
-            moved = sum(len(step.workloads) for step in trial.steps[length:])
+            moved = count_moves(trial.steps[length:])
             if (outcome := (sum(rule.cost(trial.at) for rule in knot), moved)) < best:
                 best, best_steps = outcome, trial.steps[length:]
             if best[0] or moved + max((rule.violations(trial.at) for rule in knot), default=0) < best[1]:

@@ -7,14 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from trimtab.api.workload_set import MAX_REPLICAS
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats, count_by_node
 from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning import strategies
 from trimtab.planning.capacity import Capacity, capacity_for, domain_rules, within_rule
 from trimtab.planning.consolidation import EMPTY_NODE, empty_nodes
 from trimtab.planning.fit import Fit
 from trimtab.planning.strategies import Division, Offer, RefusedError
-from trimtab.planning.trial import BOOKED
 
 _RULE_OVER_LABELS = 100  # A preferred rule counts for more than a spec's own preferences.
 _UNBOUNDED = 10**9
@@ -27,7 +26,7 @@ class Replicas:
         """`model` is a pending workload that is like the replicas to come."""
         self._fit, self._trial, self._group, self._model = fit, fit.trial, group, model
         at = self._trial.at[group.members]
-        self.counts = np.bincount(at[at != NOWHERE], minlength=len(self._trial.nodes))
+        self.counts = count_by_node(at, len(self._trial.nodes))
         # Replicas on a node that does not exist are not replaced: they may well be running.
         self.existing = int((~self._trial.workloads.pending[group.members] | (at != NOWHERE)).sum())
         spec, self.astray = group.spec, self.existing - int(self.counts.sum())
@@ -110,13 +109,7 @@ class Replicas:
         parts = trial.grants.stock(node).usage(record.demand) if record.demand else []
         if not (record.demand and record.demand.pinned):
             memory = max(float(trial.nodes.allocatable[node, MEMORY]), 1)
-            parts.append(
-                (
-                    1,
-                    float(trial.totals[node, BOOKED.start + MEMORY] + trial.grants.sliced[node, MEMORY]) / memory,
-                    record.size[MEMORY] / memory,
-                )
-            )
+            parts.append((1, float(trial.given_out(node)[MEMORY]) / memory, record.size[MEMORY] / memory))
         weight = sum(part[0] for part in parts)
         usage, rate = (sum(part[0] * part[column] for part in parts) / weight for column in (1, 2))
         capacity = int(min(self._copies[node], _UNBOUNDED))

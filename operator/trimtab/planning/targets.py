@@ -9,7 +9,7 @@ from trimtab.model.rules import Rule
 from trimtab.planning.fit import Fit, within
 from trimtab.planning.mobility import failed_targets
 from trimtab.planning.objective import Objective
-from trimtab.planning.trial import BOOKED, Step
+from trimtab.planning.trial import Step
 
 
 class Targets:
@@ -39,10 +39,7 @@ class Targets:
         nodes = np.flatnonzero(fits & (failures == 0) if fit.gentle else fits)
         if len(nodes) < 2:
             return nodes
-        booked, allocatable = (
-            trial.totals[:, BOOKED.start + MEMORY] + trial.grants.sliced[:, MEMORY],
-            trial.nodes.allocatable[:, MEMORY],
-        )
+        booked, allocatable = trial.given_out()[:, MEMORY], trial.nodes.allocatable[:, MEMORY]
         keys = [
             booked / trial.nodes.capacity[:, MEMORY],  # for stopped workloads, which add no load
             allocatable - booked

@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Goal
 from trimtab.api.policy import PolicySpec
-from trimtab.model.arrays import CPU, NOWHERE, Floats, sum_by_node
+from trimtab.model.arrays import CPU, NOWHERE, Floats, Ints, count_by_node, sum_by_node
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.filters import Filters
 from trimtab.planning.grants import Grants
@@ -34,6 +34,10 @@ class Step:
         return zip(self.workloads, self.sources, self.targets, strict=True)
 
 
+def count_moves(steps: Iterable[Step]) -> int:
+    return sum(len(step.workloads) for step in steps)
+
+
 class Trial:
     def __init__(self, snapshot: Snapshot, policy: PolicySpec, now: float) -> None:
         nodes, workloads = snapshot.nodes, snapshot.workloads
@@ -42,9 +46,7 @@ class Trial:
         self.parts = np.hstack([workloads.booking, workloads.load, workloads.load, workloads.trend])
         self.rules = snapshot.rules
         self.grants, self.filters = Grants(snapshot, policy, self.totals[:, BOOKED]), Filters(nodes)
-        self.starting = np.bincount(
-            workloads.node[workloads.starting & workloads.running] + 1, minlength=len(nodes) + 1
-        )[1:]
+        self.starting = count_by_node(workloads.node[workloads.starting & workloads.running], len(nodes))
         self.at = workloads.destination
         self.also_at = np.where(workloads.moving, workloads.node, NOWHERE)  # the node that it has not yet left
         self.steps: list[Step] = []
@@ -164,6 +166,10 @@ class Trial:
                 self.grants.take(self.grants.of(workload, node))
             self.also_at[leaving] = workloads.node[leaving]
 
-    def utilisation(self, reading: slice = TREND) -> Floats:
+    def given_out(self, nodes: Ints | slice | int = slice(None)) -> Floats:
+        """The CPU and memory that hold room on these nodes: the workloads' bookings, and the slices."""
+        return self.totals[nodes, BOOKED.start : BOOKED.start + 2] + self.grants.sliced[nodes]
+
+    def utilisation(self) -> Floats:
         """(nodes, 3): CPU, memory and measured CPU, as fractions of capacity."""
-        return np.maximum(self.totals[:, reading], 0) / self.nodes.capacity[:, [0, 1, 0]]
+        return np.maximum(self.totals[:, TREND], 0) / self.nodes.capacity[:, [0, 1, 0]]

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from trimtab.api.amounts import Amounts
 from trimtab.api.base import Status
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
 from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.api.usage_report import UsageReport
-from trimtab.model.arrays import CPU, MEMORY, NANOCORES
+from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.snapshot import Snapshot
@@ -63,7 +61,7 @@ class PoolStatuses:
             )
             writes.set_status(policy, stamped(figures, policy, [*facts, balanced, goal_status.headroom(plan)], now))
 
-        counts = np.bincount(snapshot.workloads.node + 1, minlength=len(snapshot.nodes) + 1)[1:].tolist()
+        counts = count_by_node(snapshot.workloads.node, len(snapshot.nodes)).tolist()
         self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
         for index, name in enumerate(snapshot.nodes.names):
             node = pool.nodes[name]
@@ -130,7 +128,7 @@ class PoolStatuses:
         ]
 
     def _with_figures(self, node: ComputeNode, status: NodeStatus, trial: Trial, index: int, now: float) -> NodeStatus:
-        nodes, booked = trial.nodes, (trial.nodes.booked[index, :2] + trial.grants.sliced[index]).tolist()
+        nodes, booked = trial.nodes, trial.given_out(index).tolist()
         requested = Amounts(cpu=min(booked[CPU] / NANOCORES, MAX_CORES), memory=min(int(booked[MEMORY]), MAX_BYTES))
         status = status.replace(requested=requested)
         cpu = memory = None
