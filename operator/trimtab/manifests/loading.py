@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from trimtab.api.base import API_VERSION, GROUP, Json, Problem, Resource, is_name, label_problems
+from trimtab.api.base import API_VERSION, DNS_LABEL_PATTERN, GROUP, Json, Problem, Resource, is_name, label_problems
 from trimtab.api.kinds import KINDS
 from trimtab.api.parsing import parse
 from trimtab.manifests.documents import InputError, read_documents
@@ -20,7 +20,7 @@ _METADATA_FIELDS = {
     *("deletionTimestamp", "deletionGracePeriodSeconds", "labels", "annotations", "ownerReferences", "finalizers"),
     "managedFields",
 }
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_NAMESPACE = re.compile(DNS_LABEL_PATTERN)
 
 
 @dataclass

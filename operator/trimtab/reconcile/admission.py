@@ -89,7 +89,7 @@ class Admission:
         awaited = {name for migration in trial.snapshot.migrations for name in migration.spec.after}
         for migration in bundles.values():
             bundle = lifecycle.bundle_of(pool, migration)
-            if any(member.phase in ("Running", "Succeeded") for member in bundle):
+            if lifecycle.has_begun(bundle):
                 continue
             bundle = [member for member in bundle if not member.ended]
             workloads = [trial.workloads.index[m.spec.workload] for m in bundle if m.name in trial.snapshot.holding]

@@ -84,6 +84,10 @@ def bundle_of(pool: Pool, migration: Migration) -> list[Migration]:
     return [m for m in pool.migrations.values() if m.spec.bundle == bundle] if bundle else [migration]
 
 
+def has_begun(bundle: list[Migration]) -> bool:
+    return any(member.phase in ("Running", "Succeeded") for member in bundle)
+
+
 def _overtaken(pool: Pool, migration: Migration, workload: ComputeWorkload | None) -> tuple[Phase, str] | None:
     """How a move ends because of where its workload is seen."""
     name = migration.spec.workload
@@ -118,13 +122,13 @@ def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str
         if (earlier := pool.migrations.get(name)) and earlier.ended and earlier.phase != "Succeeded":
             return "Expired", f"It waited for {name}, which ended as {earlier.phase}."
     bundle = bundle_of(pool, migration)
-    if not any(member.phase in ("Running", "Succeeded") for member in bundle):
+    if not has_begun(bundle):
         created = migration.metadata.creation_timestamp or 0
         for member in bundle:
             if member.ended and (member.status.completion_time or now) >= created:
                 return "Expired", f"It goes together with {member.name}, which ended as {member.phase}."
     if pool.holds_room(migration):
-        if not any(member.phase in ("Running", "Succeeded") for member in bundle) and (why := _needless(pool, bundle)):
+        if not has_begun(bundle) and (why := _needless(pool, bundle)):
             return "Expired", why
     elif not migration.planned and migration.phase == "Proposed":
         timeout = pool.policy.migrations.timeout_seconds
