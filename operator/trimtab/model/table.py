@@ -41,9 +41,6 @@ class Table(Generic[T]):
         slot = self._slots.get(name)
         return None if slot is None else self._records[slot]
 
-    def row(self, name: str) -> Any:
-        return self._rows[self._slots[name]]
-
     def put(self, name: str, record: T, row: tuple[object, ...]) -> None:
         slot = self._slots.get(name)
         if slot is None:

@@ -32,7 +32,8 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
     budget = min(policy.max_moves - under_way, this_hour)
     # What is left to do is judged with the kept proposals and the moves under way counted as done.
     balancer, keeps_headroom = _balancer(trial, timers), False
-    if policy.mode != "Paused" and policy.is_open(trial.now):
+    may_plan = policy.mode != "Paused" and policy.is_open(trial.now)
+    if may_plan:
         displaceable = any(step.goal in ("Imbalance", "Consolidation") for step in kept) and count_moves(kept) >= budget
         if (displaceable and _more_urgent_work(trial, balancer)) or _held_up_by_locks(trial, kept):
             # Proposals that wait must not keep the pool from moves that could run, so the plan is made anew.
@@ -46,7 +47,7 @@ def balance(trial: Trial, standing: Standing, timers: HoldTimers) -> Balance:
             keeps_headroom = _extend(trial, balancer, length, budget)
 
     if trial.policy.consolidation.enabled:
-        allowed = policy.mode != "Paused" and policy.is_open(trial.now) and not balancer.triggered
+        allowed = may_plan and not balancer.triggered
         consolidate(trial, timers, (budget - count_moves(trial.steps[length:])) * allowed)
 
     under_way -= sum(m.goal == "Consolidation" and m.name in snapshot.holding for m in snapshot.migrations)

@@ -31,8 +31,9 @@ def pack(trial: Trial, bundles: Sequence[Sequence[int]], goal: Goal, among: Mask
     gentle, full = (
         _Packer(Targets(Fit(trial, goal, gentle=g), among), goal, n) for g, n in ((True, GENTLE_TRIES), (False, TRIES))
     )
-    wanted = [bundle for bundle in bundles if full.has_chance(bundle)]
-    hopeless = [bundle for bundle in bundles if not full.has_chance(bundle)] if len(wanted) < len(bundles) else []
+    wanted, hopeless = list[Sequence[int]](), list[Sequence[int]]()
+    for bundle in bundles:
+        (wanted if full.has_chance(bundle) else hopeless).append(bundle)
     while True:
         if gentle.complete(wanted) or full.complete(wanted):
             return hopeless
