@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from tests.builders import NOW, migration, node, resource, workload
 from trimtab.cli.main import main
-from trimtab.drivers.platform import Move, Sighting
+from trimtab.drivers.platform import Move, MoveState
 from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves
 
 GIB = 2**30
@@ -59,8 +59,8 @@ def sighting(began, after, memory=10, **settings):
 
 
 def test_a_move_takes_time_by_its_memory():
-    assert sighting(NOW, 7.9) == sighting(NOW, 12.1, memory=20) == Sighting("a", busy=True)
-    assert sighting(NOW, 12.1) == Sighting("b")
+    assert sighting(NOW, 7.9) == sighting(NOW, 12.1, memory=20) == MoveState("a", busy=True)
+    assert sighting(NOW, 12.1) == MoveState("b")
 
 
 @pytest.mark.parametrize(("percent", "fewest", "most"), [(0, 0, 0), (25, 35, 65), (100, 200, 200)])

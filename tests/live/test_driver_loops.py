@@ -15,7 +15,7 @@ from trimtab.api.migration import Migration
 from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
 from trimtab.drivers import runner
 from trimtab.drivers.executor import Executor
-from trimtab.drivers.platform import Found, Inventory, NotNowError, PlatformError, RefusedError, Sighting
+from trimtab.drivers.platform import Found, Inventory, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.drivers.runner import Runner, Settings
 from trimtab.drivers.sync import MISSES_TO_DELETE, Sync
 
@@ -37,7 +37,7 @@ class Platform:
 
     def __init__(self, *objects):
         self.objects, self.settings, self.before = list(objects), {}, {}
-        self.started, self.cancelled, self.sighting, self.place, self.now = [], [], Sighting("a"), "a", 1e9
+        self.started, self.cancelled, self.sighting, self.place, self.now = [], [], MoveState("a"), "a", 1e9
 
     def read(self, stored, now):
         objects = self.objects
@@ -58,7 +58,7 @@ class Platform:
     def start(self, move):
         self._script("start")
         self.started.append(move.name)
-        self.sighting = Sighting("a", busy=True, task="task-1")
+        self.sighting = MoveState("a", busy=True, task="task-1")
         self._script("reply")
 
     def follow(self, move):
@@ -215,9 +215,9 @@ def test_success_is_the_workload_seen_on_the_target(pool, platform, new_executor
     platform.before["reply"] = PlatformError("Unreachable", "no reply")
     new_executor().step()
     for platform.sighting in (
-        Sighting("a", True, task="task-1"),
-        Sighting("b", busy=True),
-        Sighting(None, failure="lost"),
+        MoveState("a", True, task="task-1"),
+        MoveState("b", busy=True),
+        MoveState(None, failure="lost"),
     ):
         executor = new_executor()
         executor.step()
@@ -225,7 +225,7 @@ def test_success_is_the_workload_seen_on_the_target(pool, platform, new_executor
         warnings = executor.step()
         assert (status(pool).phase, status(pool).execution.task) == ("Running", "task-1")
     assert "nobody knows where v1 is" in warnings[0].message
-    platform.sighting = Sighting("b", failure="cleanup failed")
+    platform.sighting = MoveState("b", failure="cleanup failed")
     executor.step()
     assert (status(pool).phase, platform.started) == ("Succeeded", ["m"])
 
@@ -302,7 +302,7 @@ def test_a_cancelled_move_ends_once_the_platform_has_stopped(pool, platform, new
     set_status(pool, "m", conditions=[request | {"lastTransitionTime": "2026-01-01T00:00:00Z"}])
     executor.step()
     assert (status(pool).phase, platform.cancelled) == ("Running", ["m"])
-    platform.sighting = Sighting("a", failure="interrupted")
+    platform.sighting = MoveState("a", failure="interrupted")
     executor.step()
     assert (status(pool).phase, status(pool).message) == ("Cancelled", "interrupted")
 

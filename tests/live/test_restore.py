@@ -19,7 +19,7 @@ from trimtab.api.workload import KEY_LABEL
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.fence import Fence
 from trimtab.drivers.executor import Executor
-from trimtab.drivers.platform import Sighting
+from trimtab.drivers.platform import MoveState
 from trimtab.sandbox import Sandbox
 
 PLAIN = {"nodeSelector": {"plain": "yes"}}
@@ -174,7 +174,7 @@ def test_a_running_move_is_followed_under_its_old_uid_and_not_started_again(pool
         == 0
     )
     platform = Platform()
-    platform.follow = lambda asked: Sighting("b" if asked.uid == move["metadata"]["uid"] else "a")
+    platform.follow = lambda asked: MoveState("b" if asked.uid == move["metadata"]["uid"] else "a")
     Executor(pool.api, pool.name, "d", platform, lambda _: True).step()
     assert (pool.get("Migration", "m").phase, platform.started) == ("Succeeded", [])
 

@@ -18,7 +18,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.cluster.teardown import teardown
 from trimtab.drivers.health import notice_of
-from trimtab.drivers.platform import Move, Mover, NotNowError, PlatformError, RefusedError, Sighting
+from trimtab.drivers.platform import Move, Mover, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.reconcile.conditions import MAX_MESSAGE
 
 logger = logging.getLogger(__name__)
@@ -160,31 +160,29 @@ class Executor:
         self._revise(migration, phase="Admitted", start_time=None, execution=None)
 
     def _follow(self, migration: Migration, move: Move, memory: _Memory) -> None:
-        sighting, request = self._mover.follow(move), migration.status.condition(CANCEL_REQUESTED)
+        state, request = self._mover.follow(move), migration.status.condition(CANCEL_REQUESTED)
         execution = migration.status.execution
         if execution and execution.claim != memory.claim:  # It was handed back and claimed anew.
             memory.claim, memory.idle_since = execution.claim, None
-        if sighting.busy or sighting.node is None:
+        if state.busy or state.node is None:
             memory.idle_since = None
-            if execution and sighting.task not in (None, execution.task):
-                self._revise(migration, execution=execution.replace(task=sighting.task))
-            if request and sighting.busy:
+            if execution and state.task not in (None, execution.task):
+                self._revise(migration, execution=execution.replace(task=state.task))
+            if request and state.busy:
                 self._mover.cancel(move)
             unknown = f"Migration {move.name} keeps its room: nobody knows where {move.workload.name} is."
-            memory.waits_for = "" if sighting.busy else f"{unknown} {sighting.failure or ''}".strip()
-        elif sighting.node != move.source:
-            self._arrived(migration, move, sighting.node)
-        elif message := sighting.failure or self._lost(sighting, memory):
+            memory.waits_for = "" if state.busy else f"{unknown} {state.failure or ''}".strip()
+        elif state.node != move.source:
+            self._arrived(migration, move, state.node)
+        elif message := state.failure or self._lost(state, memory):
             self._end(migration, "Cancelled" if migration.spec.cancel else "Failed", message)
 
-    def _lost(self, sighting: Sighting, memory: _Memory) -> str | None:
+    def _lost(self, state: MoveState, memory: _Memory) -> str | None:
         if memory.idle_since is None:
             memory.idle_since = self._clock()
         if self._clock() - memory.idle_since < self._patience:
             return None
-        what = (
-            f"took the request ({sighting.task}), but moved nothing" if sighting.task else "shows no trace of the move"
-        )
+        what = f"took the request ({state.task}), but moved nothing" if state.task else "shows no trace of the move"
         return f"The platform {what} for {self._patience:g} seconds.{memory.doubt}"
 
     def _arrived(self, migration: Migration, move: Move, node: str) -> None:

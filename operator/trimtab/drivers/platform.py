@@ -91,7 +91,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class MoveState:
     node: str | None  # the ComputeNode that the workload is on; None if that is unknown
     busy: bool = False  # the platform is moving it, or has the request queued
     failure: str | None = None  # the platform's words for a request that has ended badly
@@ -113,7 +113,7 @@ class Mover(Protocol):
     def start(self, move: Move) -> None:
         """Send the request, once. Raises NotNowError or RefusedError only if it surely had no effect."""
 
-    def follow(self, move: Move) -> Sighting:
+    def follow(self, move: Move) -> MoveState:
         """Look at the request first and at the workload second, so that a move that ends in between is not lost."""
 
     def cancel(self, move: Move) -> None:

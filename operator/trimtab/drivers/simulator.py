@@ -17,7 +17,7 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
-from trimtab.drivers.platform import Found, Inventory, Move, Sighting, Stored
+from trimtab.drivers.platform import Found, Inventory, Move, MoveState, Stored
 from trimtab.reconcile.tracking import RECORDED, concerns
 
 # What a workload without spec.usage uses of its size.
@@ -132,20 +132,20 @@ class SimulatedMoves:
     def start(self, move: Move) -> None:
         """The claim has stored all there is to a move."""
 
-    def follow(self, move: Move) -> Sighting:
+    def follow(self, move: Move) -> MoveState:
         if move.uid in self._cancelled:
-            return Sighting(move.source, failure="The simulated move was stopped.")
+            return MoveState(move.source, failure="The simulated move was stopped.")
         try:
             began = float(move.marker)
         except ValueError:
-            return Sighting(move.source, failure="The simulator did not begin this move.")
+            return MoveState(move.source, failure="The simulator did not begin this move.")
         dice = Random(f"{self._seed}/{move.workload.name}/{move.marker}")
         seconds = self._pace * move.workload.spec.resources.memory / 2**30
         seconds *= dice.uniform(1 - _DURATION_SPREAD, 1 + _DURATION_SPREAD)
         fails = 100 * dice.random() < self._failure_percent
         if self._clock() < began + seconds * (dice.random() if fails else 1):
-            return Sighting(move.source, busy=True)
-        return Sighting(move.source, failure="The simulated move failed.") if fails else Sighting(move.target)
+            return MoveState(move.source, busy=True)
+        return MoveState(move.source, failure="The simulated move failed.") if fails else MoveState(move.target)
 
     def cancel(self, move: Move) -> None:
         self._cancelled.add(move.uid)

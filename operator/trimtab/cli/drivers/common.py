@@ -34,7 +34,7 @@ _GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Parts:
+class DriverParts:
     """What a driver's command returns."""
 
     reader: "Reader | None" = None
@@ -43,7 +43,7 @@ class Parts:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class DriverContext:
     """What a driver's command is given."""
 
     cluster: "Cluster"
@@ -52,10 +52,10 @@ class Surroundings:
     usage: bool  # whether UsageReports are wanted
 
 
-def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callable[..., Parts]], click.Command]:
-    """Make a command of a function that takes the Surroundings and its own options. It may raise PlatformError."""
+def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callable[..., DriverParts]], click.Command]:
+    """Make a command of a function that takes the DriverContext and its own options. It may raise PlatformError."""
 
-    def decorate(build: Callable[..., Parts]) -> click.Command:
+    def decorate(build: Callable[..., DriverParts]) -> click.Command:
         @functools.wraps(build)
         def command(**options: Any) -> None:
             with service(f"driver-{platform}", options.pop("listen"), options.pop("log_format")) as monitor:
@@ -91,7 +91,7 @@ def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callabl
     return decorate
 
 
-def _run(platform: str, build: Callable[..., Parts], options: dict[str, Any], monitor: "Monitor") -> None:
+def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, Any], monitor: "Monitor") -> None:
     import threading
 
     from trimtab.cli.common.terminal import Failure
@@ -114,7 +114,7 @@ def _run(platform: str, build: Callable[..., Parts], options: dict[str, Any], mo
         cluster = Cluster(load_configuration(kubeconfig, context))
         namespace = options.pop("namespace") or context_namespace(kubeconfig, context)
         settings = Settings(platform, name, namespace, **tuning)
-        parts = build(Surroundings(cluster, namespace, name, settings.usage), **options)
+        parts = build(DriverContext(cluster, namespace, name, settings.usage), **options)
         Runner(cluster, settings, parts.reader, parts.mover, parts.handles, monitor).run(stop)
     except (ClusterError, PlatformError) as error:
         raise Failure(error) from error

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
+from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
 
 
 @driver_command("exec", reads=False, moves=True)
@@ -15,7 +15,7 @@ from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
     type=click.Path(file_okay=False, path_type=Path),
     help="Where it notes how commands ended. Default: ~/.local/state/trimtab/exec.",
 )
-def exec_(given: Surroundings, config: Path, state_directory: Path | None) -> Parts:
+def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> DriverParts:
     """Carry out each move with a command of your own, such as `virsh migrate`.
 
     \b
@@ -40,4 +40,4 @@ def exec_(given: Surroundings, config: Path, state_directory: Path | None) -> Pa
         runs.place()
     except OSError as error:
         raise PlatformError("StateDirectory", f"--state-directory: {error}") from error
-    return Parts(mover=ExecMover(commands, runs, given.namespace, is_node), handles=commands.handles)
+    return DriverParts(mover=ExecMover(commands, runs, given.namespace, is_node), handles=commands.handles)

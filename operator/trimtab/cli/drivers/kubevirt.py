@@ -3,7 +3,7 @@
 import click
 
 from trimtab.cli.common.options import NamespaceType
-from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
+from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
 
 
 @driver_command("kubevirt", reads=True, moves=True)
@@ -15,7 +15,7 @@ from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
     help="A namespace whose VMIs feed the pool. Repeat it for more. Default: the pool's.",
 )
 @click.option("--all-vmi-namespaces", "everywhere", is_flag=True, help="Take the VMIs of all namespaces.")
-def kubevirt(given: Surroundings, namespaces: tuple[str, ...], everywhere: bool) -> Parts:
+def kubevirt(given: DriverContext, namespaces: tuple[str, ...], everywhere: bool) -> DriverParts:
     """Read this cluster's KubeVirt VMIs and nodes into a pool, and live-migrate them. Needs KubeVirt v1.6.0.
 
     \b
@@ -31,4 +31,4 @@ def kubevirt(given: Surroundings, namespaces: tuple[str, ...], everywhere: bool)
     if namespaces and everywhere:
         raise click.UsageError("--vmi-namespace and --all-vmi-namespaces exclude each other")
     api = Api(given.cluster, given.namespace, None if everywhere else namespaces or [given.namespace])
-    return Parts(KubeVirtReader(api, given.usage), KubeVirtMover(api))
+    return DriverParts(KubeVirtReader(api, given.usage), KubeVirtMover(api))

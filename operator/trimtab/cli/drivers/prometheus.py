@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
+from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
 
 
 @driver_command("prometheus", reads=True, moves=False)
 @click.option("--url", metavar="URL", help="Of the Prometheus server. It overrides the configuration's.")
 @click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Queries and credentials, in YAML.")
-def prometheus(given: Surroundings, url: str | None, config: Path | None) -> Parts:
+def prometheus(given: DriverContext, url: str | None, config: Path | None) -> DriverParts:
     """Write UsageReports from PromQL queries, by default those for node-exporter and cAdvisor.
 
     \b
@@ -22,4 +22,4 @@ def prometheus(given: Surroundings, url: str | None, config: Path | None) -> Par
     from trimtab.drivers.prometheus.config import PrometheusConfig
     from trimtab.drivers.prometheus.reader import PrometheusReader
 
-    return Parts(reader=PrometheusReader(load_config(PrometheusConfig, config, {"url": url} if url else None)))
+    return DriverParts(reader=PrometheusReader(load_config(PrometheusConfig, config, {"url": url} if url else None)))

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from trimtab.cli.common.options import F
-from trimtab.cli.drivers.common import Parts, Surroundings, driver_command
+from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
 
 
 def access_options(required: bool) -> Callable[[F], F]:
@@ -37,8 +37,8 @@ def access_options(required: bool) -> Callable[[F], F]:
     "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."
 )
 def proxmox(
-    _: Surroundings, addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, bwlimit: int | None
-) -> Parts:
+    _: DriverContext, addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, bwlimit: int | None
+) -> DriverParts:
     """Keep a pool in step with a Proxmox VE cluster, and carry out its moves.
 
     \b
@@ -53,4 +53,4 @@ def proxmox(
 
     api = Api(addresses, token_file, ca_file)
     inspector = Inspector(api)
-    return Parts(ProxmoxReader(api, inspector), ProxmoxMover(api, inspector, bwlimit))
+    return DriverParts(ProxmoxReader(api, inspector), ProxmoxMover(api, inspector, bwlimit))

@@ -2,7 +2,7 @@
 
 import click
 
-from trimtab.cli.drivers.common import SECONDS, NumberRange, Parts, Surroundings, driver_command
+from trimtab.cli.drivers.common import SECONDS, DriverContext, DriverParts, NumberRange, driver_command
 
 _PERCENT = NumberRange(0, 100)
 
@@ -24,13 +24,13 @@ _PERCENT = NumberRange(0, 100)
 )
 @click.option("--failure-percent", type=_PERCENT, default=5, show_default=True, help="The share of moves that fail.")
 def simulator(
-    given: Surroundings,
+    given: DriverContext,
     seed: int,
     drift_percent: float,
     period: float,
     seconds_per_gib: float,
     failure_percent: float,
-) -> Parts:
+) -> DriverParts:
     """Make up drifting load for a pool's nodes and workloads, and pretend to carry out its moves.
 
     \b
@@ -40,7 +40,7 @@ def simulator(
     """
     from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves, is_simulated
 
-    return Parts(
+    return DriverParts(
         SimulatedLoad(given.name, seed, drift_percent, period),
         SimulatedMoves(seed, seconds_per_gib, failure_percent),
         lambda workload: is_simulated(workload, given.name),

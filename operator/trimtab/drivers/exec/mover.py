@@ -15,7 +15,7 @@ from trimtab.drivers.exec.config import Command, ExecConfig
 from trimtab.drivers.exec.runs import KEEP_SECONDS, Runs
 from trimtab.drivers.exec.supervisor import GRACE_SECONDS, Outcome, run_for
 from trimtab.drivers.exec.templates import filled
-from trimtab.drivers.platform import Move, NotNowError, PlatformError, RefusedError, Sighting
+from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.model.samples import CLOCK_SKEW_SECONDS
 
 _SHOWN_OUTPUT = 600
@@ -77,32 +77,32 @@ class ExecMover:
         except OSError as error:
             raise NotNowError(f"its command cannot be started: {error}") from error
 
-    def follow(self, move: Move) -> Sighting:
+    def follow(self, move: Move) -> MoveState:
         marker = _marker(move)
         task = f"run-{marker.run} on {marker.place.partition('/')[0]}"
         with _platform_errors():
             state = self._runs.state(marker.run)
             if state == "running":
-                return Sighting(None, busy=True, task=task)
+                return MoveState(None, busy=True, task=task)
             seen = self._look(move, marker.workload)
             mine = marker.place == self._runs.place() and self._clock() < marker.deadline + KEEP_SECONDS / 2
         if isinstance(state, Outcome):
             return self._ended(move, state, seen)
         if mine:  # Claimed, but not started so far.
-            return Sighting(seen if self._config.locate else move.source)
+            return MoveState(seen if self._config.locate else move.source)
         if seen != move.target and self._clock() < marker.over:
-            return Sighting(None, busy=True, task=task)
-        return Sighting(seen, failure=f"The end of the move command ({task}) was never reported.")
+            return MoveState(None, busy=True, task=task)
+        return MoveState(seen, failure=f"The end of the move command ({task}) was never reported.")
 
-    def _ended(self, move: Move, outcome: Outcome, seen: str | None) -> Sighting:
+    def _ended(self, move: Move, outcome: Outcome, seen: str | None) -> MoveState:
         words = f"move command {_described(outcome)}"
         failed = outcome.code is None or (outcome.code > 0 and not outcome.stopped)
         if not self._config.locate:
             seen = move.source if failed else move.target if outcome.code == 0 and not outcome.stopped else None
         if failed or seen is None:
-            return Sighting(seen, failure=f"The {words}")
+            return MoveState(seen, failure=f"The {words}")
         # The platform may be carrying on without the command, so the executor's patience applies.
-        return Sighting(seen, task=f"the {words}")
+        return MoveState(seen, task=f"the {words}")
 
     def cancel(self, move: Move) -> None:
         marker = _marker(move)

@@ -12,7 +12,7 @@ from trimtab.drivers.kubevirt.api import CORE, KUBEVIRT, TOO_OLD, VMIMS, VMIS, A
 from trimtab.drivers.kubevirt.objects import POOL_LABEL, VMI_ANNOTATION, Vmi, condition, finished, workload_name
 from trimtab.drivers.kubevirt.pods import HOSTNAME
 from trimtab.drivers.kubevirt.view import look
-from trimtab.drivers.platform import Move, NotNowError, PlatformError, RefusedError, Sighting
+from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
 
 
 class KubeVirtMover:
@@ -69,7 +69,7 @@ class KubeVirtMover:
                 raise RefusedError(TOO_OLD if too_old else f"KubeVirt refuses the migration: {error}") from error
         self._seen.add(move.uid)
 
-    def follow(self, move: Move) -> Sighting:
+    def follow(self, move: Move) -> MoveState:
         marker = self._marker(move)
         vmim, vmi = self._api.get(self._request_path(move)), self._vmi(marker["namespace"], marker["name"])
         if vmim:
@@ -79,14 +79,14 @@ class KubeVirtMover:
             if vmim and not finished(vmim):
                 self.cancel(move)  # It goes by name, and must not catch the VM's next instance.
             node = (vmi and vmi.node) or move.source
-            return Sighting(node, failure="The VM was stopped or restarted during the move.", task=task)
+            return MoveState(node, failure="The VM was stopped or restarted during the move.", task=task)
         if (vmim and not finished(vmim)) or (vmi.migrating and vmi.node == move.source):
-            return Sighting(vmi.node, busy=True, task=task)
+            return MoveState(vmi.node, busy=True, task=task)
         if vmim is None:
-            return Sighting(vmi.node, failure=task and f"KubeVirt's migration {task} was deleted.", task=task)
+            return MoveState(vmi.node, failure=task and f"KubeVirt's migration {task} was deleted.", task=task)
         failed = vmim["status"]["phase"] == "Failed"
         failure = f"KubeVirt's migration {task} failed: {self._why(vmim, vmi)}" if failed else None
-        return Sighting(vmi.node, failure=failure, task=task)
+        return MoveState(vmi.node, failure=failure, task=task)
 
     def cancel(self, move: Move) -> None:
         where = self._request_path(move)

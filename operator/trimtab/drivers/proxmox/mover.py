@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from trimtab.api.base import Json
 from trimtab.drivers.naming import object_name
-from trimtab.drivers.platform import Move, NotNowError, RefusedError, Sighting
+from trimtab.drivers.platform import Move, MoveState, NotNowError, RefusedError
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
 from trimtab.drivers.proxmox.inspector import Inspector, is_passing
 from trimtab.drivers.proxmox.listing import Guest, Listing, guest_of
@@ -78,7 +78,7 @@ class ProxmoxMover:
                 raise RefusedError(f"Proxmox refuses: {error}") from None
             raise
 
-    def follow(self, move: Move) -> Sighting:
+    def follow(self, move: Move) -> MoveState:
         last, outcome, silence = None, None, None
         try:
             if last := self._last_task(move):
@@ -87,22 +87,22 @@ class ProxmoxMover:
             silence = error
         upid = last.upid if last else None
         if last and outcome is None and not silence:
-            return Sighting(None, busy=True, task=upid)
+            return MoveState(None, busy=True, task=upid)
         guest = trusted_listing(self._api)[0].guests.get(move.workload.name)
         if guest is None:
-            return Sighting(None, failure="Proxmox does not list it.")
+            return MoveState(None, failure="Proxmox does not list it.")
         node = object_name(guest.node)
         if silence and node == move.source:
             raise silence
         # A lock may outlast a task that was stopped. Where no task is known, it is the only sign of the move.
         over = last is not None and last.type != HA_REQUEST and outcome is not None
         if guest.moved_by_ha or (guest.in_transit and not over):
-            return Sighting(node, busy=True, task=upid)
+            return MoveState(node, busy=True, task=upid)
         # `migration problems` can follow a move that was completed.
         failure = self._tasks.failure(last, outcome) if last and outcome and node == move.source else None
         if failure and guest.lock == "migrate":
             failure += f" If it stays locked, run `{'qm' if guest.type == 'qemu' else 'pct'} unlock {guest.vmid}`."
-        return Sighting(node, failure=failure, task=upid)
+        return MoveState(node, failure=failure, task=upid)
 
     def cancel(self, move: Move) -> None:
         task = self._last_task(move)
