@@ -1,6 +1,5 @@
 """What holds for every command: help, examples, completion, colour, and how the process ends."""
 
-import json
 import os
 import re
 import shlex
@@ -13,35 +12,56 @@ from pathlib import Path
 import click
 import pytest
 
+from tests.commands import subcommand, walk
 from tests.shared import ROOT
 from tests.terminals import on_terminal
 from trimtab.cli.completion import for_kubectl
 from trimtab.cli.main import main
-from trimtab.cli.program import walk
 
 TRIMTAB = [sys.executable, "-m", "trimtab"]
 PROGRAMS = Path(sys.executable).parent
 POOL = str(ROOT / "manifests" / "examples" / "uneven-pool")
 PATHS = [path for path, _ in walk(main)]
 
-HELP_OF_ALL = """
-import json, sys
-from trimtab.cli.main import main
-from trimtab.cli.program import walk
-for path, _ in walk(main):
-    assert main([*path, "--help"], "trimtab", standalone_mode=False) == 0
-print(json.dumps([name.partition(".")[0] for name in sys.modules]))
-"""
-
 
 def run(*argv, **options):
     return subprocess.run(argv, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options)
 
 
-def test_no_help_loads_a_heavy_library():
-    *helps, modules = run(sys.executable, "-c", HELP_OF_ALL, check=True).stdout.splitlines()
-    assert sum(line.startswith("Usage: ") for line in helps) == len(PATHS)
-    assert {"kopf", "kubernetes", "matplotlib", "numpy"}.isdisjoint(json.loads(modules))
+def libraries_loaded(*argv):
+    result = run(*argv, env=os.environ | {"PYTHONVERBOSE": "1"}, check=True)
+    assert result.stdout
+    return set(re.findall(r"^import '(kopf|kubernetes|matplotlib|numpy)'", result.stderr, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("argv", "libraries"),
+    [
+        pytest.param([*TRIMTAB, "--help"], set(), id="help"),
+        pytest.param([*TRIMTAB, "--version"], set(), id="version"),
+        pytest.param([PROGRAMS / "kubectl_complete-trimtab", ""], set(), id="completing a command"),
+        pytest.param([PROGRAMS / "kubectl_complete-trimtab", "driver", ""], set(), id="completing a driver"),
+        pytest.param([PROGRAMS / "kubectl_complete-trimtab", "import", ""], set(), id="completing an importer"),
+        pytest.param([*TRIMTAB, "plan", "-f", POOL], {"numpy"}, id="plan from files"),
+        pytest.param([*TRIMTAB, "status", "-f", POOL], {"numpy"}, id="status from files"),
+        pytest.param([*TRIMTAB, "why", "erp", "-f", POOL], {"numpy"}, id="why from files"),
+        pytest.param([*TRIMTAB, "capacity", "-f", POOL], {"numpy"}, id="capacity from files"),
+    ],
+)
+def test_it_loads_only_the_libraries_that_it_needs(argv, libraries):
+    assert libraries_loaded(*argv) == libraries
+
+
+def test_only_the_operator_loads_kopf_and_no_command_loads_matplotlib():
+    others = """
+from tests.commands import subcommand, walk
+from trimtab.cli.main import main
+print([list(walk(subcommand(main, name))) for name in main.commands if name != "operator"])
+"""
+    assert libraries_loaded(sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r}){others}") == {
+        "kubernetes",
+        "numpy",
+    }
 
 
 @pytest.mark.parametrize("path", PATHS, ids=" ".join)
@@ -52,7 +72,7 @@ def test_every_help_has_examples_that_parse(trimtab, path):
     for words in map(shlex.split, lines):
         command = main
         while isinstance(command, click.Group):
-            command = command.commands[words.pop(0)]
+            command = subcommand(command, words.pop(0))
         # The parser alone, since the files that an example names need not exist.
         _, left_over, _ = command.make_parser(click.Context(command)).parse_args(words)
         assert left_over == []

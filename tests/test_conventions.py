@@ -29,6 +29,7 @@ from tests.builders import (
     workload,
     workload_set,
 )
+from tests.commands import walk
 from tests.shared import ROOT
 from tests.world import World, reason
 from trimtab.api.base import DNS_LABEL_PATTERN, GROUP, NAME_PATTERN
@@ -37,7 +38,6 @@ from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.names import generated_name
 from trimtab.api.reference import fields
 from trimtab.cli.main import main
-from trimtab.cli.program import walk
 from trimtab.controller.events import transitions
 
 CAMEL_CASE = re.compile(r"[A-Z][A-Za-z0-9]*")

@@ -10,6 +10,7 @@ import shutil
 import click
 import pytest
 
+from tests.commands import subcommand
 from tests.manual import PAGES, examples, mentions
 from tests.shared import ROOT
 from trimtab.cli.main import main
@@ -32,7 +33,7 @@ def parse(words, whole):
     while isinstance(command, click.Group) and words and not words[0].startswith("-"):
         if words[0].isupper() and not whole:  # a placeholder
             return
-        command = command.commands[words.pop(0)]
+        command = subcommand(command, words.pop(0))
     context = click.Context(command)
     values, left_over, _ = command.make_parser(context).parse_args(words)
     assert left_over == []

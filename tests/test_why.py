@@ -24,7 +24,7 @@ from tests.builders import (
 from tests.shared import ROOT
 from tests.test_status import UNEVEN, called
 from trimtab.api.instants import format_instant
-from trimtab.cli.common.terminal import show
+from trimtab.cli.common.printing import show
 from trimtab.cli.why.output import draw
 from trimtab.model import topsis
 from trimtab.planning import remedies

@@ -1,4 +1,1 @@
-"""The command line. Each command is a module, or a package with its options in `__init__.py` and its work beside it.
-
-Commands import what they need when they run, so that `--help` stays quick.
-"""
+"""The command line. main.py lists the commands, and lazy.py imports the module of the one that is asked for."""

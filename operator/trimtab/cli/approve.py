@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
+from trimtab.cli.common import marking
 from trimtab.cli.common.acting import acting_options, reporting
 from trimtab.cli.common.completers import names_of
+from trimtab.cli.common.connection import Connection
 
 
 @click.command()
@@ -33,9 +35,6 @@ def approve(
     """
     if bool(names) == everything:
         raise click.UsageError("Give either names or --all. `trimtab approve --all --dry-run` lists the moves.")
-
-    from trimtab.cli.common import marking
-    from trimtab.cli.common.connection import Connection
 
     with reporting(output) as data:
         marking.approve(Connection(kubeconfig, context, namespace), names, dry_run, data)

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
+from trimtab.cli.common import marking
 from trimtab.cli.common.acting import acting_options, reporting
 from trimtab.cli.common.completers import names_of
+from trimtab.cli.common.connection import Connection
 
 
 @click.command()
@@ -34,9 +36,6 @@ def cancel(
     """
     if bool(names) == everything:
         raise click.UsageError("Give either names or --all. `trimtab cancel --all --dry-run` lists the moves.")
-
-    from trimtab.cli.common import marking
-    from trimtab.cli.common.connection import Connection
 
     with reporting(output) as data:
         marking.cancel(Connection(kubeconfig, context, namespace), names, dry_run, data)

@@ -5,6 +5,8 @@ import sys
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
+from trimtab.cli.main import main
+
 # What kubectl's completion reads from the last line.
 _OFFER_FILES, _NO_FILES = ":0", ":4"
 
@@ -30,8 +32,6 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 def for_kubectl() -> None:
     """`kubectl_complete-trimtab WORD...`, where the last word is the one being typed."""
-    from trimtab.cli.main import main
-
     *words, incomplete = sys.argv[1:] or [""]
     items = ShellComplete(main, {}, "trimtab", "_TRIMTAB_COMPLETE").get_completions(words, incomplete)
     offered = [item.value + (f"\t{item.help}" if item.help else "") for item in items if item.type == "plain"]

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import click
 
+from trimtab.api.crds import render_crds, render_stream
+from trimtab.api.reference import render_reference
+from trimtab.cli.common.terminal import Failure
+
 
 @click.command()
 @click.option("--directory", type=click.Path(file_okay=False, path_type=Path), help="Write one file for each instead.")
@@ -15,10 +19,6 @@ def crds(directory: Path | None, reference: bool) -> None:
     Example:
       trimtab crds | kubectl apply --server-side -f -
     """
-    from trimtab.api.crds import render_crds, render_stream
-    from trimtab.api.reference import render_reference
-    from trimtab.cli.common.terminal import Failure
-
     if reference and directory:
         raise click.UsageError("Give either --reference or --directory.")
     if directory is None:

@@ -2,47 +2,33 @@
 
 import click
 
-from trimtab.cli.approve import approve
-from trimtab.cli.cancel import cancel
-from trimtab.cli.capacity import capacity
-from trimtab.cli.completion import completion
-from trimtab.cli.crds import crds
-from trimtab.cli.demo import demo
-from trimtab.cli.drain import drain
-from trimtab.cli.drivers import driver
-from trimtab.cli.importing import import_
-from trimtab.cli.migrate import migrate
-from trimtab.cli.operator import operator
-from trimtab.cli.plan import plan
+from trimtab.cli.lazy import LazyCommand
 from trimtab.cli.program import Program
-from trimtab.cli.restore import restore
-from trimtab.cli.sandbox import sandbox
-from trimtab.cli.simulate import simulate
-from trimtab.cli.status import status
-from trimtab.cli.why import why
+
+COMMANDS = [
+    LazyCommand("approve", "trimtab.cli.approve:approve", "Let proposed moves run."),
+    LazyCommand("cancel", "trimtab.cli.cancel:cancel", "Stop moves, or turn proposals down."),
+    LazyCommand("capacity", "trimtab.cli.capacity:capacity", "Show how many more replicas fit."),
+    LazyCommand("completion", "trimtab.cli.completion:completion", "Print a shell's completion script."),
+    LazyCommand("crds", "trimtab.cli.crds:crds", "Print the CustomResourceDefinitions."),
+    LazyCommand("demo", "trimtab.cli.demo:demo", "Tour an example pool, with no Docker or cluster."),
+    LazyCommand("drain", "trimtab.cli.drain:drain", "Move every workload off some nodes."),
+    LazyCommand("driver", "trimtab.cli.drivers:driver", "Run a driver for a platform.", service=True),
+    LazyCommand("import", "trimtab.cli.importers:import_", "Print manifests for something that exists."),
+    LazyCommand("migrate", "trimtab.cli.migrate:migrate", "Ask for one move of a workload."),
+    LazyCommand("operator", "trimtab.cli.operator:operator", "Run the operator.", service=True),
+    LazyCommand("plan", "trimtab.cli.plan:plan", "Show what the operator would do."),
+    LazyCommand("restore", "trimtab.cli.restore:restore", "Bring back pools from a backup."),
+    LazyCommand("sandbox", "trimtab.cli.sandbox:sandbox", "Run a throwaway Kubernetes control plane."),
+    LazyCommand("simulate", "trimtab.cli.simulate:simulate", "Replay recorded usage under several policies."),
+    LazyCommand("status", "trimtab.cli.status:status", "Show a pool's load, balance, moves and blockers."),
+    LazyCommand("why", "trimtab.cli.why:why", "Explain a workload, a node or a Migration."),
+]
 
 
 @click.group(
     cls=Program,
-    commands=[
-        approve,
-        cancel,
-        capacity,
-        completion,
-        crds,
-        demo,
-        drain,
-        driver,
-        import_,
-        migrate,
-        operator,
-        plan,
-        restore,
-        sandbox,
-        simulate,
-        status,
-        why,
-    ],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="trimtab", prog_name="trimtab")

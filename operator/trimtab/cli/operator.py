@@ -8,6 +8,9 @@ import click
 
 from trimtab.cli.common.options import NamespaceType, cluster_options
 from trimtab.cli.common.service import Address, service, service_options
+from trimtab.cli.common.terminal import Failure
+from trimtab.cluster.client import Cluster, ClusterError, load_configuration
+from trimtab.controller.operator import serve
 
 
 @click.command()
@@ -40,10 +43,6 @@ def operator(
       trimtab operator --context lab -n rack1 -n rack2
     """
     with service("operator", listen, log_format, verbose) as monitor:
-        from trimtab.cli.common.terminal import Failure
-        from trimtab.cluster.client import Cluster, ClusterError, load_configuration
-        from trimtab.controller.operator import serve
-
         # Outages are reported once by the census, rather than by each of kopf's watches every two seconds.
         logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
         if not verbose:  # As it stops, kopf trips over its own tasks, and asyncio would print a traceback for each.

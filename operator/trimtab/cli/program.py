@@ -4,7 +4,6 @@ import errno
 import gc
 import io
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,25 +12,18 @@ from typing import Any
 
 import click
 
-from trimtab.cli.common.completers import add_completion
+from trimtab.cli.common.terminal import Failure
+from trimtab.cli.lazy import KUBECTL_NAME, LazyGroup, reword_for_kubectl
 
 # As a shell reports SIGINT and SIGPIPE. click would exit with 1, which here is a verdict.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
-def walk(command: click.Command, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], click.Command]]:
-    """A command and all below it, each with the words that lead to it."""
-    yield path, command
-    for name, child in sorted(command.commands.items()) if isinstance(command, click.Group) else ():
-        yield from walk(child, (*path, name))
-
-
-class Program(click.Group):
+class Program(LazyGroup):
     def main(self, *args: Any, **settings: Any) -> Any:
         if Path(sys.argv[0]).stem == "kubectl-trimtab":
-            settings |= {"prog_name": "kubectl trimtab", "complete_var": "_KUBECTL_TRIMTAB_COMPLETE"}
-            for _, command in walk(self):
-                command.help = re.sub(r"(^ +|\| |<\(|`)trimtab ", r"\1kubectl trimtab ", command.help or "", flags=re.M)
+            settings |= {"prog_name": KUBECTL_NAME, "complete_var": "_KUBECTL_TRIMTAB_COMPLETE"}
+            reword_for_kubectl(self)
         if os.environ.get("NO_COLOR"):
             settings["color"] = False
         if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
@@ -41,9 +33,6 @@ class Program(click.Group):
         return super().main(*args, **settings)
 
     def make_context(self, *args: Any, **settings: Any) -> click.Context:
-        if settings.get("resilient_parsing"):  # The shell is asking.
-            for _, command in walk(self):
-                add_completion(command)
         with _orderly_end():  # --help and --version print from here.
             return super().make_context(*args, **settings)
 
@@ -63,8 +52,6 @@ def _orderly_end() -> Iterator[None]:
         click.echo("\nInterrupted.", err=True)
         raise click.exceptions.Exit(INTERRUPTED) from None
     except OSError as error:
-        from trimtab.cli.common.terminal import Failure
-
         _drop_unwritable_output()
         if error.errno == errno.EPIPE:
             raise click.exceptions.Exit(PIPE_CLOSED) from None

@@ -5,21 +5,17 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from trimtab.sandbox import Sandbox
+from trimtab.api.crds import render_stream
+from trimtab.cli.common.terminal import Failure
+from trimtab.sandbox import Sandbox, SandboxError
 
 
 @contextmanager
 def running_sandbox() -> Iterator["Sandbox"]:
     """A sandbox with the CRDs installed, for which Ctrl-C and SIGTERM are ordinary ways to end."""
-    from trimtab.api.crds import render_stream
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.sandbox import Sandbox, SandboxError
-
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     try:
@@ -30,7 +26,7 @@ def running_sandbox() -> Iterator["Sandbox"]:
         raise Failure(*str(error).splitlines()) from error
 
 
-@click.command(short_help="Run a throwaway Kubernetes control plane.")
+@click.command()
 def sandbox() -> None:
     """Run a throwaway Kubernetes control plane on loopback, with Trimtab's CRDs, until Ctrl-C.
 

@@ -4,16 +4,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
-from trimtab.api.base import Json, Model, Name
+from trimtab.api.base import Json, Name
 from trimtab.api.driver import PLATFORM_NAME_ANNOTATION
 from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.platform import PlatformError
 from trimtab.manifests.documents import InputError, read_documents
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=BaseModel)
 
 _MESSAGES = {
     "missing": "is required",

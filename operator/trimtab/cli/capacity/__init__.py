@@ -1,18 +1,19 @@
 """`trimtab capacity`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from trimtab.api.parsing import parse
+from trimtab.api.workload import ComputeWorkload, WorkloadSpec
+from trimtab.cli.capacity.output import describe_pool, print_capacity
+from trimtab.cli.common import sources
 from trimtab.cli.common.options import everywhere_option, output_option, pool_options
+from trimtab.cli.common.terminal import Failure
 from trimtab.cluster.clock import current_time
 
-if TYPE_CHECKING:
-    from trimtab.api.workload import WorkloadSpec
 
-
-@click.command(short_help="Show how many more replicas fit.")
+@click.command()
 @click.argument("sets", nargs=-1, metavar="[SET]...")
 @pool_options
 @everywhere_option
@@ -46,10 +47,6 @@ def capacity(
       trimtab capacity -f pool/ --cpu 1.5 --memory 4Gi --pinned
       trimtab capacity --topology
     """
-    from trimtab.cli.capacity.output import describe_pool, print_capacity
-    from trimtab.cli.common import sources
-    from trimtab.cli.common.terminal import Failure
-
     now, asked = current_time(), cpu is not None or memory is not None or pinned or counted
     spec = _template(cpu or "0", memory or "0", counted, pinned) if asked else None
     manifests = sources.from_files(paths, namespace or "default") if paths else None
@@ -66,10 +63,6 @@ def capacity(
 
 
 def _template(cpu: str, memory: str, counted: tuple[str, ...], pinned: bool) -> "WorkloadSpec":
-    from trimtab.api.parsing import parse
-    from trimtab.api.workload import ComputeWorkload
-    from trimtab.cli.common.terminal import Failure
-
     resources = {entry.partition("=")[0]: entry.partition("=")[2] for entry in counted} | {"cpu": cpu, "memory": memory}
     spec = {"resources": resources, "cpuPolicy": "Pinned" if pinned else "Shared"}
     workload = parse(ComputeWorkload, {"metadata": {"name": "asked"}, "spec": spec})

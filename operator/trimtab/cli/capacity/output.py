@@ -10,7 +10,8 @@ from trimtab.api.base import Json
 from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.quantities import GIB
 from trimtab.api.workload import WorkloadSpec
-from trimtab.cli.common.terminal import Failure, plain, print_data, print_table
+from trimtab.cli.common.printing import print_data, print_table
+from trimtab.cli.common.terminal import Failure, plain
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.templates import with_templates

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from trimtab.cli.common.options import Duration, F, cluster_options, namespace_option, output_option
+from trimtab.cli.common.printing import print_data
+from trimtab.cli.common.terminal import plain
 
 PAUSED_WARNING = "The policy's mode is Paused, so nothing moves until that changes."
 
@@ -30,8 +32,6 @@ def acting_options(command: F) -> F:
 @contextmanager
 def reporting(output: str) -> Iterator[dict[str, Any]]:
     """With JSON or YAML, the words for people go to standard error, and what is put in here is printed at the end."""
-    from trimtab.cli.common.terminal import print_data
-
     data: dict[str, Any] = {}
     try:
         with nullcontext() if output == "table" else redirect_stdout(sys.stderr):
@@ -43,8 +43,6 @@ def reporting(output: str) -> Iterator[dict[str, Any]]:
 
 def refuse(message: str, status: int = 1) -> click.exceptions.Exit:
     """A negative verdict, to be raised."""
-    from trimtab.cli.common.terminal import plain
-
     click.echo(plain(message), err=True)
     return click.exceptions.Exit(status)
 

@@ -10,7 +10,7 @@ from trimtab.api.kinds import KINDS
 from trimtab.api.parsing import parse
 from trimtab.cli.common.options import pool_flags
 from trimtab.cli.common.terminal import Failure
-from trimtab.cluster.client import ApiError, Cluster, ClusterError, context_namespace, load_configuration, path_of
+from trimtab.cluster.errors import ApiError, ClusterError
 from trimtab.model.pool import Key, Pool
 
 Bodies = dict[Key, Json]
@@ -22,11 +22,15 @@ class UnansweredError(Failure):
 
 class Connection:
     def __init__(self, kubeconfig: Path | None, context: str | None, namespace: str | None) -> None:
+        # Commands that are given files never get here, and should not wait for the Kubernetes client to load.
+        from trimtab.cluster import client  # noqa: PLC0415
+
         try:
-            self._cluster = Cluster(load_configuration(kubeconfig, context))
+            self._cluster = client.Cluster(client.load_configuration(kubeconfig, context))
         except ClusterError as error:
             raise Failure(error) from error
-        self.namespace = namespace or context_namespace(kubeconfig, context)
+        self.namespace = namespace or client.context_namespace(kubeconfig, context)
+        self._path_of = client.path_of
         self._flags = pool_flags(kubeconfig, context, namespace)
 
     def command(self, *words: str) -> str:
@@ -48,7 +52,7 @@ class Connection:
     def change(self, resource: Resource, spec: Json, annotations: Json | None = None) -> bool:
         """False if the object is gone, or another has taken its name."""
         metadata = {"uid": resource.metadata.uid} | ({"annotations": annotations} if annotations else {})
-        path = path_of(type(resource), self.namespace, resource.name)
+        path = self._path_of(type(resource), self.namespace, resource.name)
         with self._trying(f"change {resource.kind} {resource.name} on"):
             try:
                 self._cluster.merge(path, {"metadata": metadata, "spec": spec})

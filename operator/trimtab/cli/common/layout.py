@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trimtab.api.base import Json
-from trimtab.cli.common.terminal import table, text
+from trimtab.cli.common.printing import table, text
 from trimtab.views.lookup import labelled
 
 

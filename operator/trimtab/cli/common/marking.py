@@ -12,8 +12,9 @@ from trimtab.api.spelling import suggestion
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.acting import PAUSED_WARNING, refuse
 from trimtab.cli.common.connection import Connection
+from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import describe
-from trimtab.cli.common.terminal import Failure, print_table, warn
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.model.pool import Pool
 from trimtab.planning.wording import counted, listed
 from trimtab.reconcile.lifecycle import bundle_of

@@ -11,7 +11,8 @@ from trimtab.api.base import Json, Resource
 from trimtab.api.migration import Migration
 from trimtab.cli.common.acting import refuse
 from trimtab.cli.common.connection import UnansweredError
-from trimtab.cli.common.terminal import console, plain, warn
+from trimtab.cli.common.printing import console
+from trimtab.cli.common.terminal import plain, warn
 from trimtab.cli.program import INTERRUPTED
 from trimtab.model.pool import Pool
 from trimtab.views.lookup import Labeller

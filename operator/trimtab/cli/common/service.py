@@ -1,29 +1,26 @@
 """What the operator and the drivers share as processes: logs, the monitoring address, and how they end."""
 
-import atexit
 import logging
-import os
 import re
-import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import click
 
 from trimtab.cli.common.options import F
-
-if TYPE_CHECKING:
-    from trimtab.monitoring.monitor import Monitor
+from trimtab.cli.common.signals import leave, on_signal
+from trimtab.cli.common.terminal import Failure
+from trimtab.monitoring import logs
+from trimtab.monitoring.monitor import Monitor
+from trimtab.monitoring.server import Server
 
 logger = logging.getLogger("trimtab.cli.service")  # JSON logs show this name.
 
 Address = tuple[str, int]
 _LAST_SECONDS = 1  # for threads that still wait for an answer when the work is over
-_leaving = threading.RLock()  # A timer, a signal and the end of the work may all come at once.
 
 
 class AddressType(click.ParamType[Address]):
@@ -50,11 +47,6 @@ def service_options(command: F) -> F:
 def service(component: str, listen: Address | None, log_format: str, verbose: bool = False) -> Iterator["Monitor"]:
     """Until the work sets handlers of its own, nothing is at stake, and a signal ends the process at once."""
     on_signal(leave)
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.monitoring import logs
-    from trimtab.monitoring.monitor import Monitor
-    from trimtab.monitoring.server import Server
-
     logs.configure(log_format, verbose)
     monitor = Monitor(component)
     try:
@@ -76,28 +68,3 @@ def service(component: str, listen: Address | None, log_format: str, verbose: bo
         if not thread.daemon and thread is not threading.current_thread():
             thread.join(max(deadline - time.monotonic(), 0))
     leave()
-
-
-def on_signal(action: Callable[[], object]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: action())
-
-
-def leave_in(seconds: float) -> None:
-    timer = threading.Timer(seconds, leave)
-    timer.daemon = True
-    timer.start()
-
-
-def leave() -> NoReturn:
-    """Exit with 0, without Python's own shutdown.
-
-    That would wait for threads, which a silent server can keep for half a minute. It would also take OpenSSL apart
-    under the daemon threads that are still in a request.
-    """
-    try:
-        _leaving.acquire()
-        atexit._run_exitfuncs()  # Temporary files with keys are removed by these.
-        sys.stdout.flush()
-    finally:
-        os._exit(0)

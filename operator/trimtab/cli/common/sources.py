@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trimtab.api.driver import Driver
 from trimtab.api.parsing import parse
+from trimtab.cli.common.connection import Connection, UnansweredError, pool_of
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.manifests.documents import InputError
 from trimtab.manifests.loading import Lay, Manifests, load
@@ -19,8 +20,6 @@ def from_files(paths: Sequence[str], namespace: str, lay: Lay = lambda body: bod
 
 
 def from_cluster(kubeconfig: Path | None, context: str | None, namespace: str | None, everywhere: bool) -> list[Pool]:
-    from trimtab.cli.common.connection import Connection, pool_of
-
     connection = Connection(kubeconfig, context, namespace)
     stored = connection.read(None if everywhere else connection.namespace)
     return [pool_of(name, bodies) for name, bodies in sorted(stored.items())]
@@ -36,8 +35,6 @@ def read_pools(
 
 def drivers(kubeconfig: Path | None, context: str | None, namespace: str | None, everywhere: bool) -> list[Driver]:
     """None where their CRD or the right to list them is missing: a pool works without."""
-    from trimtab.cli.common.connection import Connection, UnansweredError
-
     connection = Connection(kubeconfig, context, namespace)
     try:
         stored = connection.read(None if everywhere else connection.namespace, [Driver])

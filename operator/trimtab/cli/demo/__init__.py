@@ -2,10 +2,11 @@
 
 import click
 
+from trimtab.cli.demo.tour import Tour
 from trimtab.cli.sandbox import running_sandbox
 
 
-@click.command(short_help="Tour an example pool, with no Docker or cluster.")
+@click.command()
 @click.option("--keep", is_flag=True, help="Stay up afterwards, for exploring with kubectl, until Ctrl-C.")
 def demo(keep: bool) -> None:
     """Show the operator placing and rebalancing an example pool, in a sandbox. It needs no Docker or cluster.
@@ -15,8 +16,6 @@ def demo(keep: bool) -> None:
       trimtab demo
       trimtab demo --keep
     """
-    from trimtab.cli.demo.tour import Tour
-
     click.secho("Starting etcd and a Kubernetes API server on loopback...", bold=True)
     with running_sandbox() as box:
         tour = Tour(box)

@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from trimtab.cli.common.acting import acting_options, reporting, timeout_option
+from trimtab.cli.common.connection import Connection
+from trimtab.cli.drain.steps import Drain
 
 
 @click.command()
@@ -37,9 +39,6 @@ def drain(
       trimtab drain pve2 pve3 --yes --timeout 30m
       trimtab drain pve2 --undo
     """
-    from trimtab.cli.common.connection import Connection
-    from trimtab.cli.drain.steps import Drain
-
     with reporting(output) as data:
         steps = Drain(Connection(kubeconfig, context, namespace), nodes, data)
         if undo:

@@ -9,7 +9,8 @@ from trimtab.api.base import GROUP, Json
 from trimtab.api.node import ComputeNode
 from trimtab.cli.common.acting import PAUSED_WARNING, can_ask, refuse
 from trimtab.cli.common.connection import Connection, pool_of
-from trimtab.cli.common.terminal import Failure, print_table, warn
+from trimtab.cli.common.printing import print_table
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.drain.watch import DrainWatch, print_blockers
 from trimtab.cluster.clock import current_time
 from trimtab.manifests.gitops import ownership_warning

@@ -12,8 +12,8 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.policy import SchedulingPolicy
 from trimtab.cli.common.acting import can_ask, refuse
 from trimtab.cli.common.connection import Connection
+from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import Follower, describe
-from trimtab.cli.common.terminal import print_table
 from trimtab.cli.plan.output import blocked_table
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool

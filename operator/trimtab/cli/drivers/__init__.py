@@ -1,17 +1,12 @@
-"""`trimtab driver`: one module for each platform's options."""
+"""`trimtab driver`: a command for each entry point of `trimtab.drivers`. The built-in ones are in this package."""
 
 import click
 
-from trimtab.cli.drivers.exec import exec_
-from trimtab.cli.drivers.kubevirt import kubevirt
-from trimtab.cli.drivers.prometheus import prometheus
-from trimtab.cli.drivers.proxmox import proxmox
-from trimtab.cli.drivers.simulator import simulator
-
-PLATFORMS: list[click.Command] = [exec_, kubevirt, prometheus, proxmox, simulator]
+from trimtab.cli.lazy import LazyGroup
+from trimtab.cli.plugins import plugins
 
 
-@click.group(commands=PLATFORMS, short_help="Run a driver for a platform.")
+@click.group(cls=LazyGroup, commands=plugins("trimtab.drivers"))
 def driver() -> None:
     """Run a driver, which reads a platform into one pool, carries out its moves, or both.
 

@@ -2,21 +2,23 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.options import NamespaceType, cluster_options, namespace_option
-from trimtab.cli.common.service import leave, leave_in, on_signal, service, service_options
-
-if TYPE_CHECKING:
-    from trimtab.api.workload import ComputeWorkload
-    from trimtab.cluster.client import Cluster
-    from trimtab.drivers.platform import Mover, Reader
-    from trimtab.monitoring.monitor import Monitor
+from trimtab.cli.common.service import service, service_options
+from trimtab.cli.common.signals import leave, leave_in, on_signal
+from trimtab.cli.common.terminal import Failure
+from trimtab.cluster.client import Cluster, ClusterError, context_namespace, load_configuration
+from trimtab.drivers.platform import Mover, PlatformError, Reader
+from trimtab.drivers.runner import Runner, Settings
+from trimtab.monitoring.monitor import Monitor
 
 
 class NumberRange(click.FloatRange):
@@ -92,13 +94,6 @@ def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callabl
 
 
 def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, Any], monitor: "Monitor") -> None:
-    import threading
-
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.cluster.client import Cluster, ClusterError, context_namespace, load_configuration
-    from trimtab.drivers.platform import PlatformError
-    from trimtab.drivers.runner import Runner, Settings
-
     stop = threading.Event()
 
     def wind_up() -> None:

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import click
 
+from trimtab.api.node import ComputeNode
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
+from trimtab.drivers.config_file import load_config
+from trimtab.drivers.exec.config import ExecConfig
+from trimtab.drivers.exec.mover import ExecMover
+from trimtab.drivers.exec.runs import Runs
+from trimtab.drivers.platform import PlatformError
 
 
 @driver_command("exec", reads=False, moves=True)
@@ -22,12 +28,6 @@ def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> D
     Example:
       trimtab driver exec -n lab --config commands.yaml
     """
-    from trimtab.api.node import ComputeNode
-    from trimtab.drivers.config_file import load_config
-    from trimtab.drivers.exec.config import ExecConfig
-    from trimtab.drivers.exec.mover import ExecMover
-    from trimtab.drivers.exec.runs import Runs
-    from trimtab.drivers.platform import PlatformError
 
     def is_node(name: str) -> bool:
         return any(body["metadata"]["name"] == name for body in given.cluster.items(ComputeNode, given.namespace))

@@ -4,6 +4,9 @@ import click
 
 from trimtab.cli.common.options import NamespaceType
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
+from trimtab.drivers.kubevirt.api import Api
+from trimtab.drivers.kubevirt.mover import KubeVirtMover
+from trimtab.drivers.kubevirt.reader import KubeVirtReader
 
 
 @driver_command("kubevirt", reads=True, moves=True)
@@ -24,10 +27,6 @@ def kubevirt(given: DriverContext, namespaces: tuple[str, ...], everywhere: bool
       trimtab driver kubevirt -n pool --vmi-namespace shop --vmi-namespace lab
       trimtab driver kubevirt -n pool --all-vmi-namespaces --no-moves
     """
-    from trimtab.drivers.kubevirt.api import Api
-    from trimtab.drivers.kubevirt.mover import KubeVirtMover
-    from trimtab.drivers.kubevirt.reader import KubeVirtReader
-
     if namespaces and everywhere:
         raise click.UsageError("--vmi-namespace and --all-vmi-namespaces exclude each other")
     api = Api(given.cluster, given.namespace, None if everywhere else namespaces or [given.namespace])

@@ -5,6 +5,9 @@ from pathlib import Path
 import click
 
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
+from trimtab.drivers.config_file import load_config
+from trimtab.drivers.prometheus.config import PrometheusConfig
+from trimtab.drivers.prometheus.reader import PrometheusReader
 
 
 @driver_command("prometheus", reads=True, moves=False)
@@ -18,8 +21,4 @@ def prometheus(given: DriverContext, url: str | None, config: Path | None) -> Dr
       trimtab driver prometheus -n lab --url http://prometheus:9090
       trimtab driver prometheus -n lab --config queries.yaml
     """
-    from trimtab.drivers.config_file import load_config
-    from trimtab.drivers.prometheus.config import PrometheusConfig
-    from trimtab.drivers.prometheus.reader import PrometheusReader
-
     return DriverParts(reader=PrometheusReader(load_config(PrometheusConfig, config, {"url": url} if url else None)))

@@ -1,34 +1,15 @@
 """`trimtab driver proxmox`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from trimtab.cli.common.options import F
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
-
-
-def access_options(required: bool) -> Callable[[F], F]:
-    address = click.option(
-        "--address",
-        "addresses",
-        multiple=True,
-        required=required,
-        metavar="HOST[:PORT]",
-        help="A node of the cluster. Give several to survive the loss of one.",
-    )
-    token = click.option(
-        "--token-file",
-        type=click.Path(path_type=Path),
-        help="Holds USER@REALM!TOKENID=SECRET. Default: $PROXMOX_TOKEN.",
-    )
-    authority = click.option(
-        "--ca-file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The cluster's /etc/pve/pve-root-ca.pem. Default: the public authorities.",
-    )
-    return lambda command: address(token(authority(command)))
+from trimtab.cli.importers.proxmox import access_options
+from trimtab.drivers.proxmox.api import Api
+from trimtab.drivers.proxmox.inspector import Inspector
+from trimtab.drivers.proxmox.mover import ProxmoxMover
+from trimtab.drivers.proxmox.reader import ProxmoxReader
 
 
 @driver_command("proxmox", reads=True, moves=True)
@@ -46,11 +27,6 @@ def proxmox(
       trimtab driver proxmox -n lab --address pve1 --address pve2 \\
           --token-file token --ca-file pve-root-ca.pem
     """
-    from trimtab.drivers.proxmox.api import Api
-    from trimtab.drivers.proxmox.inspector import Inspector
-    from trimtab.drivers.proxmox.mover import ProxmoxMover
-    from trimtab.drivers.proxmox.reader import ProxmoxReader
-
     api = Api(addresses, token_file, ca_file)
     inspector = Inspector(api)
     return DriverParts(ProxmoxReader(api, inspector), ProxmoxMover(api, inspector, bwlimit))

@@ -3,6 +3,7 @@
 import click
 
 from trimtab.cli.drivers.common import SECONDS, DriverContext, DriverParts, NumberRange, driver_command
+from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves, is_simulated
 
 _PERCENT = NumberRange(0, 100)
 
@@ -38,8 +39,6 @@ def simulator(
       trimtab driver simulator -n lab
       trimtab driver simulator -n lab --seconds-per-gib 0.1 --failure-percent 0
     """
-    from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves, is_simulated
-
     return DriverParts(
         SimulatedLoad(given.name, seed, drift_percent, period),
         SimulatedMoves(seed, seconds_per_gib, failure_percent),

@@ -4,15 +4,21 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from trimtab.api.instants import parse_instant
+from trimtab.api.spelling import suggestion
+from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.options import NamespaceType, cluster_options, everywhere_option, more_paths_argument
+from trimtab.cli.common.sources import from_files
+from trimtab.cli.common.terminal import Failure, warn
+from trimtab.cli.plan.live import laid_over
+from trimtab.cli.plan.output import print_plans, verdict
 from trimtab.cluster.clock import current_time
-
-if TYPE_CHECKING:
-    from trimtab.model.pool import Pool
+from trimtab.model.pool import Pool
+from trimtab.views.lookup import NotFoundError, find
+from trimtab.views.what_if import Load, overruling, what_if
 
 
 @click.command()
@@ -58,21 +64,12 @@ def plan(
       trimtab plan --without pve1
       trimtab plan --live -f pool/ --check -o markdown
     """
-    from trimtab.api.instants import parse_instant
-    from trimtab.cli.common.sources import from_files
-    from trimtab.cli.common.terminal import Failure, warn
-    from trimtab.cli.plan.output import print_plans, verdict
-    from trimtab.views.what_if import Load, what_if
-
     try:
         moment = current_time() if now is None else parse_instant(now)
     except ValueError as error:
         raise Failure(f"--now: {error}") from error
     files, before = [*paths, *more_paths], dict[str, dict[str, Load]]()
     if live or kubeconfig or context or everywhere or not files:
-        from trimtab.cli.common.connection import Connection
-        from trimtab.cli.plan.live import laid_over
-
         try:
             connection = Connection(kubeconfig, context, namespace)
         except Failure as error:
@@ -107,10 +104,6 @@ def plan(
 
 def _nodes(pools: Mapping[str, "Pool"], option: str, given: Sequence[str]) -> tuple[str, ...]:
     """The nodes' own names, from any spelling that `drain` takes. Several pools may have a node of one name."""
-    from trimtab.api.spelling import suggestion
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.views.lookup import NotFoundError, find
-
     found: dict[str, str] = {}
     for text, pool in product(given, pools.values()):
         with suppress(NotFoundError):
@@ -122,9 +115,6 @@ def _nodes(pools: Mapping[str, "Pool"], option: str, given: Sequence[str]) -> tu
 
 
 def _check_overrides(pools: Mapping[str, "Pool"], drain: Sequence[str]) -> None:
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.views.what_if import overruling
-
     for node in (pool.nodes[name] for pool in pools.values() for name in drain if name in pool.nodes):
         if node.spec.state != "Draining" and (why := overruling(node)):
             raise Failure(f"--drain: {why}, so a drain has no effect; plan with a changed policy instead")

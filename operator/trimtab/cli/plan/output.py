@@ -6,7 +6,8 @@ from dataclasses import asdict
 import click
 
 from trimtab.api.base import Json
-from trimtab.cli.common.terminal import plain, print_data, print_table
+from trimtab.cli.common.printing import print_data, print_table
+from trimtab.cli.common.terminal import plain
 from trimtab.cli.plan import markdown
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Plan

@@ -4,8 +4,17 @@ from pathlib import Path
 
 import click
 
+from trimtab.api.kinds import ALL_KINDS
 from trimtab.cli.common.acting import reporting
 from trimtab.cli.common.options import NamespaceType, cluster_options, output_option
+from trimtab.cli.common.printing import print_table
+from trimtab.cli.common.terminal import Failure, warn
+from trimtab.cli.restore.steps import PoolRestore, RestoreError
+from trimtab.cluster import preflight
+from trimtab.cluster.client import Cluster, ClusterError, load_configuration
+from trimtab.manifests.backup import read_backup
+from trimtab.manifests.documents import InputError, read_objects
+from trimtab.planning.wording import counted
 
 
 @click.command()
@@ -32,15 +41,6 @@ def restore(
       trimtab restore -f backup/
       trimtab restore -f pools.yaml -f keys.yaml -n rack1 --dry-run
     """
-    from trimtab.api.kinds import ALL_KINDS
-    from trimtab.cli.common.terminal import Failure, print_table, warn
-    from trimtab.cli.restore.steps import PoolRestore, RestoreError
-    from trimtab.cluster import preflight
-    from trimtab.cluster.client import Cluster, ClusterError, load_configuration
-    from trimtab.manifests.backup import read_backup
-    from trimtab.manifests.documents import InputError, read_objects
-    from trimtab.planning.wording import counted
-
     try:
         pools, foreign = read_backup(read_objects(paths))
         pools = {name: pool for name, pool in pools.items() if namespace in (None, name)}

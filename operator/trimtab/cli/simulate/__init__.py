@@ -1,25 +1,30 @@
 """`trimtab simulate`."""
 
+from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
+from trimtab.api.quantities import parse_bytes
+from trimtab.cli.common import sources
 from trimtab.cli.common.options import Duration, output_option, pool_options
+from trimtab.cli.common.terminal import Failure, warn
+from trimtab.cli.simulate import run
+from trimtab.cli.simulate.output import print_comparison
+from trimtab.cli.simulate.policies import policies_to_compare
 from trimtab.cluster.clock import current_time
-
-if TYPE_CHECKING:
-    from datetime import tzinfo
-
-    from trimtab.model.pool import Pool
+from trimtab.model.pool import Pool
+from trimtab.model.problems import problems_of
+from trimtab.simulation.replay import Pace
+from trimtab.traces.reading import Reading
 
 
 class _Rate(click.ParamType[int]):
     name = "rate"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from trimtab.api.quantities import parse_bytes
-
         try:
             rate = parse_bytes(str(value).removesuffix("/s"))
         except ValueError as error:
@@ -30,8 +35,6 @@ class _Rate(click.ParamType[int]):
 
 
 def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
@@ -88,13 +91,6 @@ def simulate(**options: Any) -> None:
     """
     if extra := click.get_current_context().args:  # It cannot be told which option a shell's `*` belonged to.
         raise click.UsageError(f"{extra[0]!r} needs its own -f, -t or -p. -f and -p also take a folder.")
-    from trimtab.cli.common.terminal import Failure
-    from trimtab.cli.simulate import run
-    from trimtab.cli.simulate.output import print_comparison
-    from trimtab.cli.simulate.policies import policies_to_compare
-    from trimtab.simulation.replay import Pace
-    from trimtab.traces.reading import Reading
-
     inputs = [path for key in ("paths", "traces", "memory_traces", "policies") for path in options[key]]
     if inputs.count("-") > 1:
         raise Failure("standard input can be read only once: give - for one file")
@@ -121,10 +117,6 @@ def simulate(**options: Any) -> None:
 
 def _pool(paths: tuple[str, ...], kubeconfig: Path | None, context: str | None, namespace: str | None) -> "Pool":
     """One pool. Wrong objects in files are an error, while a live pool is taken as the operator takes it."""
-
-    from trimtab.cli.common import sources
-    from trimtab.cli.common.terminal import Failure, warn
-    from trimtab.model.problems import problems_of
 
     now = current_time()
     if paths:

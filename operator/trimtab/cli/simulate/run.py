@@ -91,7 +91,7 @@ def report_writer(path: Path | None, inputs: Sequence[str]) -> Callable[[Compari
 
 
 def _write_report(path: Path, comparison: Comparison) -> None:
-    from trimtab.cli.simulate.report.page import render
+    from trimtab.cli.simulate.report.page import render  # noqa: PLC0415 (it needs the extra `report`)
 
     try:
         path.write_text(render(comparison), encoding="utf-8")

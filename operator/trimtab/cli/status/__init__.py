@@ -1,18 +1,20 @@
 """`trimtab status`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from trimtab.api.base import Json
+from trimtab.cli.common import printing, sources
 from trimtab.cli.common.options import Duration, everywhere_option, more_paths_argument, output_option, pool_options
+from trimtab.cli.status.output import MOST_NODES, draw
+from trimtab.cli.status.watch import keep_showing
 from trimtab.cluster.clock import current_time
+from trimtab.views.outlook import Outlook
+from trimtab.views.overview import overview
 
-if TYPE_CHECKING:
-    from trimtab.api.base import Json
 
-
-@click.command(short_help="Show a pool's load, balance, moves and blockers.")
+@click.command()
 @more_paths_argument
 @pool_options
 @everywhere_option
@@ -45,12 +47,6 @@ def status(
         raise click.UsageError("Files go after -f, and a pool after -n. For one object, there is `why`.")
     if watch and "-" in (*paths, *more_paths):
         raise click.UsageError("--watch cannot read standard input again. Name a file or a folder.")
-    from trimtab.cli.common import sources, terminal
-    from trimtab.cli.status.output import MOST_NODES, draw
-    from trimtab.cli.status.watch import keep_showing
-    from trimtab.views.outlook import Outlook
-    from trimtab.views.overview import overview
-
     if paths:
         sources.warn_of_unused(kubeconfig, context)
 
@@ -62,8 +58,8 @@ def status(
     if watch:
         keep_showing(read, interval, output, full)
     elif output != "table":
-        terminal.print_data({"pools": read()}, output)
+        printing.print_data({"pools": read()}, output)
     elif pools := read():
-        terminal.show(draw(pools, terminal.console(), None if full else MOST_NODES))
+        printing.show(draw(pools, printing.console(), None if full else MOST_NODES))
     else:
         click.echo(f"The {'input' if paths else 'cluster'} holds no Trimtab objects.", err=True)

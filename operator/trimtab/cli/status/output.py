@@ -9,7 +9,7 @@ from rich.text import Text
 from trimtab.api.base import Json
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cli.common.layout import called, more, moves_table, section
-from trimtab.cli.common.terminal import table, text
+from trimtab.cli.common.printing import table, text
 from trimtab.planning.wording import counted, listed, percent
 
 MOST_NODES = 24

@@ -12,7 +12,8 @@ from rich.live import Live
 from rich.segment import SegmentLines
 
 from trimtab.api.base import Json
-from trimtab.cli.common.terminal import Failure, console, print_data, show, text, warn
+from trimtab.cli.common.printing import console, print_data, show, text
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.status.output import MOST_NODES, draw
 
 Frame = tuple[list[Json], str | None]  # the last good reading, and what has gone wrong since

@@ -8,10 +8,18 @@ import click
 
 from trimtab.cli.common.completers import names_of
 from trimtab.cli.common.options import more_paths_argument, output_option, pool_flags, pool_options
+from trimtab.cli.common.printing import print_data, show
+from trimtab.cli.common.sources import read_pools, warn_of_unused
+from trimtab.cli.common.terminal import Failure
+from trimtab.cli.why.output import draw
 from trimtab.cluster.clock import current_time
+from trimtab.views.explain import explain
+from trimtab.views.lookup import NotFoundError, find, kind_called
+from trimtab.views.offline import catch_up
+from trimtab.views.outlook import Outlook
 
 
-@click.command(short_help="Explain a workload, a node or a Migration.")
+@click.command()
 @click.argument("name", shell_complete=names_of("ComputeWorkload", "ComputeNode", "Migration", aliases=True))
 @more_paths_argument
 @pool_options
@@ -38,14 +46,6 @@ def why(
       trimtab why mig/erp-274eaa193e -o json
       trimtab why erp -f manifests/examples/uneven-pool
     """
-    from trimtab.cli.common.sources import read_pools, warn_of_unused
-    from trimtab.cli.common.terminal import Failure, print_data, show
-    from trimtab.cli.why.output import draw
-    from trimtab.views.explain import explain
-    from trimtab.views.lookup import NotFoundError, find, kind_called
-    from trimtab.views.offline import catch_up
-    from trimtab.views.outlook import Outlook
-
     if paths and more_paths and Path(name).is_file() and not Path(more_paths[-1]).exists():  # -f pool/*.yaml NAME
         name, more_paths = more_paths[-1], (name, *more_paths[:-1])
     if more_paths and kind_called(name) and not (paths and Path(more_paths[0]).exists()):  # As kubectl takes it.

@@ -1,6 +1,7 @@
-"""One move that a person asks for: checking it, creating it, and following it."""
+"""`trimtab migrate`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -8,7 +9,7 @@ from trimtab.api.base import Json
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cli.common.acting import refuse
+from trimtab.cli.common.acting import acting_options, refuse, reporting, timeout_option
 from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.progress import Follower, describe
 from trimtab.cli.common.terminal import Failure, plain, warn
@@ -20,7 +21,45 @@ from trimtab.views.offline import catch_up
 from trimtab.views.requests import request_move
 
 
-def request(
+@click.command()
+@click.argument("workload")
+@click.argument("node", required=False)
+@click.option("--together", is_flag=True, help="Take along the workloads that a required rule keeps with it.")
+@click.option("--wait", is_flag=True, help="Stay until the move has ended, and exit with 1 unless it succeeded.")
+@timeout_option
+@acting_options
+def migrate(
+    workload: str,
+    node: str | None,
+    together: bool,
+    wait: bool,
+    timeout: float,
+    dry_run: bool,
+    output: str,
+    kubeconfig: Path | None,
+    context: str | None,
+    namespace: str | None,
+) -> None:
+    """Ask for one move of a workload, to a node or to the best that fits.
+
+    The move needs no approval. If it does not fit, nothing is changed, and the exit status is 1.
+
+    \b
+    Examples:
+      trimtab migrate web-1 pve3 --wait
+      trimtab migrate web-1 --dry-run
+    """
+    with reporting(output) as data:
+        connection = Connection(kubeconfig, context, namespace)
+        pool = connection.pool()
+        created = _request(connection, pool, workload, node, together, dry_run, data)
+        if created and wait:
+            _follow(connection, created, timeout, labeller(pool), data)
+        elif created:
+            click.echo(plain(f"`{connection.command('status')}` shows how it goes."))
+
+
+def _request(
     connection: Connection, pool: Pool, given: str, target: str | None, together: bool, dry_run: bool, data: Json
 ) -> Sequence[Migration]:
     """Return the Migrations that were created."""
@@ -54,7 +93,7 @@ def request(
     return () if dry_run else outcome.migrations
 
 
-def follow(connection: Connection, created: Sequence[Migration], timeout: float, label: Labeller, data: Json) -> None:
+def _follow(connection: Connection, created: Sequence[Migration], timeout: float, label: Labeller, data: Json) -> None:
     follower, names = Follower(timeout, label), [migration.name for migration in created]
 
     def ended(pool: Pool) -> bool:

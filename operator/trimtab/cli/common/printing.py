@@ -1,0 +1,75 @@
+"""Tables, data and manifests on standard output."""
+
+import errno
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+import yaml
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from trimtab.cli.common.terminal import plain
+
+_UNBOUNDED_WIDTH = 1000
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which here is a verdict."""
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+
+def console() -> Console:
+    result = _Console(markup=False, highlight=False, emoji=False)
+    if not result.is_terminal:
+        result.width = _UNBOUNDED_WIDTH  # A pipe gets whole lines.
+    return result
+
+
+def print_data(data: object, output: str) -> None:
+    click.echo(json.dumps(data, indent=2) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
+
+
+class _ManifestDumper(yaml.SafeDumper):
+    """kubectl reads more words as numbers and booleans than PyYAML does, such as `n` and `1e3`."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        doubtful = len(data) < 2 or data[0] in "0123456789+-."
+        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if doubtful else None)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+_ManifestDumper.add_representer(str, _ManifestDumper.represent_str)
+
+
+def print_manifests(manifests: Iterable[object]) -> None:
+    click.echo(yaml.dump_all(manifests, Dumper=_ManifestDumper, sort_keys=False), nl=False)
+
+
+def text(content: object, style: str = "") -> Text:
+    return Text(plain(content), style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> Table:
+    """Cells wrap and are never cut, so that names can be copied. Without any header text, there is no header."""
+    result = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    for header in headers:
+        result.add_column(header, overflow="fold", justify="right" if header in right else "left")
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return result
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    show(table(headers, rows))
+
+
+def show(renderable: RenderableType) -> None:
+    output = console()
+    with output.capture() as capture:
+        output.print(renderable)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

@@ -1,0 +1,93 @@
+"""`trimtab import proxmox`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from trimtab.api.quantities import parse_bytes
+from trimtab.cli.common.options import F
+from trimtab.cli.common.terminal import Failure
+from trimtab.cli.importers.common import print_inventory
+from trimtab.drivers.platform import Inventory, PlatformError
+from trimtab.drivers.proxmox.api import Api
+from trimtab.drivers.proxmox.importing import from_saved_listing
+from trimtab.drivers.proxmox.inspector import Inspector
+from trimtab.drivers.proxmox.reader import ProxmoxReader
+from trimtab.manifests.documents import InputError, read_documents
+
+
+def access_options(required: bool) -> Callable[[F], F]:
+    address = click.option(
+        "--address",
+        "addresses",
+        multiple=True,
+        required=required,
+        metavar="HOST[:PORT]",
+        help="A node of the cluster. Give several to survive the loss of one.",
+    )
+    token = click.option(
+        "--token-file",
+        type=click.Path(path_type=Path),
+        help="Holds USER@REALM!TOKENID=SECRET. Default: $PROXMOX_TOKEN.",
+    )
+    authority = click.option(
+        "--ca-file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="The cluster's /etc/pve/pve-root-ca.pem. Default: the public authorities.",
+    )
+    return lambda command: address(token(authority(command)))
+
+
+@click.command()
+@click.option("-f", "--filename", "path", metavar="FILE", help="A saved listing, or -.")
+@access_options(required=False)
+@click.option("--reclaimable-memory", metavar="BYTES", help="The size of ZFS's cache on each host, such as 64Gi.")
+@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that admits the overcommit found.")
+def proxmox(
+    path: str | None,
+    addresses: tuple[str, ...],
+    token_file: Path | None,
+    ca_file: Path | None,
+    reclaimable_memory: str | None,
+    policy: bool,
+) -> None:
+    """Print the nodes, guests, usage and HA rules of a Proxmox VE cluster.
+
+    \b
+    Examples:
+      pvesh get /cluster/resources --output-format json > resources.json
+      trimtab import proxmox -f resources.json | trimtab plan -f -
+      trimtab import proxmox --address pve1 --token-file token --ca-file pve-root-ca.pem
+    """
+    if bool(path) == bool(addresses):
+        raise click.UsageError("Give either -f or --address.")
+    if reclaimable_memory is not None and not policy:
+        raise click.UsageError("--reclaimable-memory goes into the policy, so it cannot go with --no-policy.")
+    try:
+        cache = None if reclaimable_memory is None else parse_bytes(reclaimable_memory)
+    except ValueError as error:
+        raise Failure(f"--reclaimable-memory: {error}") from error
+    try:
+        inventory = _saved(path) if path else _live(addresses, token_file, ca_file)
+    except PlatformError as error:
+        raise Failure(f"{path}: {error}" if path else error) from error
+    if cache is not None:
+        inventory.warnings = [warning for warning in inventory.warnings if not warning.reason.startswith("ZfsCache")]
+    print_inventory(inventory, policy=policy, reclaimable_memory=cache)
+
+
+def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None) -> "Inventory":
+    api = Api(addresses, token_file, ca_file)
+    return ProxmoxReader(api, Inspector(api), inspection_seconds=float("inf")).read({}, None)
+
+
+def _saved(path: str) -> "Inventory":
+    advice = "save the output of `pvesh get /cluster/resources --output-format json`"
+    try:
+        documents = [document for _, document in read_documents([path])]
+    except InputError as error:
+        raise Failure(*(f"{line}; {advice}" for line in error.lines)) from error
+    if len(documents) != 1 or not isinstance(documents[0], list | dict):
+        raise Failure(f"{path}: is not one listing in JSON; {advice}")
+    return from_saved_listing(documents[0])
