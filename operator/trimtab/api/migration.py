@@ -5,7 +5,20 @@ from typing import ClassVar, Literal, get_args
 from pydantic import ConfigDict, Field
 
 from trimtab.api.allocation import Allocation
-from trimtab.api.base import GROUP, Column, Flag, Json, Model, Name, Problem, Resource, Status, cel, condition_column
+from trimtab.api.base import (
+    GROUP,
+    Column,
+    Flag,
+    Json,
+    Model,
+    Name,
+    Percent,
+    Problem,
+    Resource,
+    Status,
+    cel,
+    condition_column,
+)
 from trimtab.api.instants import Instant
 from trimtab.api.quantities import Bytes
 from trimtab.api.rule import Enforcement
@@ -99,6 +112,17 @@ class Execution(Model):
     """The platform's name for the request."""
 
 
+class Progress(Model):
+    percent: Percent
+    """The share of its memory and disks that needs no more copying. It falls if the workload writes faster."""
+    copied: Bytes
+    """What has been sent, repeats included."""
+    remaining: Bytes
+    """What is still to be sent."""
+    throttle_percent: Percent = 0
+    """How much the platform slows the workload's CPUs, so that the copy can catch up."""
+
+
 class MigrationStatus(Status):
     model_config = ConfigDict(
         json_schema_extra=cel(
@@ -125,6 +149,8 @@ class MigrationStatus(Status):
     """What the workload is given on the target. Both sides are held until the move ends."""
     execution: Execution | None = None
     """Who carries it out, if one of Trimtab's drivers does."""
+    progress: Progress | None = None
+    """How far a Running move has come, if its driver can tell."""
     admission_time: Instant | None = None
     """When the move was admitted."""
     start_time: Instant | None = None
@@ -149,6 +175,7 @@ class Migration(Resource):
         Column("Phase", ".status.phase"),
         condition_column("Ready", "Ready"),
         condition_column("Status", "Ready", "reason"),
+        Column("Progress%", ".status.progress.percent", "integer"),
         Column("Rule", ".spec.ruleRef.name", wide=True),
         Column("Expected", ".status.expected.summary", wide=True),
         Column("Message", ".status.message", wide=True),

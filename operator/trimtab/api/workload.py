@@ -19,6 +19,7 @@ from trimtab.api.base import (
     Status,
     condition_column,
 )
+from trimtab.api.cpu_lists import CpuList
 from trimtab.api.instants import Instant
 from trimtab.api.inventory import repeats
 from trimtab.api.needs import Needs, NodeChoice
@@ -49,6 +50,9 @@ class WorkloadSpec(Needs):
     node_name: Name | None = None
     """Where it was last seen. Leave it out to have the workload placed. Only a change of this field counts, so
     applying an old manifest again does not undo a move."""
+    pinned_cpus: CpuList = ()
+    """The CPUs that it was last seen pinned to, such as "2-3". A Pinned workload that has no allocation on its node yet
+    is given these, where they are free."""
     state: Literal["Running", "Stopped"] = "Running"
     """A Stopped workload uses no CPU or memory, and moves only for a drain."""
     mobility: Mobility | None = None

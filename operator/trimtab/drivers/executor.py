@@ -28,6 +28,7 @@ PATIENCE_SECONDS = 120
 # A claim is acted on within this share of the patience or not at all, so that no other copy has given up on it.
 _START_SHARE = 0.25
 _LONGEST_PAUSE_SECONDS = 30
+_PROGRESS_SECONDS = 5  # between writes of a move's progress, each of which wakes the operator
 
 
 @dataclass
@@ -38,6 +39,7 @@ class _Memory:
     claim: str | None = None  # the one that `idle_since` is about
     pause: float = 0
     not_before: float = 0
+    progress_due: float = 0
     error: PlatformError | None = None
     doubt: str = ""  # why the request may not have arrived
     waits_for: str = ""
@@ -96,11 +98,12 @@ class Executor:
                 if workload is None or not (migration.source and migration.target):
                     continue
                 if (execution and execution.driver == self._driver) if phase == "Running" else self._handles(workload):
-                    marker = execution.marker if execution else ""
+                    marker, task = (execution.marker, execution.task) if execution else ("", None)
                     ends = migration.source, migration.target
                     # A platform knows a restored move by the uid that it was begun under.
                     uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
-                    moves.append((migration, Move(migration.name, uid, workload, *ends, marker)))
+                    move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
+                    moves.append((migration, move))
         return moves
 
     def _workload(self, migration: Migration) -> ComputeWorkload | None:
@@ -167,7 +170,10 @@ class Executor:
         if state.busy or state.node is None:
             memory.idle_since = None
             if execution and state.task not in (None, execution.task):
-                self._revise(migration, execution=execution.replace(task=state.task))
+                self._revise(migration, execution=execution.replace(task=state.task), progress=state.progress)
+            elif state.progress not in (None, migration.status.progress) and self._clock() >= memory.progress_due:
+                self._revise(migration, progress=state.progress)
+                memory.progress_due = self._clock() + _PROGRESS_SECONDS
             if request and state.busy:
                 self._mover.cancel(move)
             unknown = f"Migration {move.name} keeps its room: nobody knows where {move.workload.name} is."
@@ -193,7 +199,7 @@ class Executor:
         self._end(migration, "Expired", f"Superseded: {move.workload.name} is on {node}, not on {move.source}.")
 
     def _end(self, migration: Migration, phase: Phase, message: str) -> None:
-        if self._revise(migration, phase=phase, message=message[:MAX_MESSAGE]):
+        if self._revise(migration, phase=phase, message=message[:MAX_MESSAGE], progress=None):
             logger.log(
                 logging.WARNING if phase == "Failed" else logging.INFO, "%s: %s: %r", migration.name, phase, message
             )

@@ -24,7 +24,7 @@ Path = tuple[str, ...]
 # What the platform says of these is so, whatever a person wrote.
 _FACTS = {
     "ComputeNode": {"capacity", "availability"},
-    "ComputeWorkload": {"resources", "nodeName", "state", "mobilityNote"},
+    "ComputeWorkload": {"resources", "nodeName", "state", "mobilityNote", "pinnedCpus"},
     "PlacementRule": {"type", "workloads", "nodes", "enforcement"},
 }
 # A person who names the same lock as the platform means that lock, and it must not outlast it.

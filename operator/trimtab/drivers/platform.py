@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from trimtab.api.allocation import Allocation
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.api.driver import Notice
+from trimtab.api.migration import Progress
 from trimtab.api.workload import ComputeWorkload
 
 
@@ -88,6 +90,8 @@ class Move:
     source: str
     target: str
     marker: str = ""  # what `prepare` returned
+    task: str | None = None  # the last one that `follow` named, in any process
+    allocation: Allocation | None = None  # what the workload is given on the target
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ class MoveState:
     busy: bool = False  # the platform is moving it, or has the request queued
     failure: str | None = None  # the platform's words for a request that has ended badly
     task: str | None = None  # the platform's name for the request, for people
+    progress: Progress | None = None
 
 
 class Mover(Protocol):

@@ -92,6 +92,7 @@ class WorkloadRecord:
     demand: Demand | None = None  # what it was granted, and so would take along; else what it wants
     allocations: tuple[Allocation, ...] = ()  # on its node, and on the target of its move
     unmet: bool = False  # it has a node, and its allocation there is not what it wants
+    pinned_cpus: tuple[int, ...] = ()  # as seen on its node
     node_choice: NodeChoice | None = None
     owner: Owner = _NOBODY
 

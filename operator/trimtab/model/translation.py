@@ -102,6 +102,7 @@ def workload_record(
         demand=granted or wanted,
         allocations=allocations,
         unmet=node is not None and (granted != wanted or unaddressed),
+        pinned_cpus=spec.pinned_cpus if spec.node_name == node else (),
         node_choice=spec.nodes,
         owner=Owner(workload.name, workload.metadata.uid, keys, versions),
         node=node,

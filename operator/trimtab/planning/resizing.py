@@ -10,6 +10,7 @@ from trimtab.model.arrays import CPU, MEMORY, SHARED_CPU
 from trimtab.planning.fit import Fit
 from trimtab.planning.recheck import Objection
 from trimtab.planning.refusals import Refusal
+from trimtab.planning.trial import Trial
 
 
 def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
@@ -46,10 +47,18 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
         request = replace(
             request, other_memory=max(request.other_memory + int(growth[MEMORY]), 0) * wanted.needs.sliced
         )
-        if proposed := grants.stock(node).propose(request, [record.owner], current):
+        if proposed := grants.stock(node).propose(request, [record.owner], current or _seen_pins(trial, workload)):
             return proposed[0]
         room = grants.stock(node).shortage(request, record.owner, current)
         reason, resource = (room.reason, room.resource) if room else ("InsufficientResource", "room")
         return Objection(reason, resource if room is VOLUME_FIXED else f"{trial.nodes.names[node]} lacks {resource}")
     finally:
         grants.take(current)
+
+
+def _seen_pins(trial: Trial, workload: int) -> Allocation | None:
+    """The CPUs that a workload runs on already, as an allocation for the allocator to keep."""
+    record = trial.workloads.records[workload]
+    if not (record.node and record.pinned_cpus):
+        return None
+    return Allocation(node_name=record.node, cpus=dict.fromkeys(map(str, record.pinned_cpus), 1), shares_per_cpu=1)

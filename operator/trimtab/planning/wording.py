@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from trimtab.api.migration import Progress
+
 
 def percent(fraction: float) -> int:
     return round(100 * float(fraction))
@@ -24,6 +26,11 @@ def amount(value: float, is_cpu: bool) -> str:
     if is_cpu:
         return f"{round(value / 1e9, 2):g} {'core' if value == 1e9 else 'cores'}"
     return f"{round(value / 2**30, 2):g} GiB" if value >= 2**30 or not value else f"{round(value / 2**20, 1):g} MiB"
+
+
+def progress_text(progress: Progress) -> str:
+    slowed = f", CPUs slowed by {progress.throttle_percent}%" if progress.throttle_percent else ""
+    return f"{progress.percent}% copied, {amount(progress.remaining, False)} left{slowed}"
 
 
 def duration(seconds: float) -> str:

@@ -19,7 +19,10 @@ def allocate(pool: Pool, trial: Trial, writes: Writes) -> tuple[dict[str, Blocke
     workloads, fit = trial.workloads, Fit(trial, "Manual")
     blocked, resized, changed = {}, set(), False
     unmet = np.flatnonzero(workloads.unmet & (workloads.node >= 0) & ~workloads.moving).tolist()
-    for index in sorted(unmet, key=lambda index: workloads.records[index].creation_time):
+    # Those that are pinned already come first, or their CPUs could be given to others.
+    for index in sorted(
+        unmet, key=lambda i: (not workloads.records[i].pinned_cpus, workloads.records[i].creation_time)
+    ):
         workload, node = pool.workloads[workloads.names[index]], int(workloads.node[index])
         # A resize changes the node's totals, so the next one on that node waits for the next pass.
         if node in resized or workload.key in pool.unconfirmed or not workloads.records[index].valid:

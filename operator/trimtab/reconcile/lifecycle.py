@@ -25,6 +25,7 @@ def in_phase(
         message=_foreign_message(migration) if phase == migration.phase != "Proposed" else None,
         allocation=old.allocation or (hold.allocation if hold else None),
         expected=old.expected or _expected(migration),
+        progress=old.progress if phase == "Running" else None,
     )
     status = status.replace(message=status.message or message)
     for field, due in (

@@ -42,6 +42,9 @@ def explain_workload(outlook: Outlook, workload: ComputeWorkload) -> Explanation
         result.movement += [Finding(c.reason, c.message) for c in conditions if c.type == "Movable"]
     else:
         _movement(outlook, result, trial, index)
+    note = workload.spec.mobility_note
+    if note and not any(note in finding.message for finding in result.movement):
+        result.movement.append(Finding("MobilityNote", note))
     return result
 
 

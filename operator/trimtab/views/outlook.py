@@ -8,6 +8,7 @@ from trimtab.model.pool import Key, Pool
 from trimtab.planning.planner import plan
 from trimtab.planning.results import Move
 from trimtab.planning.trial import Trial
+from trimtab.planning.wording import progress_text
 from trimtab.reconcile import lifecycle
 from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.pool_status import PoolStatuses
@@ -49,6 +50,9 @@ class Outlook:
 
     def describe(self, migration: Migration) -> Json:
         ready, workload = self.condition(migration, "Ready"), self.pool.workloads.get(migration.spec.workload)
+        message = ready.message if ready else migration.status.message or ""
+        if migration.phase == "Running" and migration.status.progress:
+            message += f" {progress_text(migration.status.progress)}."
         return {
             "name": migration.name,
             "workload": migration.spec.workload,
@@ -57,7 +61,7 @@ class Outlook:
             "reason": migration.spec.reason,
             "phase": migration.phase,
             "state": ready.reason if ready else migration.phase,
-            "message": ready.message if ready else migration.status.message or "",
+            "message": message,
         }
 
     def moves(self) -> list[Json]:

@@ -336,6 +336,12 @@ spec:
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
+              pinnedCpus:
+                description: The CPUs that it was last seen pinned to, such as "2-3". A Pinned workload that has no allocation
+                  on its node yet is given these, where they are free.
+                maxLength: 50000
+                pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                type: string
               state:
                 description: A Stopped workload uses no CPU or memory, and moves only for a drain.
                 default: Running

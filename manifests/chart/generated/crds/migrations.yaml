@@ -42,6 +42,9 @@ spec:
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Progress%
+      type: integer
+      jsonPath: .status.progress.percent
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -604,6 +607,39 @@ spec:
                   task:
                     description: The platform's name for the request.
                     type: string
+              progress:
+                description: How far a Running move has come, if its driver can tell.
+                required:
+                - percent
+                - copied
+                - remaining
+                type: object
+                properties:
+                  percent:
+                    description: The share of its memory and disks that needs no more copying. It falls if the workload
+                      writes faster.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  copied:
+                    description: What has been sent, repeats included.
+                    maxLength: 32
+                    maximum: 1125899906842624
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                    x-kubernetes-preserve-unknown-fields: true
+                  remaining:
+                    description: What is still to be sent.
+                    maxLength: 32
+                    maximum: 1125899906842624
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
+                    x-kubernetes-preserve-unknown-fields: true
+                  throttlePercent:
+                    description: How much the platform slows the workload's CPUs, so that the copy can catch up.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
               admissionTime:
                 description: When the move was admitted.
                 format: date-time
