@@ -15,6 +15,8 @@ from tests.install.tools import CHART, MANIFESTS, PLATFORMS, helm, kustomize, na
 from tests.live.harness import wait_for
 from trimtab.cluster.client import ApiError
 
+BUILT_IN = [name for name in PLATFORMS if name != "plugin"]  # test_plugin.py runs one of those.
+
 
 def test_kustomize_for_the_cluster(box, new_pool, pod):
     pool, operator = new_pool(), kustomize("cluster")
@@ -54,12 +56,12 @@ def test_the_chart_for_some_namespaces_with_every_driver(box, new_pool, pod):
             "namespaces": [pool.name, other.name],
             "crds": {"enabled": False},
             "userRoles": {"enabled": False},
-            "drivers": [{"platform": name, "namespace": other.name} | settings[name] for name in PLATFORMS],
+            "drivers": [{"platform": name, "namespace": other.name} | settings[name] for name in BUILT_IN],
         }
         helm("install", "lab", CHART, "-n", home.name, values=values, kubeconfig=box.kubeconfig)
         operator = pod(home.name, "lab-trimtab-operator")
         other.apply(node("a"))
-        drivers = {n: pod(other.name, f"lab-trimtab-driver-{n}").start() for n in PLATFORMS if n != "simulator"}
+        drivers = {n: pod(other.name, f"lab-trimtab-driver-{n}").start() for n in BUILT_IN if n != "simulator"}
         places_and_drains(pool, operator, pod(pool.name, "lab-trimtab-driver-simulator"))
         assert other.node("a").status.conditions
         assert not may(operator, "list", "trimtab.dev", "computenodes", home.name)

@@ -213,6 +213,32 @@ def test_kubevirt_gets_rights_where_its_vmis_are(setting, scopes, args):
     assert pod_spec(named(bodies, "Deployment", "trimtab-driver-kubevirt"))["containers"][0]["args"][4:] == args
 
 
+@pytest.mark.parametrize("platform", ["xen", "kubevirt-cluster"])  # The second is also the name of a built-in role.
+def test_any_other_platform_gets_the_general_role_and_its_settings(platform):
+    entry = {"platform": platform, "image": "mine:1", "args": ["--x"], "config": {"a": 1}, "secretName": "access"}
+    bodies, name = template(drivers=[entry]), f"trimtab-driver-{platform}"
+    general = named(everything_by_kustomize(), "Role", "trimtab-driver-plugin")
+    assert named(bodies, "Role", name)["rules"] == general["rules"]
+    spec = pod_spec(named(bodies, "Deployment", name))
+    [container] = spec["containers"]
+    assert (container["image"], container["args"][:2]) == ("mine:1", ["driver", platform])
+    assert container["args"][4:] == ["--config=/etc/trimtab/config.yaml", "--x"]
+    volumes = {volume.pop("name"): volume for volume in spec["volumes"]}
+    assert {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]} == {
+        "/etc/trimtab": {"configMap": {"name": name}},
+        "/etc/credentials": {"secret": {"secretName": "access"}},
+    }
+    assert yaml.safe_load(named(bodies, "ConfigMap", name)["data"]["config.yaml"]) == {"a": 1}
+
+
+def test_the_general_role_allows_all_that_a_built_in_driver_may_do_in_its_pool():
+    def allowed(platform):
+        rules = named(everything_by_kustomize(), "Role", f"trimtab-driver-{platform}")["rules"]
+        return {(resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
+
+    assert set().union(*map(allowed, PLATFORMS)) - allowed("plugin") == set()
+
+
 def test_long_release_names_stay_valid_and_apart():
     names = {of_kind(template("x" * 52 + end), "Service")[0]["metadata"]["name"] for end in "ab"}
     assert [len(name) <= 63 for name in names] == [True, True]
@@ -227,7 +253,9 @@ def test_long_release_names_stay_valid_and_apart():
         ({"image": {"tag": 1.1}}, "/image/tag"),
         ({"operator": {"replicas": -1}}, "/operator/replicas"),
         ({"namespaces": ["a"], "volumeKeyNamespaces": ["b"]}, "does not serve b"),
-        ({"drivers": [{"platform": "xen"}]}, "/drivers/0/platform"),
+        ({"drivers": [{"platform": "Xen Server"}]}, "/drivers/0/platform"),
+        ({"drivers": [{"platform": "simulator", "config": {"a": 1}}]}, "/drivers/0/config"),
+        ({"drivers": [{"platform": "kubevirt", "secretName": "a"}]}, "/drivers/0/secretName"),
         ({"drivers": [{"platform": "proxmox"}]}, "secretName"),
         ({"drivers": [{"platform": "exec"}]}, "config"),
         ({"drivers": [{"platform": "simulator", "vmiNamespaces": ["a"]}]}, "kubevirt"),
@@ -255,5 +283,9 @@ def test_the_manuals_examples_render():
             bodies = template(**example)
         images = {pod_spec(body)["containers"][0]["image"] for body in of_kind(bodies, "Deployment")}
         assert images <= {"REGISTRY/trimtab:0.1.0"}
-        if "patches" in example:
+        if "nameSuffix" in example:
+            spec = pod_spec(named(bodies, "Deployment", "trimtab-driver-plugin-xen"))
+            assert spec["containers"][0]["args"][:2] == ["driver", "xen"]
+            assert grants(bodies) == {("lab", "trimtab-driver-plugin-xen", "lab", spec["serviceAccountName"])}
+        elif "patches" in example:
             assert grants(bodies) == {("rack2", "trimtab-operator", "rack1", "trimtab-operator")}

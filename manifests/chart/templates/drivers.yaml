@@ -15,7 +15,8 @@
 {{- end }}
 {{- $own := dict "root" $ "component" $component "name" $name "namespace" $namespace }}
 {{- $rights := dict "root" $ "component" $component "account" (pick $own "name" "namespace") }}
-{{- include "trimtab.grant" (merge (dict "name" $name "namespace" $namespace "rules" (print "trimtab-driver-" .platform)) $rights) }}
+{{- $role := ternary .platform "plugin" (has .platform (list "exec" "kubevirt" "prometheus" "proxmox" "simulator")) }}
+{{- include "trimtab.grant" (merge (dict "name" $name "namespace" $namespace "rules" (print "trimtab-driver-" $role)) $rights) }}
 
 {{- $args := list }}{{ $env := list }}{{ $mounts := list }}{{ $volumes := list }}{{ $annotations := dict }}
 {{- with .name }}

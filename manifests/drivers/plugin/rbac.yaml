@@ -1,0 +1,37 @@
+# For a platform without a Role of its own: all that a Reader and a Mover can need.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: trimtab-driver-plugin
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: trimtab-driver-plugin
+rules:
+  - apiGroups: [trimtab.dev]
+    resources: [computenodes, computeworkloads, placementrules]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [trimtab.dev]
+    resources: [migrations, schedulingpolicies]
+    verbs: [get, list]
+  - apiGroups: [trimtab.dev]
+    resources: [usagereports]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [trimtab.dev]
+    resources: [migrations/status, drivers/status]
+    verbs: [patch]
+  - apiGroups: [trimtab.dev]
+    resources: [drivers]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: trimtab-driver-plugin
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab-driver-plugin}
+subjects:
+  - {kind: ServiceAccount, name: trimtab-driver-plugin}
