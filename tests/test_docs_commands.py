@@ -13,6 +13,7 @@ import pytest
 from tests.commands import subcommand
 from tests.manual import PAGES, examples, mentions
 from tests.shared import ROOT
+from trimtab.cli.lazy import LazyCommand
 from trimtab.cli.main import main
 
 GIB = 1 << 30
@@ -64,7 +65,12 @@ def offline():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_commands_parse(page):
+def test_commands_parse(page, monkeypatch):
+    if page.name == "writing.md":  # Its reader has installed the example package.
+        monkeypatch.syspath_prepend(page.parent / "example")
+        for group, attribute in (("driver", "driver"), ("import", "importer")):
+            command = LazyCommand("jsonfile", f"trimtab_jsonfile:{attribute}")
+            monkeypatch.setitem(subcommand(main, group).commands, "jsonfile", command)
     for read, whole in ((examples, True), (mentions, False)):
         for example in read(page.read_text()):
             for program, *words in example.pipeline:

@@ -1,6 +1,6 @@
 """Trimtab decides where VMs and containers run.
 
-The names in `__all__` are the public Python API. Everything else in the package may change.
+The names in `__all__` and in `trimtab.plugin` are the public Python API. Everything else may change.
 """
 
 from typing import TYPE_CHECKING
