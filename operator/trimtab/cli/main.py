@@ -20,6 +20,9 @@ COMMANDS = [
     LazyCommand("plan", "trimtab.cli.plan:plan", "Show what the operator would do."),
     LazyCommand("restore", "trimtab.cli.restore:restore", "Bring back pools from a backup."),
     LazyCommand("sandbox", "trimtab.cli.sandbox:sandbox", "Run a throwaway Kubernetes control plane."),
+    LazyCommand(
+        "serve", "trimtab.cli.serve:serve", "Run all of Trimtab here, with no Kubernetes cluster.", service=True
+    ),
     LazyCommand("simulate", "trimtab.cli.simulate:simulate", "Replay recorded usage under several policies."),
     LazyCommand("status", "trimtab.cli.status:status", "Show a pool's load, balance, moves and blockers."),
     LazyCommand("why", "trimtab.cli.why:why", "Explain a workload, a node or a Migration."),

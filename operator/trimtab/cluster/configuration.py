@@ -1,4 +1,4 @@
-"""Finding the cluster and the credentials for it: in a kubeconfig, or in the pod."""
+"""Finding the cluster and the credentials for it: in a kubeconfig, in the pod, or with `trimtab serve`."""
 
 import base64
 import functools
@@ -11,7 +11,7 @@ from kubernetes import client, config
 from kubernetes.config import incluster_config, kube_config
 
 from trimtab.api.base import Json
-from trimtab.cluster import credentials
+from trimtab.cluster import credentials, local
 from trimtab.cluster.credentials import Credentials, Identity, from_token_file
 from trimtab.cluster.errors import ClusterError
 from trimtab.cluster.exec_plugin import ExecPlugin
@@ -22,7 +22,7 @@ class Configuration(client.Configuration):
 
 
 def load_configuration(kubeconfig: Path | None, context: str | None) -> client.Configuration:
-    """From the given file, KUBECONFIG or ~/.kube/config, and otherwise from the pod's service account."""
+    """From the given file, KUBECONFIG or ~/.kube/config, else from the pod's account, else from `trimtab serve`."""
     configuration = Configuration()
     files = _kubeconfig_files(kubeconfig)
     try:
@@ -34,7 +34,7 @@ def load_configuration(kubeconfig: Path | None, context: str | None) -> client.C
         else:
             raise ClusterError(
                 f"no cluster is configured ({files} does not exist): "
-                "pass --kubeconfig, set KUBECONFIG, or start one with `trimtab sandbox`"
+                "pass --kubeconfig, set KUBECONFIG, or start one with `trimtab serve` or `trimtab sandbox`"
             )
     except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError, KeyError) as error:
         # YAML's own message quotes the line, which may hold a token.
@@ -112,4 +112,9 @@ def context_names(kubeconfig: Path | None) -> list[str]:
 
 
 def _kubeconfig_files(kubeconfig: Path | None) -> str:
-    return str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
+    if given := kubeconfig or os.environ.get("KUBECONFIG"):
+        return str(given)
+    default = Path("~/.kube/config").expanduser()
+    if default.is_file() or "KUBERNETES_SERVICE_HOST" in os.environ:
+        return str(default)
+    return str(local.kubeconfig() or default)

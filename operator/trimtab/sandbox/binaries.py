@@ -23,11 +23,12 @@ class Binaries:
     kubectl: Path
 
 
-def find_binaries() -> Binaries:
+def find_binaries(etcd: Path | None = None) -> Binaries:
     """Take each program from $KUBEBUILDER_ASSETS, then PATH, then the cache, which is filled on demand."""
     assets = os.environ.get("KUBEBUILDER_ASSETS", "")
     # One lookup for each program, because envtest's assets hold no controller manager.
     found = {name: _which(name, assets) or _which(name) for name in _PACKAGES}
+    found["etcd"] = etcd or found["etcd"]
     if found["kube-apiserver"] is None:
         # kubectl supports one minor version either side of the server, and the one on PATH may be any age.
         found["kubectl"] = _which("kubectl", assets)
@@ -41,8 +42,19 @@ def find_etcdctl(etcd: Path) -> Path:
     """The one beside etcd, or else the cache's. Only compaction needs it, and envtest's assets hold none."""
     if beside := _which("etcdctl", str(etcd.parent)):
         return beside
+    return cached_etcd().with_name("etcdctl")
+
+
+def installed_etcds() -> list[Path]:
+    """Every etcd in $KUBEBUILDER_ASSETS, on PATH and in the cache, in that order."""
+    folders = [os.environ.get("KUBEBUILDER_ASSETS", ""), *os.get_exec_path()]
+    found = [path for folder in folders if (path := _which("etcd", folder))]
+    return list(dict.fromkeys([*found, *([cached_etcd()] if _PACKAGES["etcd"].installed else [])]))
+
+
+def cached_etcd() -> Path:
     cache.ensure_installed({_PACKAGES["etcd"]})
-    return _PACKAGES["etcd"].prefix / "bin" / "etcdctl"
+    return _PACKAGES["etcd"].prefix / "bin" / "etcd"
 
 
 def _which(name: str, search_path: str | None = None) -> Path | None:

@@ -71,7 +71,7 @@ def _install_lock() -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            _say("Waiting for another sandbox to finish installing the Kubernetes programs...")
+            _say("Waiting for another process to finish installing the Kubernetes programs...")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -80,7 +80,7 @@ async def _install(packages: list[Package]) -> None:
     with needs_extra("py-rattler"):
         import rattler
 
-    _say(f"Installing the sandbox's programs from {_CHANNEL} into {cache_directory()}. This happens once.")
+    _say(f"Installing the Kubernetes programs from {_CHANNEL} into {cache_directory()}. This happens once.")
     downloads = cache_directory() / "downloads"
     shutil.rmtree(downloads, ignore_errors=True)  # What an interrupted install left may be half unpacked.
     show_progress = sys.stderr.isatty()

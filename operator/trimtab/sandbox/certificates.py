@@ -10,6 +10,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 Key = ec.EllipticCurvePrivateKey
 
+YEAR = timedelta(days=365)
+
 
 def new_key() -> Key:
     return ec.generate_private_key(ec.SECP256R1())
@@ -23,11 +25,11 @@ def key_pem(key: Key) -> bytes:
 
 
 class Authority:
-    """A certificate authority whose key never leaves memory."""
+    """A certificate authority. Two with the same key and name vouch for each other's certificates."""
 
-    def __init__(self) -> None:
-        self._key = new_key()
-        self._name = _name("trimtab-sandbox-ca")
+    def __init__(self, key: Key | None = None, name: str = "trimtab-sandbox-ca", lifetime: timedelta = YEAR) -> None:
+        self._key = key or new_key()
+        self._name = _name(name)
         signs_certificates = x509.KeyUsage(
             digital_signature=True,
             content_commitment=False,
@@ -40,23 +42,23 @@ class Authority:
             decipher_only=False,
         )
         self.certificate_pem = self._sign(
-            self._builder(self._name, self._key)
+            self._builder(self._name, self._key, lifetime)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(signs_certificates, critical=True)
         )
 
-    def issue(self, common_name: str, key: Key, address: str) -> bytes:
+    def issue(self, common_name: str, key: Key, address: str, lifetime: timedelta = YEAR) -> bytes:
         """Return a PEM certificate that is good both for serving on the address and as a client."""
         names = [x509.IPAddress(ip_address(address)), x509.DNSName("localhost")]
         usages = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         return self._sign(
-            self._builder(_name(common_name), key)
+            self._builder(_name(common_name), key, lifetime)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
         )
 
-    def _builder(self, subject: x509.Name, key: Key) -> x509.CertificateBuilder:
+    def _builder(self, subject: x509.Name, key: Key, lifetime: timedelta) -> x509.CertificateBuilder:
         now = datetime.now(UTC)
         return (
             x509.CertificateBuilder()
@@ -65,7 +67,7 @@ class Authority:
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - timedelta(hours=1))
-            .not_valid_after(now + timedelta(days=365))
+            .not_valid_after(now + lifetime)
             # Python 3.13 verifies strictly, and refuses a chain without key identifiers.
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)

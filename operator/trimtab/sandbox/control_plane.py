@@ -1,22 +1,19 @@
 """Configure etcd, the API server and the controller manager, and bring them up in order."""
 
 import os
-import platform
 import socket
 import ssl
 import subprocess
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPException, HTTPSConnection
+from http.client import HTTPSConnection
 
+from trimtab.sandbox import programs
 from trimtab.sandbox.binaries import Binaries, find_etcdctl
 from trimtab.sandbox.credentials import Credentials, write_kubeconfig
 from trimtab.sandbox.errors import SandboxError
 from trimtab.sandbox.processes import Supervisor
-
-LOOPBACK = "127.0.0.1"
+from trimtab.sandbox.programs import LOOPBACK, url
 
 _ETCD = "etcd"
 _API_SERVER = "kube-apiserver"
@@ -60,7 +57,7 @@ class ControlPlane:
 
     @property
     def server(self) -> str:
-        return _url(self._api_port)
+        return url(self._api_port)
 
     def start(self) -> None:
         _retry_port_race(self._start_etcd_on_free_ports)
@@ -100,7 +97,7 @@ class ControlPlane:
         credentials = self._credentials
         argv = [
             os.fspath(find_etcdctl(self._binaries.etcd)),
-            f"--endpoints={_url(self._etcd_port)}",
+            f"--endpoints={url(self._etcd_port)}",
             f"--cacert={credentials.ca_certificate}",
             f"--cert={credentials.api_server.certificate}",
             f"--key={credentials.api_server.key}",
@@ -110,32 +107,23 @@ class ControlPlane:
             "--",
             str(revision),
         ]
-        result = self._supervisor.run(argv, _environment(), "")
+        result = self._supervisor.run(argv, programs.environment(), "")
         if result.returncode != 0:
             raise SandboxError(f"Cannot compact etcd to revision {revision}: {result.stderr.strip()}")
 
     def check(self) -> None:
         for name, process in list(self._running.items()):
             if process.poll() is not None:
-                raise SandboxError(f"{name} {_ending(process)}. {self._quote_log(name)}")
+                raise SandboxError(f"{name} {programs.ending(process.returncode)}. {self._quote_log(name)}")
 
     def _start_etcd_on_free_ports(self) -> None:
         self._etcd_port, self._peer_port = _free_ports(2)
         self._start_etcd()
 
     def _start_etcd(self) -> None:
-        peer_port = self._peer_port
-        flags: dict[str, object] = {
-            "name": "sandbox",
-            # A member records its peer URL, so an attempt on other ports needs other data.
-            "data-dir": self._supervisor.directory / f"etcd-{peer_port}",
-            "listen-client-urls": _url(self._etcd_port),
-            "advertise-client-urls": _url(self._etcd_port),
-            "listen-peer-urls": _url(peer_port),
-            "initial-advertise-peer-urls": _url(peer_port),
-            "initial-cluster": f"sandbox={_url(peer_port)}",
-            "enable-grpc-gateway": "false",
-            "logger": "zap",
+        # A member records its peer URL, so an attempt on other ports needs other data.
+        data = self._supervisor.directory / f"etcd-{self._peer_port}"
+        flags = programs.etcd_flags(data, url(self._etcd_port), url(self._peer_port)) | {
             # The data dies with the sandbox.
             "unsafe-no-fsync": "true",
             # A lone member still sits out an election timeout before it leads.
@@ -156,25 +144,13 @@ class ControlPlane:
 
     def _start_api_server(self) -> None:
         credentials = self._credentials
-        flags = {
-            "bind-address": LOOPBACK,
-            "secure-port": self._api_port,
-            # Without these two, the server refuses to start on a machine that has no default route.
-            "advertise-address": LOOPBACK,
-            "endpoint-reconciler-type": "none",
-            "tls-cert-file": credentials.api_server.certificate,
-            "tls-private-key-file": credentials.api_server.key,
-            "etcd-servers": _url(self._etcd_port),
+        flags = programs.api_server_flags(
+            self._api_port, credentials.api_server, credentials.token_file, credentials.service_account_key
+        ) | {
+            "etcd-servers": url(self._etcd_port),
             "etcd-cafile": credentials.ca_certificate,
             "etcd-certfile": credentials.api_server.certificate,
             "etcd-keyfile": credentials.api_server.key,
-            "anonymous-auth": "false",
-            "token-auth-file": credentials.token_file,
-            "authorization-mode": "RBAC",
-            "service-account-issuer": "https://kubernetes.default.svc",
-            "service-account-key-file": credentials.service_account_key,
-            "service-account-signing-key-file": credentials.service_account_key,
-            "service-cluster-ip-range": "10.96.0.0/16",
         }
         if self._keep_history:
             # The watch cache begins anew with each start, and refuses a watch from before that.
@@ -183,22 +159,15 @@ class ControlPlane:
 
     def _start_controller_manager(self) -> None:
         credentials = self._credentials
-        flags = {
-            "kubeconfig": write_kubeconfig(
-                self._supervisor.directory / "controller-manager.kubeconfig",
-                server=self.server,
-                ca_certificate=credentials.ca_certificate,
-                token=credentials.controller_manager_token,
-            ),
-            "controllers": ",".join(_CONTROLLERS),
-            "secure-port": 0,
-            # Besides the wait for a lease, an elected manager exits when the API server is away.
-            "leader-elect": "false",
+        kubeconfig = write_kubeconfig(
+            self._supervisor.directory / "controller-manager.kubeconfig",
+            server=self.server,
+            ca_certificate=credentials.ca_certificate,
+            token=credentials.controller_manager_token,
+        )
+        flags = programs.controller_manager_flags(kubeconfig, _CONTROLLERS) | {
             "service-account-private-key-file": credentials.service_account_key,
             "root-ca-file": credentials.ca_certificate,
-            # Deleting a namespace asks about every kind there is, which crawls at the default 20 a second.
-            "kube-api-qps": 200,
-            "kube-api-burst": 400,
         }
         # It has no port to ask, so its first piece of work stands in. That also shows that the namespace exists.
         first_work = "/api/v1/namespaces/default/serviceaccounts/default"
@@ -211,9 +180,9 @@ class ControlPlane:
     ) -> None:
         log = self._supervisor.log_path(name)
         log_start = log.stat().st_size if log.exists() else 0
-        argv = [os.fspath(program), *(f"--{flag}={value}" for flag, value in flags.items())]
+        argv = programs.command_line(program, flags)
         self._running.pop(name, None)
-        process = self._supervisor.spawn(name, argv, _environment())
+        process = self._supervisor.spawn(name, argv, programs.environment())
         deadline = time.monotonic() + _START_TIMEOUT_SECONDS
         try:
             while not ready():
@@ -221,7 +190,8 @@ class ControlPlane:
                 if process.poll() is not None:
                     port_taken = b"address already in use" in log.read_bytes()[log_start:]
                     error = _PortTakenError if port_taken else SandboxError
-                    raise error(f"{name} ({program}) {_ending(process)} while starting. {self._quote_log(name)}")
+                    ending = programs.ending(process.returncode)
+                    raise error(f"{name} ({program}) {ending} while starting. {self._quote_log(name)}")
                 if time.monotonic() > deadline:
                     raise SandboxError(
                         f"{name} ({program}) is not ready after {_START_TIMEOUT_SECONDS} s. {self._quote_log(name)}"
@@ -234,18 +204,10 @@ class ControlPlane:
         self._running[name] = process
 
     def _api_answers(self, path: str) -> bool:
-        return self._answers(self._api_port, path, {"Authorization": f"Bearer {self._credentials.admin_token}"})
+        return self._answers(self._api_port, path, self._credentials.admin_token)
 
-    def _answers(self, port: int, path: str, headers: Mapping[str, str] | None = None) -> bool:
-        # Not urllib, which would send the request to $HTTPS_PROXY.
-        with closing(HTTPSConnection(LOOPBACK, port, context=self._tls, timeout=2)) as connection:
-            try:
-                connection.request("GET", path, headers=headers or {})
-                response = connection.getresponse()
-                response.read()
-            except (OSError, HTTPException):
-                return False
-        return response.status == HTTPStatus.OK
+    def _answers(self, port: int, path: str, token: str | None = None) -> bool:
+        return programs.answers(HTTPSConnection(LOOPBACK, port, context=self._tls, timeout=2), path, token)
 
     def _quote_log(self, name: str) -> str:
         # Quoted rather than pointed to, because the file goes away with the sandbox.
@@ -270,20 +232,3 @@ def _free_ports(count: int) -> list[int]:
     for listener in sockets:
         listener.close()
     return ports
-
-
-def _url(port: int) -> str:
-    return f"https://{LOOPBACK}:{port}"
-
-
-def _environment() -> dict[str, str]:
-    # etcd reads ETCD_* as flags, so the user's could open another port or point it at real data. So does etcdctl.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ETCD_", "ETCDCTL_"))}
-    if platform.machine() in ("aarch64", "arm64"):
-        environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
-    return environment
-
-
-def _ending(process: subprocess.Popen[bytes]) -> str:
-    status = process.returncode
-    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"

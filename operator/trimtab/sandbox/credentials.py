@@ -1,4 +1,4 @@
-"""Write the secrets of one sandbox, and kubeconfigs that use them."""
+"""Write the secrets of one control plane, and kubeconfigs that use them."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -7,8 +7,7 @@ from pathlib import Path
 import yaml
 
 from trimtab.sandbox.errors import needs_extra
-
-_CONTEXT = "trimtab-sandbox"
+from trimtab.sandbox.files import write_private
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,11 @@ class Credentials:
     controller_manager_token: str = field(repr=False)
 
 
+def token_rows(tokens: dict[str, str]) -> bytes:
+    """The API server's token file, in which each of these users is an administrator."""
+    return "".join(f"{token},{user},{user},system:masters\n" for user, token in tokens.items()).encode()
+
+
 def create_credentials(directory: Path, address: str) -> Credentials:
     with needs_extra("cryptography"):
         from trimtab.sandbox.certificates import Authority, key_pem, new_key
@@ -38,38 +42,39 @@ def create_credentials(directory: Path, address: str) -> Credentials:
     def key_pair(name: str) -> KeyPair:
         key = new_key()
         return KeyPair(
-            certificate=_write_private(directory / f"{name}.crt", authority.issue(name, key, address)),
-            key=_write_private(directory / f"{name}.key", key_pem(key)),
+            certificate=write_private(directory / f"{name}.crt", authority.issue(name, key, address)),
+            key=write_private(directory / f"{name}.key", key_pem(key)),
         )
 
     tokens = {user: secrets.token_urlsafe(32) for user in ("admin", "controller-manager")}
-    token_rows = "".join(f"{token},{user},{user},system:masters\n" for user, token in tokens.items())
     return Credentials(
-        ca_certificate=_write_private(directory / "ca.crt", authority.certificate_pem),
+        ca_certificate=write_private(directory / "ca.crt", authority.certificate_pem),
         etcd=key_pair("etcd"),
         api_server=key_pair("kube-apiserver"),
-        service_account_key=_write_private(directory / "service-account.key", key_pem(new_key())),
-        token_file=_write_private(directory / "tokens.csv", token_rows.encode()),
+        service_account_key=write_private(directory / "service-account.key", key_pem(new_key())),
+        token_file=write_private(directory / "tokens.csv", token_rows(tokens)),
         admin_token=tokens["admin"],
         controller_manager_token=tokens["controller-manager"],
     )
 
 
-def write_kubeconfig(path: Path, *, server: str, ca_certificate: Path, token: str, namespace: str = "default") -> Path:
+def write_kubeconfig(
+    path: Path,
+    *,
+    server: str,
+    ca_certificate: Path,
+    token: str,
+    namespace: str = "default",
+    name: str = "trimtab-sandbox",
+) -> Path:
     # The CA goes by path: the Python client copies inline data to a temporary file, which a killed process leaks.
     cluster = {"server": server, "certificate-authority": str(ca_certificate)}
     config = {
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": _CONTEXT,
-        "contexts": [{"name": _CONTEXT, "context": {"cluster": _CONTEXT, "user": _CONTEXT, "namespace": namespace}}],
-        "clusters": [{"name": _CONTEXT, "cluster": cluster}],
-        "users": [{"name": _CONTEXT, "user": {"token": token}}],
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": {"token": token}}],
     }
-    return _write_private(path, yaml.safe_dump(config, sort_keys=False).encode())
-
-
-def _write_private(path: Path, content: bytes) -> Path:
-    path.touch(mode=0o600)
-    path.write_bytes(content)
-    return path
+    return write_private(path, yaml.safe_dump(config, sort_keys=False).encode())

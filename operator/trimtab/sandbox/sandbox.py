@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from trimtab.sandbox.binaries import Binaries, find_binaries
-from trimtab.sandbox.control_plane import LOOPBACK, ControlPlane
+from trimtab.sandbox.control_plane import ControlPlane
 from trimtab.sandbox.credentials import Credentials, create_credentials, write_kubeconfig
 from trimtab.sandbox.errors import SandboxError
 from trimtab.sandbox.processes import Supervisor
+from trimtab.sandbox.programs import LOOPBACK
 
 
 @dataclass(frozen=True)

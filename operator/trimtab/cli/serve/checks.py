@@ -1,0 +1,74 @@
+"""The options that a config file gives the operator and the drivers, judged by those commands themselves."""
+
+import contextlib
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+
+import click
+
+from trimtab.cli.common.terminal import Failure
+from trimtab.cli.drivers import driver
+from trimtab.serve.config import Config, DriverEntry
+
+
+def driver_command(platform: str) -> click.Command:
+    if (command := driver.get_command(click.Context(driver), platform)) is None:
+        raise Failure(f"there is no driver {platform!r}; the installed ones are {', '.join(sorted(driver.commands))}")
+    return command
+
+
+def parse(command: click.Command, arguments: Sequence[str]) -> click.Context:
+    context = command.make_context(command.name, list(arguments), help_option_names=[])
+    for name in ("kubeconfig", "context"):
+        if context.params.get(name):
+            raise Failure(f"--{name} cannot be given, since `trimtab serve` has its own API server")
+    return context
+
+
+def check_options_apart(config: Config, path: Path) -> None:
+    """In a process of its own, so that `serve` does not carry the operator's and the drivers' libraries for life."""
+
+    def check() -> None:
+        if problems := _problems(config, path):
+            Failure(*(f"{path}: {problem}" for problem in problems)).show()
+            sys.exit(Failure.exit_code)
+
+    checker = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    checker.start()
+    checker.join()
+    if checker.exitcode:
+        raise click.exceptions.Exit(Failure.exit_code)
+
+
+def _problems(config: Config, path: Path) -> list[str]:
+    problems = []
+    with contextlib.chdir(path.parent):
+        if config.operator.args:
+            try:
+                parse(resolve_name("trimtab.cli.operator:operator"), config.operator.args)
+            except click.ClickException as error:
+                problems.append(f"operator.args: {error.format_message()}")
+        for index, entry in enumerate(config.drivers):
+            if problem := _driver_problem(entry):
+                problems.append(f"drivers[{index}].{problem}")
+    return problems
+
+
+def _driver_problem(entry: DriverEntry) -> str | None:
+    field = "platform"
+    try:
+        command = driver_command(entry.platform)
+        if entry.config is not None and not any("--config" in parameter.opts for parameter in command.params):
+            return f"config: the {entry.platform} driver takes only args"
+        field = "args"
+        given = parse(command, entry.arguments(Path(os.devnull))).params
+    except click.ClickException as error:
+        return f"{field}: {error.format_message()}"
+    for name, value in (("namespace", entry.namespace), ("name", entry.driver_name)):
+        if given.get(name) != value:
+            return f"args: give the {name} in the field `{name}`, not as an option"
+    return None

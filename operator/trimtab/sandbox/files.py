@@ -1,0 +1,51 @@
+"""Private files that are whole or absent, even after a power cut."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def draft_of(path: Path) -> Path:
+    """Where a file is written before it takes its name. It is always the same, so crashes leave at most one."""
+    return path.with_name(f".{path.name}.new")
+
+
+@contextmanager
+def replacing(path: Path, draft: Path | None = None) -> Iterator[BinaryIO]:
+    draft = draft or draft_of(path)
+    try:
+        draft.touch(mode=0o600)
+        with draft.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        rename(draft, path)
+    except OSError as error:
+        error.filename = str(path)  # A failed write names no file.
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_private(path: Path, content: bytes) -> Path:
+    if not (path.is_file() and path.read_bytes() == content):
+        with replacing(path) as stream:
+            stream.write(content)
+    return path
+
+
+def link(path: Path, target: Path) -> None:
+    draft_of(path).unlink(missing_ok=True)
+    draft_of(path).symlink_to(target)
+    rename(draft_of(path), path)
+
+
+def rename(source: Path, target: Path) -> None:
+    source.replace(target)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,1 @@
+"""`trimtab serve`: a durable control plane, the operator and the drivers, on one machine."""

@@ -1,0 +1,127 @@
+"""Apply the folder of manifests when it changes, and prune what has left it."""
+
+import logging
+import math
+from pathlib import Path
+
+from trimtab.api.base import API_VERSION, Json
+from trimtab.api.kinds import ALL_KINDS
+from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.serve.bootstrap import ensure_namespace
+from trimtab.serve.errors import ProblemLog
+from trimtab.serve.manifest_folder import NAMESPACE, Contents, Listing, ObjectKey, list_folder, read_folder
+
+logger = logging.getLogger(__name__)
+
+# The objects that this manager has applied are the inventory. It is stored with them, so no crash can part the two.
+MANAGER = "trimtab-manifests"
+_DRIVER_MANAGERS = "trimtab-driver-"
+# For how long the folder must have been unchanged. A checkout removes files before it writes their successors.
+APPLY_AFTER_SECONDS, PRUNE_AFTER_SECONDS = 0.5, 5
+RETRY_SECONDS = 10
+
+
+class Applier:
+    def __init__(self, root: Path) -> None:
+        self._root, self._log = root, ProblemLog(logger)
+        self._listing: Listing | None = None
+        self._contents: Contents | None = None
+        self._applied: dict[ObjectKey, Json] = {}
+        self._changed, self._due = -math.inf, math.inf
+
+    @property
+    def has_read(self) -> bool:
+        return self._contents is not None
+
+    def step(self, cluster: Cluster, now: float) -> None:
+        """Raises ApiError if the API server is away, and goes on at the next call."""
+        if (listing := list_folder(self._root)) != self._listing:
+            self._listing, self._contents, self._changed, self._due = listing, None, now, now + APPLY_AFTER_SECONDS
+        if now < self._due:
+            return
+        contents = self._contents or read_folder(listing)
+        if list_folder(self._root) != listing:
+            return
+        refused = self._apply_changes(cluster, contents)
+        problems, self._contents = contents.problems + refused, contents
+        if problems:
+            problems.append(f"Nothing is pruned until all of {self._root} can be applied.")
+        elif now < self._changed + PRUNE_AFTER_SECONDS:
+            self._due = self._changed + PRUNE_AFTER_SECONDS
+            self._log.show([])
+            return
+        else:
+            problems = refused = self._prune(cluster, contents, bool(listing.files))
+        self._log.show(problems)
+        # A manifest may add to an object that a driver has yet to make.
+        self._due = now + RETRY_SECONDS if refused else math.inf
+
+    def _apply_changes(self, cluster: Cluster, contents: Contents) -> list[str]:
+        """Unchanged objects are left alone, so that an edit to one does not undo `trimtab drain` on another."""
+        problems, namespaces = [], {""}
+        self._applied = {key: body for key, body in self._applied.items() if key in contents.objects}
+        for key, (origin, body) in sorted(contents.objects.items(), key=lambda item: _rank(item[0])):
+            if self._applied.get(key) == body:
+                continue
+            try:
+                if key.namespace not in namespaces:
+                    ensure_namespace(cluster, key.namespace)
+                    namespaces.add(key.namespace)
+                cluster.apply(_path(key), body, MANAGER, force=True)
+            except ApiError as error:
+                # The server answers 500 to a field that the schema lacks.
+                if error.in_doubt and "typed patch" not in str(error):
+                    raise
+                problems.append(f"{origin}: {key}: {_reason(error)}")
+            else:
+                self._applied[key] = body
+                logger.info("Applied %s from %s.", key, origin)
+        return problems
+
+    def _prune(self, cluster: Cluster, contents: Contents, has_files: bool) -> list[str]:
+        gone = {key: metadata for key, metadata in _inventory(cluster).items() if key not in contents.objects}
+        if gone and not has_files:  # as a mount point is before the mount
+            return [f"{self._root} holds no manifest, so nothing is pruned. To prune all, add one with only a comment."]
+        problems = []
+        for key, metadata in gone.items():
+            try:
+                if any(entry["manager"].startswith(_DRIVER_MANAGERS) for entry in metadata["managedFields"]):
+                    nothing = {"apiVersion": API_VERSION, "kind": key.kind, "metadata": {"name": key.name}}
+                    cluster.apply(_path(key), nothing, MANAGER)
+                    logger.info("Removed the folder's fields from %s, which a driver keeps.", key)
+                else:
+                    cluster.request("DELETE", _path(key), {"preconditions": {"uid": metadata["uid"]}})
+                    logger.info("Pruned %s, which is no longer in %s.", key, self._root)
+            except ApiError as error:
+                if error.in_doubt:
+                    raise
+                if error.status != 404:
+                    problems.append(f"{key} is no longer in {self._root}, but cannot be pruned: {_reason(error)}")
+        return problems
+
+
+def _inventory(cluster: Cluster) -> dict[ObjectKey, Json]:
+    """Namespaces are not in it: deleting one would take along all that others have put there."""
+    return {
+        ObjectKey(kind, metadata["namespace"], metadata["name"]): metadata
+        for kind, model in ALL_KINDS.items()
+        for page in cluster.pages(model, None, metadata_only=True)
+        for metadata in (item["metadata"] for item in page["items"] or ())
+        if any(entry["manager"] == MANAGER for entry in metadata.get("managedFields", ()))
+    }
+
+
+def _rank(key: ObjectKey) -> int:
+    """Rules come before the workloads that they bind, and those before the policy that may set them moving."""
+    return {NAMESPACE: 0, "PlacementRule": 1, "ComputeNode": 2, "SchedulingPolicy": 4}.get(key.kind, 3)
+
+
+def _path(key: ObjectKey) -> str:
+    if key.kind == NAMESPACE:
+        return f"/api/v1/namespaces/{key.name}"
+    return path_of(ALL_KINDS[key.kind], key.namespace, key.name)
+
+
+def _reason(error: ApiError) -> str:
+    text = str(error).removeprefix(f"{error.status} ")
+    return text.partition("): ")[2] if text.startswith("failed to create typed patch") else text

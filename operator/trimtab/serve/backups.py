@@ -1,0 +1,84 @@
+"""Rotating backups, in the form that `trimtab restore` reads."""
+
+import json
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from trimtab.api.base import Json
+from trimtab.api.kinds import ALL_KINDS, KINDS
+from trimtab.api.usage_report import UsageReport
+from trimtab.api.workload import KEY_LABEL
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.fence import ENDLESS_SECONDS
+from trimtab.sandbox.files import draft_of, link, replacing
+from trimtab.serve.bootstrap import pool_leases
+from trimtab.serve.config import BackupSettings
+from trimtab.serve.errors import ProblemLog
+
+logger = logging.getLogger(__name__)
+
+LATEST = "latest.json"
+_RETRY_SECONDS = 60  # also the wait after a start, in which the drivers fill the pools
+
+
+class Backups:
+    def __init__(self, directory: Path, settings: BackupSettings, cluster_uid: str, now: float) -> None:
+        self._directory, self._settings, self._log = directory, settings, ProblemLog(logger)
+        # In the names, so that a new data folder never rotates away the backups of the one that it replaces.
+        self._cluster = cluster_uid[:8]
+        self._pause = min(settings.interval_seconds, _RETRY_SECONDS)
+        self._tried = now
+
+    def step(self, cluster: Cluster, now: float) -> None:
+        """`now` is by the wall clock. Raises ApiError if the API server is away."""
+        if abs(now - self._tried) < self._pause:
+            return
+        self._tried = now
+        try:
+            # The files say when one is due, so restarts bring it neither sooner nor later.
+            if any(abs(now - file.stat().st_mtime) < self._settings.interval_seconds for file in self._files()):
+                return
+            if _is_worth_keeping(cluster):
+                self._write(cluster, now)
+            self._log.show([])
+        except OSError as error:
+            self._log.show([f"No backup was written to {self._directory}: {error.strerror}. The older ones are kept."])
+
+    def _files(self) -> list[Path]:
+        return sorted(self._directory.glob(f"trimtab-*Z-{self._cluster}.json"))
+
+    def _write(self, cluster: Cluster, now: float) -> None:
+        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        older = self._files()
+        path = self._directory / f"trimtab-{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}-{self._cluster}.json"
+        count = 0
+        with replacing(path, draft_of(self._directory / self._cluster)) as stream:
+            # One List, so that a copy which was cut short cannot pass for a smaller backup.
+            stream.write(b'{"apiVersion": "v1", "kind": "List", "items": [\n')
+            for count, body in enumerate(_objects(cluster), start=1):
+                stream.write(
+                    b",\n" * (count > 1) + json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
+                )
+            stream.write(b"\n]}\n")
+        link(self._directory / LATEST, Path(path.name))
+        for file in [file for file in reversed(older) if file != path][self._settings.keep - 1 :]:
+            file.unlink()
+        logger.info("Backed up %d objects to %s.", count, path)
+
+
+def _is_worth_keeping(cluster: Cluster) -> bool:
+    """Not if there is no pool, or if one is half restored."""
+    if any(lease["spec"].get("leaseDurationSeconds") == ENDLESS_SECONDS for lease in pool_leases(cluster)):
+        return False
+    return any(cluster.count(model, None) != 0 for model in KINDS.values() if model is not UsageReport)
+
+
+def _objects(cluster: Cluster) -> Iterator[Json]:
+    """Workloads come before Migrations, as the restore expects, and keys last, so that none is named but absent."""
+    for model in ALL_KINDS.values():
+        for page in cluster.pages(model, None):
+            yield from page["items"]
+    for page in cluster.pages_at("/api/v1/secrets", metadata_only=False, query=[("labelSelector", KEY_LABEL)]):
+        yield from ({"apiVersion": "v1", "kind": "Secret"} | secret for secret in page["items"])
