@@ -42,12 +42,13 @@ spec:
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
-    - name: Progress%
-      type: integer
-      jsonPath: .status.progress.percent
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Progress%
+      type: integer
+      jsonPath: .status.progress.percent
+      priority: 1
     - name: Rule
       type: string
       jsonPath: .spec.ruleRef.name

@@ -402,3 +402,20 @@ def test_memory_that_a_resize_frees_is_spent_only_once_that_is_stored(moves_too)
     for write in sorted(writes, key=lambda write: write.resource.name != "new"):
         world.commit(write)
     assert world.tick().where("new") == "a"
+
+
+def test_a_workload_that_is_pinned_already_is_allocated_the_cpus_that_it_has():
+    world = World(
+        numa_node("a"),
+        pinned("new", 2, on="a"),
+        pinned("seen", 2, on="a", pinnedCpus="0,2"),
+        pinned("spanning", 2, on="a", pinnedCpus="3-4"),
+        pinned("then-overlapping", 1, on="a", pinnedCpus="4"),
+    )
+    world.settle()
+    given = {name: workload.status.allocation for name, workload in world.pool.workloads.items()}
+    assert [(given[name].runtime.cpuset, given[name].numa_node) for name in ("seen", "spanning")] == [
+        ("0,2", 0),
+        ("3-4", None),
+    ]
+    assert len({cpu for allocation in given.values() for cpu in allocation.cpus}) == 7

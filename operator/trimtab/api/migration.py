@@ -175,7 +175,7 @@ class Migration(Resource):
         Column("Phase", ".status.phase"),
         condition_column("Ready", "Ready"),
         condition_column("Status", "Ready", "reason"),
-        Column("Progress%", ".status.progress.percent", "integer"),
+        Column("Progress%", ".status.progress.percent", "integer", wide=True),
         Column("Rule", ".spec.ruleRef.name", wide=True),
         Column("Expected", ".status.expected.summary", wide=True),
         Column("Message", ".status.message", wide=True),

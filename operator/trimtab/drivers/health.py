@@ -19,7 +19,7 @@ _MOST_WARNINGS = 20
 _RECHECK_SECONDS = 60
 
 
-def notice_of(error: Exception) -> Notice:
+def notice_of(error: BaseException) -> Notice:
     if isinstance(error, PlatformError):
         return Notice(reason=error.reason, message=str(error))
     if isinstance(error, ApiError):

@@ -6,10 +6,10 @@ from trimtab.api.base import is_name
 from trimtab.api.names import generated_name
 
 
-def object_name(hostname: str) -> str:
+def object_name(hostname: str, otherwise: str = "host") -> str:
     """For names that differ in more than case and punctuation, as hosts' do."""
     labels = (re.sub(r"[^a-z0-9]+", "-", part).strip("-") for part in hostname.lower()[:253].split("."))
-    return ".".join(filter(None, labels)) or "host"
+    return ".".join(filter(None, labels)) or otherwise
 
 
 def distinct_name(text: str) -> str:

@@ -52,7 +52,7 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
     before = noted | _imported(stored)
     facts, changes, owned = _FACTS.get(found.model.kind, set()), dict[Path, Any](), dict[Path, Any]()
     for path in wanted.keys() | before.keys():
-        field, present = path[1] if path[0] == "spec" else None, _at(stored, path)
+        field, present = path[1], _at(stored, path)
         if field in found.unsure:
             owned |= {path: before[path]} if path in before else {}
         elif field in facts or present in (None, before.get(path), wanted.get(path), _default(found.model, path)):

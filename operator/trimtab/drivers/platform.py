@@ -39,8 +39,8 @@ class Found:
     spec: Json
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
-    # Fields of the spec that could not be read this time. An object that exists keeps its own, and a new one takes
-    # those given here, which must be the cautious ones.
+    # Fields of the spec, or "labels", that could not be read this time. An object that exists keeps its own, and a new
+    # one takes those given here, which must be the cautious ones.
     unsure: frozenset[str] = frozenset()
 
     @property

@@ -1,0 +1,45 @@
+"""`trimtab driver libvirt`."""
+
+from pathlib import Path
+
+import click
+
+from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
+from trimtab.cli.importers.libvirt import host_options, settings
+from trimtab.drivers.libvirt.connections import Connections
+from trimtab.drivers.libvirt.mover import LibvirtMover
+from trimtab.drivers.libvirt.reader import LibvirtReader
+
+
+@driver_command("libvirt", reads=True, moves=True)
+@host_options
+@click.option(
+    "--bandwidth",
+    type=click.IntRange(1, 1_000_000),
+    metavar="MIB",
+    help="MiB a second for each move. Default: no limit.",
+)
+@click.option(
+    "--auto-converge/--no-auto-converge",
+    default=None,
+    help="Whether to slow a guest that writes to its memory faster than a move copies it. Default: yes.",
+)
+def libvirt(
+    _: DriverContext,
+    hosts: dict[str, str],
+    shared_paths: tuple[str, ...],
+    config: Path | None,
+    bandwidth: int | None,
+    auto_converge: bool | None,
+) -> DriverParts:
+    """Keep a pool in step with KVM hosts under libvirt, and live-migrate their guests.
+
+    \b
+    Example:
+      trimtab driver libvirt --host kvm1=qemu+ssh://root@kvm1/system \\
+          --host kvm2=qemu+ssh://root@kvm2/system --shared-path /srv/images
+    """
+    options = {"hosts": hosts, "sharedPaths": shared_paths, "bandwidthMiB": bandwidth, "autoConverge": auto_converge}
+    chosen = settings(config, options)
+    connections = Connections(chosen)
+    return DriverParts(LibvirtReader(connections, chosen), LibvirtMover(connections, chosen))

@@ -1,0 +1,258 @@
+"""The libvirt driver and the operator as processes, moving real guests. Where a guest is, is asked of libvirt."""
+
+import json
+import os
+from pathlib import Path
+from xml.etree import ElementTree
+
+import libvirt
+import pytest
+
+from tests.builders import migration, policy
+from tests.lab.hosts import IMAGES, MOVE, NEHALEM, pinned_to
+from tests.live.harness import wait_for
+from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
+
+
+class Site:
+    def __init__(self, pool, lab, trimtab, directory):
+        self.pool, self.lab, self._trimtab, self._config = pool, lab, trimtab, directory / "libvirt.json"
+
+    def start(self, migrations=None, **settings):
+        """Once the guests are there. Nothing is balanced."""
+        each = {"capacity": {"memory": "4Gi"}, "load": "Guests"}
+        hosts = {name: {"uri": host.uri} | each for name, host in self.lab.hosts.items()}
+        self._config.write_text(json.dumps({"hosts": hosts} | settings))
+        self.pool.apply(policy(usage={"settleSeconds": 0}, migrations=migrations, resources=[]))
+        self.pool.start_operator()
+        self.start_driver()
+        wait_for(lambda: len(self.pool.list("UsageReport")) == 3)
+        wait_for(lambda: all(workload.status.node_name for workload in self.pool.list("ComputeWorkload")))
+
+    def start_driver(self, interval=1):
+        options = [f"--config={self._config}", f"--interval={interval}", "--poll=0.2"]
+        self.driver = self.pool.start_driver("libvirt", *options, kubeconfig=self.pool.driver_kubeconfig("plugin"))
+
+    def kill_driver(self):
+        self.driver.kill()
+        self.driver.wait()
+
+    def workload(self, name):
+        found = self.pool.list("ComputeWorkload")
+        return next(w for w in found if w.metadata.annotations[DISPLAY_NAME_ANNOTATION] == name)
+
+    def run(self, *words):
+        return self._trimtab.run(*words, f"--kubeconfig={self.pool.box.kubeconfig}", "-n", self.pool.name)
+
+    def begin(self, name, target):
+        self.move = f"move-{len(self.pool.migrations())}"
+        self.pool.apply(migration(self.move, self.workload(name).name, target=target))
+
+    @property
+    def status(self):
+        return self.pool.get("Migration", self.move).status
+
+    def copying(self):
+        return wait_for(lambda: self.status.progress)
+
+    def ended(self):
+        wait_for(lambda: self.status.condition("Recorded"))
+        return self.status.phase
+
+
+@pytest.fixture
+def site(lab, pool, trimtab, tmp_path):
+    return Site(pool, lab, trimtab, tmp_path)
+
+
+def test_a_drain_moves_every_kind_of_guest_and_leaves_nothing(site):
+    a = site.lab["a"]
+    a.start("Web Server <1> & Co", devices=site.lab.network_disk("web")).setAutostart(1)
+    a.start("paused").suspend()
+    a.define("STOPPED").setAutostart(1)
+    a.libvirt.createXML(site.lab.xml("transient"))
+    a.start("modern", more=NEHALEM)
+    site.start()
+    assert "Host CPU does not provide required features: popcnt" in site.run("why", "modern").stdout
+    refused = site.run("migrate", "modern", "c")
+    assert (refused.exit_code, "popcnt" in refused.output) == (1, True)
+
+    result = site.run("drain", "a", "--yes", "--timeout=2m")
+    assert result.exit_code == 0, result.output
+    domains = site.lab.domains()
+    assert {name: list(copies.values()) for name, copies in domains.items()} == {
+        "Web Server <1> & Co": ["running"],
+        "paused": ["paused"],
+        "STOPPED": ["stopped"],
+        "transient": ["running, transient"],
+        "modern": ["running"],
+    }
+    assert (a.libvirt.listAllDomains(), list(domains["modern"])) == ([], ["b"])
+    starting = (d for name in "bc" for d in site.lab[name].libvirt.listAllDomains() if d.autostart())
+    assert sorted(domain.name() for domain in starting) == ["STOPPED", "Web Server <1> & Co"]
+    wait_for(lambda: all([site.workload(name).spec.node_name] == list(domains[name]) for name in domains))
+    assert {m.phase for m in site.pool.migrations()} == {"Succeeded"}
+
+
+def test_progress_the_bandwidth_limit_and_a_cancel(site):
+    domain = site.lab["a"].start("big", ballast=40)
+    site.start(bandwidthMiB=1)
+    site.begin("big", "b")
+    first = site.copying()
+    assert domain.migrateGetMaxSpeed() == 1
+    wait_for(lambda: site.status.progress.remaining < first.remaining)
+    assert "% copied" in site.run("why", site.move).stdout
+    assert site.run("cancel", site.move).exit_code == 0
+    assert (site.ended(), site.status.progress) == ("Cancelled", None)
+    wait_for(lambda: site.lab.domains() == {"big": {"a": "running"}})
+
+
+def test_auto_converge_slows_a_guest_that_outruns_the_copy(site):
+    domain = site.lab["a"].start("writer", dirty=True, mib=128)
+    site.start(bandwidthMiB=100)
+    site.begin("writer", "b")
+    wait_for(lambda: domain.jobStats()["type"] != libvirt.VIR_DOMAIN_JOB_NONE)
+    domain.migrateSetMaxDowntime(1)
+    wait_for(lambda: site.copying().throttle_percent)
+    domain.migrateSetMaxDowntime(10_000)
+    assert (site.ended(), site.lab.domains()) == ("Succeeded", {"writer": {"b": "running"}})
+
+
+def test_a_move_outlives_the_driver(site):
+    site.lab["a"].start("big", ballast=40).setAutostart(1)
+    site.start(bandwidthMiB=1)
+
+    def kill_driver_during_move(source, target):
+        site.begin("big", target)
+        site.copying()
+        site.kill_driver()
+        return site.lab[source].libvirt.lookupByName("big")
+
+    # It ends while no driver runs.
+    kill_driver_during_move("a", "b").migrateSetMaxSpeed(1000)
+    wait_for(lambda: site.lab.domains() == {"big": {"b": "running"}})
+    assert site.status.phase == "Running"
+    site.start_driver()
+    assert (site.ended(), site.lab["b"].libvirt.lookupByName("big").autostart()) == ("Succeeded", 1)
+
+    # The next driver follows it, and can cancel it.
+    kill_driver_during_move("b", "c")
+    before = site.status.progress
+    site.start_driver()
+    wait_for(lambda: site.status.progress != before)
+    site.pool.patch("Migration", site.move, spec={"cancel": True})
+    assert site.ended() == "Cancelled"
+    wait_for(lambda: site.lab.domains() == {"big": {"b": "running"}})
+
+
+def test_a_target_that_dies_fails_the_move_and_keeps_its_own_guests(site):
+    site.lab["a"].start("big", ballast=40)
+    site.lab["b"].define("resident")
+    site.start(bandwidthMiB=1)
+    site.begin("big", "b")
+    site.copying()
+    site.lab["b"].switch_off()
+    assert (site.ended(), site.status.message.startswith("libvirt: ")) == ("Failed", True)
+    assert site.lab.domains() == {"big": {"a": "running"}}
+    wait_for(lambda: site.pool.node("b").spec.availability == "Offline")
+    assert (site.pool.node("b").spec.capacity.memory, site.pool.node("b").metadata.labels["kubernetes.io/arch"]) == (
+        4 << 30,
+        "amd64",
+    )
+
+    # Meanwhile a guest that is really deleted goes.
+    site.lab["c"].define("passing")
+    wait_for(lambda: len(site.pool.list("ComputeWorkload")) == 3)
+    site.lab["c"].libvirt.lookupByName("passing").undefine()
+    wait_for(lambda: len(site.pool.list("ComputeWorkload")) == 2)
+    assert site.workload("resident").status.node_name == "b"
+    site.lab["b"].switch_on()
+    wait_for(lambda: site.pool.node("b").spec.availability == "Online")
+    assert site.lab.domains() == {"big": {"a": "running"}, "resident": {"b": "stopped"}}
+
+
+def test_a_guest_that_is_moved_by_hand_is_followed(site):
+    domain = site.lab["a"].start("web")
+    site.start()
+    uid = site.workload("web").metadata.uid
+    domain.migrateToURI3(site.lab["c"].uri, {}, MOVE | libvirt.VIR_MIGRATE_LIVE)
+    wait_for(lambda: site.workload("web").status.node_name == "c")
+    assert (site.workload("web").metadata.uid, site.pool.migrations()) == (uid, [])
+
+    # And straight back after a move of Trimtab's, before any reading has seen it there.
+    site.kill_driver()
+    site.start_driver(interval=3600)
+    site.begin("web", "b")
+    assert site.ended() == "Succeeded"
+    site.kill_driver()
+    site.lab["b"].libvirt.lookupByName("web").migrateToURI3(site.lab["c"].uri, {}, MOVE | libvirt.VIR_MIGRATE_LIVE)
+    site.start_driver()
+    wait_for(lambda: site.workload("web").status.node_name == "c")
+
+
+def test_a_local_disk_is_copied_where_the_policy_allows(site):
+    a, b, c = site.lab.hosts.values()
+    content = os.urandom(8 << 20)
+    a.start("db", devices=a.disk("db.raw", content))
+    c.disk("db.raw", b"somebody's data")
+    site.start(bandwidthMiB=2)
+    blocked = site.run("drain", "a", "--dry-run")
+    assert (blocked.exit_code, f"On local storage: {IMAGES}/db.raw" in blocked.output) == (1, True)
+
+    # Half a copy is removed, or it would be in the way of the next.
+    site.begin("db", "b")
+    site.copying()
+    site.pool.patch("Migration", site.move, spec={"cancel": True})
+    assert site.ended() == "Cancelled"
+    assert ((a.images / "db.raw").read_bytes() == content, list(b.images.iterdir())) == (True, [])
+
+    site.pool.patch("SchedulingPolicy", "default", spec={"migrations": {"allowForDrain": ["DiskCopy"]}})
+    result = site.run("drain", "a", "--yes", "--timeout=2m")
+    assert (result.exit_code, site.lab.domains()) == (0, {"db": {"b": "running"}}), result.output
+    assert ((b.images / "db.raw").read_bytes() == content, list(a.images.iterdir())) == (True, [])
+    assert (c.images / "db.raw").read_bytes() == b"somebody's data"
+
+
+def test_libvirt_has_the_last_word_on_storage_that_is_wrongly_called_shared(site):
+    a, b, _ = site.lab.hosts.values()
+    a.start("db", devices=a.disk("db.raw", b"new".ljust(512)))
+    b.disk("db.raw", b"old".ljust(512))
+    site.start(sharedPaths=[IMAGES])
+    site.begin("db", "b")
+    assert (site.ended(), "without shared storage is unsafe" in site.status.message) == ("Failed", True)
+    assert site.lab.domains() == {"db": {"a": "running"}}
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="it needs two CPUs")
+def test_a_pinned_guest_arrives_on_the_cpus_that_it_was_allocated(site):
+    a, b, c = site.lab.hosts.values()
+    note = "<metadata><app:owner xmlns:app='urn:app'>shop</app:owner></metadata>"
+    screen = "<graphics type='vnc' passwd='secret'><listen type='none'/></graphics><video><model type='none'/></video>"
+    a.start("pinned", more=pinned_to(0) + note, devices=screen)
+    a.define("pinned", more=pinned_to(0) + note + "<description>for the next start</description>", devices=screen)
+    a.define("stopped", more=pinned_to(1))
+    b.start("resident", more=pinned_to(0))
+    site.start()
+
+    def cpuset(name):
+        allocation = site.workload(name).status.allocation
+        return allocation and allocation.runtime.cpuset
+
+    wait_for(lambda: [cpuset(name) for name in ("pinned", "stopped", "resident")] == ["0", "1", "0"])
+    site.begin("pinned", "b")
+    assert (site.ended(), cpu := int(cpuset("pinned"))) == ("Succeeded", 1)
+    qemu = b.qemu_pid("pinned")
+    assert {frozenset(os.sched_getaffinity(int(thread.name))) for thread in Path(f"/proc/{qemu}/task").iterdir()} == {
+        frozenset({cpu})
+    }
+    saved = b.libvirt.lookupByName("pinned").XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
+    assert ElementTree.fromstring(saved).find("cputune/vcpupin").attrib == {"vcpu": "0", "cpuset": "1"}
+    assert all(kept in saved for kept in ("<app:owner", "for the next start", "passwd='secret'"))
+
+    site.begin("stopped", "c")
+    assert (site.ended(), cpuset("stopped")) == ("Succeeded", "0")
+    assert "<vcpupin vcpu='0' cpuset='0'/>" in c.libvirt.lookupByName("stopped").XMLDesc()
+
+    b.libvirt.lookupByName("resident").pinVcpu(0, (False, True))
+    [warning] = wait_for(lambda: site.pool.get("Driver", "libvirt").status.warnings)
+    assert (warning.reason, "resident (0)" in warning.message) == ("NotPinned", True)
