@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint generate bench faults
+.PHONY: install demo test lint generate bench faults lab soak
 
-install: $(VENV)/.installed
+# libvirt-python is compiled against libvirt's headers, so it comes only where they are.
+EXTRAS := dev$(shell pkg-config --exists libvirt 2>/dev/null && echo ,libvirt)
 
-$(VENV)/.installed: pyproject.toml
+install: $(VENV)/.installed-$(EXTRAS)
+
+$(VENV)/.installed-$(EXTRAS): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
 # `make demo KEEP=1` leaves the sandbox and the operator up for exploring with kubectl.
@@ -25,6 +28,13 @@ test: install
 # The long fault run: `make faults SEED=7 MIGRATIONS=5000`.
 faults: install
 	$(BIN)/python -m tests.faults $(if $(SEED),--seed $(SEED)) $(if $(MIGRATIONS),--migrations $(MIGRATIONS))
+
+# Three real libvirt hosts, balanced and drained. These two need root, and the packages in tests/lab/packages.txt.
+lab: install
+	$(BIN)/python -m tests.lab show $(if $(KEEP),--keep)
+
+soak: install
+	$(BIN)/python -m tests.lab soak $(if $(SEED),--seed $(SEED)) $(if $(MIGRATIONS),--migrations $(MIGRATIONS))
 
 lint: install
 	$(BIN)/ruff check .

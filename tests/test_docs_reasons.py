@@ -21,9 +21,9 @@ FOR_COMMANDS = ("explain", "explain_workload", "explanation", "outlook", "overvi
 CONDITIONS = "Allocated Balanced Consistent Drained FreeToSwitchOff Halted Measured Movable Overridden Ready Stalled"
 CONDITIONS += " SurvivesNodeLoss True False"
 FIELD_VALUES = """
-    Apart Auto Consolidation DiskCopy DoesNotExist Drain Dynamic Each Exhaustive Exists Fill Global Imbalance In Live
-    Manual MostIdle Never NotIn OffNodes OnNodes Online Overload Pack Pinned Preferred Proposed Recommend Required
-    Restart RestartAndDiskCopy Rule Shared SharedSlice Static Steady Together Topsis
+    Apart Auto Consolidation DiskCopy DoesNotExist Drain Dynamic Each Exhaustive Exists Fill Global Guests Host
+    Imbalance In Live Manual MostIdle Never NotIn OffNodes OnNodes Online Overload Pack Pinned Preferred Proposed
+    Recommend Required Restart RestartAndDiskCopy Rule Shared SharedSlice Static Steady Together Topsis
 """
 OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict

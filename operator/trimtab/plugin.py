@@ -1,5 +1,6 @@
 """The public interface for a package that adds a driver or an importer. docs/drivers/writing.md describes it."""
 
+from trimtab.api.migration import Progress
 from trimtab.api.node import ComputeNode
 from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
@@ -34,6 +35,7 @@ __all__ = [
     "NotNowError",
     "PlacementRule",
     "PlatformError",
+    "Progress",
     "Reader",
     "RefusedError",
     "Stored",

@@ -16,6 +16,7 @@ import libvirt
 
 from tests.lab import firmware
 from tests.live.harness import wait_for
+from trimtab.drivers.libvirt.connections import start_event_loop
 
 MOVE = libvirt.VIR_MIGRATE_PEER2PEER | libvirt.VIR_MIGRATE_PERSIST_DEST | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE
 IMAGES = "/var/lib/images"  # each host's own, and a storage pool
@@ -109,7 +110,7 @@ class Host:
 class Lab:
     def __init__(self, names="abc", setups=None):
         """`setups` has shell commands by host, which run there before libvirt starts."""
-        libvirt.registerErrorHandler(lambda *_: None, None)
+        start_event_loop()
         self.folder = Path(tempfile.mkdtemp(prefix="lab", dir="/tmp"))  # Short, for the sockets in it.
         self.shared = self.folder / "shared"
         self.shared.mkdir()

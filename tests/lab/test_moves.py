@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -102,6 +103,7 @@ def test_progress_the_bandwidth_limit_and_a_cancel(site):
     assert domain.migrateGetMaxSpeed() == 1
     wait_for(lambda: site.status.progress.remaining < first.remaining)
     assert "% copied" in site.run("why", site.move).stdout
+    assert re.search(r"Running \d+%", site.run("status").stdout)
     assert site.run("cancel", site.move).exit_code == 0
     assert (site.ended(), site.status.progress) == ("Cancelled", None)
     wait_for(lambda: site.lab.domains() == {"big": {"a": "running"}})

@@ -55,7 +55,7 @@ def refusal(domain, target, flags=LIVE):
 
 
 def test_an_import_is_a_pool_that_can_be_planned(lab, trimtab):
-    lab["a"].start("Busy One", busy=40)
+    lab["a"].start("Busy One", busy=100)
     lab["a"].start("idle")
     lab["b"].define("off", mib=128, vcpus=2)
     result = trimtab.run("import", "libvirt", *(f"--host={name}={host.uri}" for name, host in lab.hosts.items()))
@@ -73,14 +73,14 @@ def test_an_import_is_a_pool_that_can_be_planned(lab, trimtab):
     }
     report = found["UsageReport", "a"]["spec"]
     busy, idle = (parse_cores(entry["cpu"]) for entry in report["workloads"])
-    assert idle < 0.05 < 0.1 < busy < 0.5
+    assert idle < 0.05 < 0.1 < busy < 1.2
     assert all(8 << 20 < parse_bytes(entry["memory"]) < 128 << 20 for entry in report["workloads"])
     assert parse_cores(report["usage"]["cpu"]) > 0.1
     assert trimtab.plan(result.stdout)["pools"][0]["blocked"] == []
 
 
 def test_a_stated_capacity_and_the_load_of_the_guests_alone(lab):
-    lab["a"].start("busy", busy=40)
+    lab["a"].start("busy", busy=100)
     seen = Readings(lab, {"capacity": {"cpu": 1, "memory": "1Gi"}, "load": "Guests"}).read()
     assert seen.nodes["b"]["capacity"] == {"cpu": 1, "memory": "1Gi"}
     assert seen.nodes["b"]["topology"]["numa"][0]["cpus"] == "0"
@@ -90,7 +90,7 @@ def test_a_stated_capacity_and_the_load_of_the_guests_alone(lab):
 
 
 def test_a_guest_stays_one_busy_workload_through_a_migration_and_a_restart(lab):
-    domain, seen = lab["a"].start("busy", busy=40, ballast=20), Readings(lab)
+    domain, seen = lab["a"].start("busy", busy=100, ballast=20), Readings(lab)
     name = seen.read().workloads["busy"].name
     mover = libvirt.open(lab["a"].uri).lookupByName("busy")
     (thread := threading.Thread(target=mover.migrateToURI3, args=(lab["b"].uri, {"bandwidth": 1}, LIVE))).start()

@@ -51,8 +51,8 @@ class Outlook:
     def describe(self, migration: Migration) -> Json:
         ready, workload = self.condition(migration, "Ready"), self.pool.workloads.get(migration.spec.workload)
         message = ready.message if ready else migration.status.message or ""
-        if migration.phase == "Running" and migration.status.progress:
-            message += f" {progress_text(migration.status.progress)}."
+        if progress := migration.status.progress:
+            message += f" {progress_text(progress)}."
         return {
             "name": migration.name,
             "workload": migration.spec.workload,
@@ -62,7 +62,7 @@ class Outlook:
             "phase": migration.phase,
             "state": ready.reason if ready else migration.phase,
             "message": message,
-        }
+        } | ({"progressPercent": progress.percent} if progress else {})
 
     def moves(self) -> list[Json]:
         """Those under way, then the proposals, then what is planned and has no Migration yet."""

@@ -79,6 +79,8 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
             message += f". It must stay with {listed(names[w] for w in tied)}, which --together takes along"
         elif target:
             message += f". It fits on {others}" if others else f". {scoring.rejections}"
+        if note := notes_on(trial, movers, scoring.rejections):
+            message += f".{note}"
         return Objection(outcome.reason, message)
     bundle = generated_name("bundle", name, now) if len(movers) > 1 else None
     migrations = tuple(

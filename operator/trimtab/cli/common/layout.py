@@ -32,7 +32,9 @@ def moves_table(moves: Sequence[Json]) -> Table:
             move["source"] or "-",
             move["target"] or "-",
             move["reason"],
-            text(move["state"], styles.get(move["state"], "yellow")),
+            text(move["state"], styles.get(move["state"], "yellow")).append(
+                f" {move['progressPercent']}%" if "progressPercent" in move else ""
+            ),
         )
         for move in moves
     ]

@@ -88,6 +88,9 @@ class Follower:
         waiting, moved = [m for m in self.seen.values() if not m.ended], phases.count("Succeeded")
         total = moved + len(waiting)
         text = f"{moved}/{total} moved, {phases.count('Running')} running" if total else "waiting for the operator"
+        for migration in waiting:
+            if progress := migration.status.progress:
+                text += plain(f"; {self._label(migration.spec.workload)} {progress.percent}%")
         self._bar.update(self._task, description=text, completed=moved, total=total + (not waiting))
         if all(each.status.observed_generation >= each.metadata.generation for each in (*waiting, *changed)):
             self._silent_since = None

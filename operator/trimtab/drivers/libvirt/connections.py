@@ -52,7 +52,7 @@ def message_of(error: BaseException) -> str:
 
 
 @cache
-def _start_event_loop() -> None:
+def start_event_loop() -> None:
     """Keepalive needs it. Without the handler, libvirt would print each error as well as raise it."""
     libvirt.registerErrorHandler(lambda *_: None, None)
     libvirt.virEventRegisterDefaultImpl()
@@ -92,7 +92,7 @@ class _Host:
 
 class Connections:
     def __init__(self, config: LibvirtConfig) -> None:
-        _start_event_loop()
+        start_event_loop()
         self._hosts = {name: _Host(host.uri) for name, host in config.hosts.items()}
         self._timeout = config.timeout_seconds
 
