@@ -39,8 +39,11 @@ _UNUSED_ADMISSION = (
 )
 # A share of the live heap, and no GOMEMLIMIT: a pool that outgrew a fixed limit would keep the collector running.
 _GO_TUNING = {"GOGC": "50"}
-# The last two are errors of every start, which mean nothing.
-_KLOG_CHATTER = re.compile(r"^[IW]\d{4} |Found stale data, removed previous endpoints|Failed to ensure lease exists")
+_KLOG_CHATTER = re.compile(
+    r"^[IW]\d{4} "
+    "|Found stale data, removed previous endpoints|Failed to ensure lease exists"  # at every start, and harmless
+    "|failed to create typed patch"  # for a wrong manifest, which is reported with its file
+)
 _ETCD_CHATTER = re.compile(r'^\{"level":"(info|warn)"|"caller":"grpclog/')
 
 
@@ -50,6 +53,8 @@ class Commands:
         self._folder, self._binaries, self._base = folder, binaries, base
 
     def etcd(self) -> Child:
+        for name in (ETCD_SOCKET, _PEER_SOCKET):  # A killed etcd leaves them, and the next could not listen.
+            (self._folder.run / name).unlink(missing_ok=True)
         flags = programs.etcd_flags(self._folder.etcd, f"unix://{ETCD_SOCKET}", f"unix://{_PEER_SOCKET}") | {
             # By default, 100,000 writes stay in memory, and their log files on disk.
             "snapshot-count": 1000,
