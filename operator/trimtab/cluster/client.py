@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -45,7 +46,7 @@ class Cluster:
         """
         headers = {"Content-Type": content_type, "Accept": accept, "User-Agent": "trimtab"}
         target = f"{path}?{urlencode(query)}" if query else path
-        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        data = None if body is None else _encode(body, content_type)
         if timeout is None and (method == "GET" or path == _REVIEWS):
             return _patiently(lambda: self.transport.send(method, target, data, headers, None))
         return self.transport.send(method, target, data, headers, timeout)
@@ -135,6 +136,14 @@ class Cluster:
     def delete(self, resource: Resource) -> None:
         preconditions = {"uid": resource.metadata.uid, "resourceVersion": resource.metadata.resource_version}
         self.request("DELETE", _object_path(resource), {"preconditions": preconditions})
+
+
+def _encode(body: object, content_type: str) -> bytes:
+    if not content_type.endswith("yaml"):
+        return json.dumps(body, separators=(",", ":")).encode()
+    # The server's YAML parser refuses an emoji that is escaped as a pair, and some other characters unless escaped.
+    text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
+    return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def _patiently(read: Callable[[], Json]) -> Json:
