@@ -15,6 +15,7 @@ COMMANDS = [
     LazyCommand("drain", "trimtab.cli.drain:drain", "Move every workload off some nodes."),
     LazyCommand("driver", "trimtab.cli.drivers:driver", "Run a driver for a platform.", service=True),
     LazyCommand("import", "trimtab.cli.importers:import_", "Print manifests for something that exists."),
+    LazyCommand("install", "trimtab.cli.serve.install:install", "Install Trimtab as a systemd service."),
     LazyCommand("migrate", "trimtab.cli.migrate:migrate", "Ask for one move of a workload."),
     LazyCommand("operator", "trimtab.cli.operator:operator", "Run the operator.", service=True),
     LazyCommand("plan", "trimtab.cli.plan:plan", "Show what the operator would do."),

@@ -13,9 +13,14 @@ from trimtab.cluster.errors import ClusterError
 KUBECONFIG = "kubeconfig"
 
 
+def user_directory(variable: str, default: str) -> Path:
+    configured = Path(os.environ.get(variable, ""))
+    # The XDG specification says to ignore a relative path.
+    return configured if configured.is_absolute() else Path.home() / default
+
+
 def state_directory() -> Path:
-    configured = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (configured if configured.is_absolute() else Path.home() / ".local" / "state") / "trimtab"
+    return user_directory("XDG_STATE_HOME", ".local/state") / "trimtab"
 
 
 def register(folder: Path) -> None:

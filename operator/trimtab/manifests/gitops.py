@@ -8,6 +8,7 @@ _MANAGERS = {
     "argocd-controller": "Argo CD",
     "argocd-application-controller": "Argo CD",
     "helm": "Helm",
+    "trimtab-manifests": "The manifests folder",
 }
 # Labels and annotations. Helm's come last, because Flux's releases carry them too.
 _MARKS = {

@@ -2,7 +2,6 @@
 
 import asyncio
 import fcntl
-import os
 import shutil
 import sys
 from collections.abc import Collection, Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from trimtab.cluster.local import user_directory
 from trimtab.sandbox.errors import SandboxError, needs_extra
 
 _CHANNEL = "conda-forge"
@@ -38,9 +38,7 @@ class Package:
 
 
 def cache_directory() -> Path:
-    configured = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    # The XDG specification says to ignore a relative path.
-    return (configured if configured.is_absolute() else Path.home() / ".cache") / "trimtab" / "sandbox"
+    return user_directory("XDG_CACHE_HOME", ".cache") / "trimtab" / "sandbox"
 
 
 def ensure_installed(packages: Collection[Package]) -> None:

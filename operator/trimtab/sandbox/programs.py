@@ -68,6 +68,7 @@ def command_line(program: os.PathLike[str], flags: Mapping[str, object]) -> list
 def environment() -> dict[str, str]:
     # etcd reads ETCD_* as flags, so the user's could open another port or point it at real data. So does etcdctl.
     result = {name: value for name, value in os.environ.items() if not name.startswith(("ETCD_", "ETCDCTL_"))}
+    result.pop("NOTIFY_SOCKET", None)  # etcd would tell systemd that the whole service is ready.
     if platform.machine() in ("aarch64", "arm64"):
         result["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
     return result

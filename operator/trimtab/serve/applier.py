@@ -69,8 +69,7 @@ class Applier:
                     namespaces.add(key.namespace)
                 cluster.apply(_path(key), body, MANAGER, force=True)
             except ApiError as error:
-                # The server answers 500 to a field that the schema lacks.
-                if error.in_doubt and "typed patch" not in str(error):
+                if error.in_doubt and error.status != 500:  # which is the answer to a field that the schema lacks
                     raise
                 problems.append(f"{origin}: {key}: {_reason(error)}")
             else:

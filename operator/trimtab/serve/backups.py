@@ -58,9 +58,7 @@ class Backups:
             # One List, so that a copy which was cut short cannot pass for a smaller backup.
             stream.write(b'{"apiVersion": "v1", "kind": "List", "items": [\n')
             for count, body in enumerate(_objects(cluster), start=1):
-                stream.write(
-                    b",\n" * (count > 1) + json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()
-                )
+                stream.write(b",\n" * (count > 1) + json.dumps(body, separators=(",", ":")).encode())
             stream.write(b"\n]}\n")
         link(self._directory / LATEST, Path(path.name))
         for file in [file for file in reversed(older) if file != path][self._settings.keep - 1 :]:

@@ -1,14 +1,19 @@
-"""What the API server must hold before the operator and the drivers start."""
+"""What `serve` itself stores in the API server, for the operator and the drivers."""
 
 import socket
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.crds import definition
+from trimtab.api.driver import Notice
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.fence import LEASE_NAME, leases_path
+from trimtab.drivers.health import Health
+from trimtab.serve.config import DriverEntry
 
 MANAGER = "trimtab-serve"
 
@@ -35,6 +40,13 @@ def ensure_namespace(cluster: Cluster, name: str) -> None:
     except ApiError as error:
         if error.status != 409:
             raise
+
+
+def report_exit(cluster: Cluster, driver: DriverEntry, ending: str, output: Iterable[str]) -> None:
+    """In its Driver object, since a driver that cannot start never writes that itself."""
+    errors = [line.removeprefix("Error: ") for line in list(output) if line.startswith("Error: ")]
+    notice = Notice(reason="Exited", message=f"The driver {ending}: {'; '.join(errors) or 'see the log'}")
+    Health(cluster, driver.namespace, driver.driver_name, driver.platform).show(notice, [], time.time())
 
 
 def pool_leases(cluster: Cluster) -> list[Json]:

@@ -1,6 +1,5 @@
 """One process of `trimtab serve`: its start, its output, its restarts and its end."""
 
-import logging
 import os
 import re
 import signal
@@ -16,8 +15,6 @@ from pathlib import Path
 from typing import IO
 
 from trimtab.serve import launcher
-
-logger = logging.getLogger(__name__)
 
 _LONGEST_LINE = 1 << 16
 _TAIL_LINES = 8
@@ -47,16 +44,16 @@ class Child:
     hidden: re.Pattern[str] | None = None  # lines of its output that are not worth logging
     orphan_signal: int = signal.SIGKILL
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=_TAIL_LINES))
+    restart_time: float | None = None
     _process: subprocess.Popen[bytes] | None = None
     _reader: threading.Thread | None = None
     _backoff: Backoff = field(default_factory=Backoff)
     _started: float = 0
-    _due: float | None = None
 
     def start(self) -> None:
         """Call it on the main thread: the kernel takes the end of the calling thread for the parent's death."""
         self.tail.clear()
-        self._started, self._due = time.monotonic(), None
+        self._started, self.restart_time = time.monotonic(), None
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", launcher.__file__, str(os.getpid()), f"{self.orphan_signal:d}", *self.argv],
             env=self.environment,
@@ -82,13 +79,11 @@ class Child:
     def was_killed(self) -> bool:
         return self.status() in _KILLED
 
-    def restart_is_due(self, ending: str) -> bool:
-        """For a process that has ended."""
-        if self._due is None:
-            pause = 0 if self.was_killed else self._backoff.after(time.monotonic() - self._started)
-            logger.warning("%s %s, and is started again%s.", self.name, ending, f" in {pause} s" if pause else "")
-            self._due = max(time.monotonic() + pause, self._started + 1)
-        return time.monotonic() >= self._due
+    def schedule_restart(self) -> int:
+        """Return the pause."""
+        pause = 0 if self.was_killed else self._backoff.after(time.monotonic() - self._started)
+        self.restart_time = max(time.monotonic() + pause, self._started + 1)
+        return pause
 
     def _relay(self, output: IO[bytes]) -> None:
         with output:

@@ -40,7 +40,7 @@ _UNUSED_ADMISSION = (
 # A share of the live heap, and no GOMEMLIMIT: a pool that outgrew a fixed limit would keep the collector running.
 _GO_TUNING = {"GOGC": "50"}
 _KLOG_CHATTER = re.compile(
-    r"^[IW]\d{4} "
+    r'^[IW]\d{4} |^\{"level":"(info|warn)"'
     "|Found stale data, removed previous endpoints|Failed to ensure lease exists"  # at every start, and harmless
     "|failed to create typed patch"  # for a wrong manifest, which is reported with its file
 )
@@ -89,7 +89,7 @@ class Commands:
     def driver(self, entry: DriverEntry) -> Child:
         config_file = self._folder.run / f"driver.{entry.namespace}.{entry.driver_name}.json"
         if entry.config is not None:
-            write_private(config_file, json.dumps(entry.config, ensure_ascii=False).encode())
+            write_private(config_file, json.dumps(entry.config).encode())
         # No lock: a driver may start commands that are meant to outlive it.
         arguments = ["driver", entry.platform, *entry.arguments(config_file)]
         return self._trimtab(f"driver {entry.namespace}/{entry.driver_name}", arguments, None)

@@ -1,5 +1,6 @@
 """The config file of `trimtab serve`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -17,13 +18,19 @@ def _no_nul(text: str) -> str:
     return text
 
 
-_Label = Annotated[str, Field(pattern=DNS_LABEL_PATTERN)]
+def _label(text: str) -> str:
+    if not re.fullmatch(DNS_LABEL_PATTERN, text):
+        raise ValueError("must be a name of lower-case letters, digits and '-', of at most 63 characters")
+    return text
+
+
+_Label = Annotated[str, AfterValidator(_label)]
 _Argument = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_no_nul)]
 _Folder = Annotated[Text, AfterValidator(_no_nul)]
 
 
 class DriverEntry(Model):
-    platform: _Label
+    platform: Text
     namespace: _Label = "default"
     name: _Label | None = None
     args: tuple[_Argument, ...] = ()

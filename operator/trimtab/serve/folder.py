@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 import shlex
 import shutil
@@ -15,6 +16,8 @@ from trimtab.api.base import Model
 from trimtab.cluster import local
 from trimtab.sandbox.files import draft_of, write_private
 from trimtab.serve.errors import ServeError
+
+logger = logging.getLogger(__name__)
 
 LAYOUT = 1
 _MIB = 1 << 20
@@ -50,11 +53,15 @@ class DataFolder:
         self.inspect(allowed)
         self.path.chmod(0o700)
         self.check_space()
-        self.record()
+        if not self._state_file.exists():
+            self.record()
         for folder in (self.run, self.kubectl.parent):
             folder.mkdir(mode=0o700, exist_ok=True)
         # The children inherit this lock, so it is free only once the last of an earlier `serve` has ended.
-        if (lock := _lock(self.run, _LEFTOVER_SECONDS)) is None:
+        if (lock := _lock(self.run, _PROBE_SECONDS)) is None:
+            logger.info("Waiting for the processes of an earlier `trimtab serve` to end.")
+            lock = _lock(self.run, _LEFTOVER_SECONDS)
+        if lock is None:
             raise ServeError(
                 f"a process of an earlier `trimtab serve` still uses {self.path} after {_LEFTOVER_SECONDS} s: "
                 f"find it with `fuser -v {shlex.quote(str(self.run))}`, and end it"

@@ -21,12 +21,12 @@ from trimtab.sandbox.binaries import find_binaries
 from trimtab.sandbox.credentials import write_kubeconfig
 from trimtab.sandbox.files import link
 from trimtab.sandbox.programs import LOOPBACK
-from trimtab.serve import bootstrap
+from trimtab.serve import bootstrap, systemd
 from trimtab.serve.applier import Applier
 from trimtab.serve.backups import Backups
 from trimtab.serve.child import Backoff, Child, stop
 from trimtab.serve.commands import ETCD_SOCKET, Commands
-from trimtab.serve.config import Config
+from trimtab.serve.config import Config, DriverEntry
 from trimtab.serve.errors import ProblemLog, ServeError
 from trimtab.serve.etcd import choose_etcd
 from trimtab.serve.folder import DataFolder
@@ -54,13 +54,13 @@ class Supervisor:
         self._folder, self._config, self._base = folder, config, base
         self._pki = Pki(folder.pki)
         self._applier = Applier(Path(config.manifests)) if config.manifests else None
-        self._problems = ProblemLog(logger)
         self._etcd: Child | None = None
         self._api_server: Child | None = None
         self._operator: Child | None = None
+        self._drivers: dict[Child, DriverEntry] = {}
         self._clients: list[Child] = []  # the controller manager, the operator and the drivers
         self._cluster: Cluster | None = None  # for the chores, while the API server is up
-        self._has_started = self._is_stopping = False
+        self._has_started = self._is_stopping = self._has_complained = False
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. Raises ServeError or OSError if the first start fails. Later ones are retried."""
@@ -121,7 +121,8 @@ class Supervisor:
         cluster = self._bootstrap(self._api_server, port)
 
         self._operator = commands.operator(self._config.operator.args)
-        self._clients = [commands.controller_manager(), self._operator, *map(commands.driver, self._config.drivers)]
+        self._drivers = {commands.driver(entry): entry for entry in self._config.drivers}
+        self._clients = [commands.controller_manager(), self._operator, *self._drivers]
         bootstrap.release_dead_leases(cluster)
         for child in self._clients:
             child.start()
@@ -129,7 +130,7 @@ class Supervisor:
         if not self._has_started:
             self._has_started = True
             self._start_chores()
-            _notify_systemd()
+            systemd.notify_ready()
         logger.info("Serving %s with %s. The kubeconfig is %s.", programs.url(port), etcd, folder.kubeconfig)
         return cluster
 
@@ -205,7 +206,8 @@ class Supervisor:
     def _failure(self, child: Child, status: int) -> Exception:
         """Why a process of the control plane ended while it was starting."""
         ending = f"{child.name} {programs.ending(status)} while starting"
-        if child.was_killed or any("address already in use" in line for line in child.tail):
+        lost_its_port = child is self._api_server and any("address already in use" in line for line in child.tail)
+        if child.was_killed or lost_its_port:
             return _RestartError(ending)
         self._folder.check_space()
         if child is self._etcd and not self._folder.is_new:
@@ -222,17 +224,27 @@ class Supervisor:
             if (status := self._etcd.status()) is not None:
                 raise _RestartError(f"etcd {programs.ending(status)}")
             for child in (self._api_server, *self._clients):
-                if (status := child.status()) is None or not child.restart_is_due(programs.ending(status)):
-                    continue
-                if child is self._api_server:
-                    self._start_api_server(child)
-                    continue
-                if child is self._operator:
-                    bootstrap.release_dead_leases(cluster)
-                child.start()
+                if (status := child.status()) is not None:
+                    self._restart(child, programs.ending(status), cluster)
             if time.monotonic() > checked + _CHECK_SECONDS:
                 checked = time.monotonic()
                 self._check()
+
+    def _restart(self, child: Child, ending: str, cluster: Cluster) -> None:
+        if child.restart_time is None:
+            pause = child.schedule_restart()
+            logger.warning("%s %s, and is started again%s.", child.name, ending, f" in {pause} s" if pause else "")
+            if child in self._drivers and not child.was_killed:
+                bootstrap.report_exit(cluster, self._drivers[child], ending, child.tail)
+        elif time.monotonic() < child.restart_time:
+            return
+        elif child is self._api_server:
+            self._start_api_server(child)
+            logger.info("%s is ready again.", child.name)
+        else:
+            if child is self._operator:
+                bootstrap.release_dead_leases(cluster)
+            child.start()
 
     def _check(self) -> None:
         try:
@@ -242,14 +254,20 @@ class Supervisor:
                 self._pki.prepare(is_new=False)
                 raise _RestartError("The certificates were renewed")
         except (ServeError, OSError) as error:
-            self._problems.show([str(error)])
+            if not self._has_complained:
+                logger.error("%s", error)
+            self._has_complained = True
         else:
-            self._problems.show([])
+            self._has_complained = False
 
     def _stop_all(self) -> None:
         self._cluster = None
+        # It stores nothing, so it is killed. Without etcd it goes first, or its clients would hang in their requests.
+        api_server = list(filter(None, [self._api_server]))
+        if self._etcd and self._etcd.status() is not None:
+            stop(api_server, 0)
         stop(self._clients, _GRACE_SECONDS)
-        stop(filter(None, [self._api_server]), 0)  # It stores nothing, and would wait for every open watch.
+        stop(api_server, 0)
         stop(filter(None, [self._etcd]), _GRACE_SECONDS)
 
     def _start_chores(self) -> None:
@@ -292,9 +310,3 @@ class _EtcdConnection(HTTPConnection):
             self.sock.connect(f"/proc/self/fd/{folder}/{ETCD_SOCKET}")
         finally:
             os.close(folder)
-
-
-def _notify_systemd() -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)

@@ -1,6 +1,7 @@
 """`trimtab serve`."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,6 +74,7 @@ def serve(data_dir: Path, config_file: Path | None) -> None:
             check_options_apart(config, config_file)
         logs.configure("text")
         logging.getLogger().handlers[0].setFormatter(logging.Formatter("serve: %(asctime)s %(levelname)s %(message)s"))
+        os.umask(0o077)
         folder = DataFolder(data_dir, config.backups.directory)
         folder.open([Path(own) for own in (config_file, config.manifests) if own])
         base = config_file.absolute().parent if config_file else folder.path
