@@ -36,7 +36,7 @@ def test_systemd_accepts_the_unit(tmp_path, kind):
     settings = verify(SYSTEMD_LOG_LEVEL="debug").stdout
     assert ("ProtectSystem: strict" in settings) == (kind != "user")
     assert kind == "shipped" or f"Environment: PATH={ODD}\n" in settings
-    assert kind != "system" or f"ReadWritePaths: {ODD}\n" in settings
+    assert kind != "system" or f"ReadWritePaths: -{ODD}\n" in settings
 
 
 def test_a_line_break_cannot_add_to_the_unit():

@@ -22,7 +22,8 @@ def render_unit(system: bool, argv: Sequence[str], environment: Mapping[str, str
         "ExecStart": _words(argv).replace("$", "$$"),
         "Environment": _words(f"{name}={value}" for name, value in environment.items()),
         "ExecStartPre": "+/bin/mkdir -p " + _words(map(str, writable)).replace("$", "$$"),
-        "ReadWritePaths": _words(map(str, writable)),
+        # Without the minus, a missing folder would fail even the command that makes it.
+        "ReadWritePaths": _words(f"-{path}" for path in writable),
         "WantedBy": "multi-user.target" if system else "default.target",
     }
     if not system:  # A user's manager has no network target either.
