@@ -55,5 +55,9 @@ for driver in qemu storage network interface; do
 done
 source "$own/setup.sh"
 
-LIBVIRT_DRIVER_DIR=$own/drivers /usr/sbin/libvirtd &
-sleep infinity & wait  # Not exec: pid 1 must reap, or libvirt waits 40 s for each QEMU that it ends.
+# Not exec: pid 1 must reap, or libvirt waits 40 s for each QEMU that it ends. SIGUSR1 starts a daemon that was killed.
+daemon() { LIBVIRT_DRIVER_DIR=$own/drivers /usr/sbin/libvirtd & }
+trap daemon USR1
+daemon
+sleep infinity &
+while true; do wait || true; done

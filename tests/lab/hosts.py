@@ -88,6 +88,15 @@ class Host:
             peer.connect(str(self.socket))
             return struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
 
+    def kill_daemon(self):
+        """Its guests run on."""
+        os.kill(self.daemon_pid(), signal.SIGKILL)
+        wait_for(lambda: self.daemon_pid() is None)
+        self._connection = None
+
+    def start_daemon(self):
+        os.kill(_children(self.process.pid)[0], signal.SIGUSR1)
+
     def qemu_pid(self, name):
         """Among the children of the host's own pid 1, as this process numbers it."""
         [init] = _children(self.process.pid)

@@ -9,13 +9,13 @@ from tests.serve.harness import Serve
 _EACH_HOST = {"capacity": {"cpu": 1, "memory": "1Gi"}, "load": "Guests"}
 
 
-def serve_over(lab, each_host=_EACH_HOST, etcd=None, driver_args=(), **policy_settings):
+def serve_over(lab, each_host=_EACH_HOST, etcd=None, driver_args=(), settings=(), **policy_settings):
     """Not yet started. Its policy is Auto, and reacts in seconds where a real one would take minutes."""
     hosts = {name: {"uri": host.uri} | deepcopy(each_host) for name, host in lab.hosts.items()}
     driver = {
         "platform": "libvirt",
         "args": ["--interval=2", "--poll=0.3", *driver_args],
-        "config": {"hosts": hosts},
+        "config": {"hosts": hosts} | dict(settings),
     }
     serve = Serve(lab.folder / "serve", etcd=etcd, drivers=[driver], operator={"args": ["--lease-seconds=4"]})
     usage = {"smoothingSeconds": 4, "settleSeconds": 2, "peakSeconds": 0}

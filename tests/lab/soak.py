@@ -38,6 +38,7 @@ class Soak:
             {"capacity": {"cpu": 2, "memory": "2Gi"}, "load": "Guests"},
             etcd and etcd / "usr/bin/etcd",
             ["--patience=8", "--bandwidth=8"],
+            {"deleteSourceDisks": True},
             resources=[],
             migrations={"allowForDrain": ["DiskCopy"], "maxConcurrentPerSource": 3},
         )

@@ -14,6 +14,7 @@ from trimtab.drivers.libvirt.definition import parse_cpuset, parse_definition
 from trimtab.drivers.libvirt.domains import Domain, State, host_of, in_transit
 from trimtab.drivers.libvirt.hosts import Hardware, Host
 from trimtab.drivers.libvirt.pinning import repinned
+from trimtab.drivers.libvirt.presence import Presence, repair_for
 from trimtab.drivers.libvirt.storage import Storage, StoragePool
 from trimtab.drivers.libvirt.usage import Counter, CpuMeter
 
@@ -184,6 +185,29 @@ def test_nothing_is_pinned_to_a_cpu_that_is_only_stated():
 def test_the_host_of_a_domain_that_is_on_two(states, known, expected, moving):
     copies = {name: domain(state=state) for name, state in states.items()}
     assert (host_of(copies, known), in_transit(copies)) == (expected, moving)
+
+
+RESUMED = State(libvirt.VIR_DOMAIN_RUNNING, libvirt.VIR_DOMAIN_RUNNING_MIGRATION_CANCELED)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "traits", "expected"),
+    [
+        pytest.param(RESUMED, RUNNING, {}, "stop the target", id="a target that woke up"),
+        pytest.param(RUNNING, RUNNING, {}, None, id="one that was started by hand"),
+        pytest.param(WAITING, RUNNING, {}, "stop the source", id="a source that never heard"),
+        pytest.param(WAITING, RUNNING, {"job": {"operation": 5}}, None, id="not during a job"),
+        pytest.param(WAITING, None, {}, "resume the source", id="a target that never took over"),
+        pytest.param(WAITING, STOPPED, {}, None, id="a target that may have run it"),
+        pytest.param(WAITING, None, {"persistent": False}, None, id="a transient guest leaves no such sign"),
+        pytest.param(WAITING, WAITING, {}, None, id="both paused"),
+    ],
+)
+def test_the_repair_of_a_migration_that_was_cut_short(source, target, traits, expected):
+    def presence(state):
+        return state and Presence(state, **{"persistent": True, "autostart": False, "job": {}} | traits)
+
+    assert repair_for(presence(source), presence(target)) == expected
 
 
 def test_a_counter_that_begins_anew_or_is_disturbed_keeps_the_last_rate():

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import signal
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,18 +15,22 @@ from tests.builders import migration, policy
 from tests.lab.hosts import IMAGES, MOVE, NEHALEM, pinned_to
 from tests.live.harness import wait_for
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
+from trimtab.drivers.libvirt.images import Copy, create_images
 
 
 class Site:
     def __init__(self, pool, lab, trimtab, directory):
         self.pool, self.lab, self._trimtab, self._config = pool, lab, trimtab, directory / "libvirt.json"
 
-    def start(self, migrations=None, **settings):
-        """Once the guests are there. Nothing is balanced."""
+    def configure(self, **settings):
         each = {"capacity": {"memory": "4Gi"}, "load": "Guests"}
         hosts = {name: {"uri": host.uri} | each for name, host in self.lab.hosts.items()}
         self._config.write_text(json.dumps({"hosts": hosts} | settings))
-        self.pool.apply(policy(usage={"settleSeconds": 0}, migrations=migrations, resources=[]))
+
+    def start(self, **settings):
+        """Once the guests are there. Nothing is balanced."""
+        self.configure(**settings)
+        self.pool.apply(policy(usage={"settleSeconds": 0}, resources=[]))
         self.pool.start_operator()
         self.start_driver()
         wait_for(lambda: len(self.pool.list("UsageReport")) == 3)
@@ -197,7 +203,7 @@ def test_a_local_disk_is_copied_where_the_policy_allows(site):
     content = os.urandom(8 << 20)
     a.start("db", devices=a.disk("db.raw", content))
     c.disk("db.raw", b"somebody's data")
-    site.start(bandwidthMiB=2)
+    site.start(bandwidthMiB=2, deleteSourceDisks=True)
     blocked = site.run("drain", "a", "--dry-run")
     assert (blocked.exit_code, f"On local storage: {IMAGES}/db.raw" in blocked.output) == (1, True)
 
@@ -213,6 +219,81 @@ def test_a_local_disk_is_copied_where_the_policy_allows(site):
     assert (result.exit_code, site.lab.domains()) == (0, {"db": {"b": "running"}}), result.output
     assert ((b.images / "db.raw").read_bytes() == content, list(a.images.iterdir())) == (True, [])
     assert (c.images / "db.raw").read_bytes() == b"somebody's data"
+
+
+def test_no_image_is_deleted_unless_asked_for_and_unused(site):
+    a, b, _ = site.lab.hosts.values()
+    subprocess.run(["qemu-img", "create", "-qfqcow2", a.images / "base.qcow2", "8M"], check=True)
+    clone = ["-uFqcow2", f"-b{IMAGES}/base.qcow2", a.images / "clone.qcow2", "8M"]
+    subprocess.run(["qemu-img", "create", "-qfqcow2", *clone], check=True)
+    base = f"<disk type='file'><driver type='qcow2'/><source file='{IMAGES}/base.qcow2'/><target dev='vda'/></disk>"
+    a.start("template", devices=base)
+    a.start("plain", devices=a.disk("plain.raw", bytes(512)))
+    site.start()
+    site.begin("plain", "b")
+    assert site.ended() == "Succeeded"
+    site.kill_driver()
+    site.configure(deleteSourceDisks=True)
+    site.start_driver()
+    site.begin("template", "b")
+    assert site.ended() == "Succeeded"
+    assert sorted(image.name for image in a.images.iterdir()) == ["base.qcow2", "clone.qcow2", "plain.raw"]
+    assert (b.images / "base.qcow2").read_bytes()[:3] == b"QFI"
+
+
+def test_a_file_that_the_targets_pool_does_not_list_is_not_overwritten(lab):
+    copy = Copy(original="", pool="images", path=f"{IMAGES}/db.raw", format="raw", capacity=512)
+    lab["b"].libvirt.storagePoolLookupByName("images").refresh()
+    lab["b"].disk("db.raw", b"the only copy")
+    with pytest.raises(libvirt.libvirtError, match="already exists"):
+        create_images(lab["b"].libvirt, [copy.model_copy(update={"path": f"{IMAGES}/first.raw"}), copy])
+    assert [image.read_bytes() for image in lab["b"].images.iterdir()] == [b"the only copy"]
+
+
+def test_a_guest_that_powers_off_during_its_copy_keeps_its_disk(site):
+    a, b, _ = site.lab.hosts.values()
+    domain = a.start("db", devices=a.disk("db.raw", content := os.urandom(8 << 20)))
+    site.start(bandwidthMiB=1, deleteSourceDisks=True)
+    site.begin("db", "b")
+    site.copying()
+    domain.destroy()
+    assert (site.ended(), site.lab.domains()) == ("Failed", {"db": {"a": "stopped"}})
+    assert (a.images / "db.raw").read_bytes() == content
+    assert list(b.images.iterdir()) == []
+
+
+@pytest.mark.parametrize("target_lives", [True, False], ids=["the target takes over", "the target dies too"])
+def test_a_source_whose_daemon_dies_at_the_switch(site, target_lives):
+    a, b, _ = site.lab.hosts.values()
+    domain = a.start("big", ballast=20)
+    site.start(bandwidthMiB=1, timeoutSeconds=2)
+    site.begin("big", "b")
+    site.copying()
+    os.kill(frozen := b.daemon_pid(), signal.SIGSTOP)  # So the migration stays at the switch.
+    domain.migrateSetMaxSpeed(1000)
+    wait_for(lambda: domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED)
+    a.kill_daemon()
+    os.kill(frozen, signal.SIGCONT) if target_lives else b.switch_off()
+    wait_for(lambda: any(w.reason == "MoveWaits" for w in site.pool.get("Driver", "libvirt").status.warnings))
+    a.start_daemon()
+    if not target_lives:
+        b.switch_on()
+    phase, (copies,) = site.ended(), site.lab.domains().values()
+    assert (phase, copies) == (("Succeeded", {"b": "running"}) if target_lives else ("Failed", {"a": "running"}))
+
+
+def test_a_target_that_hangs_at_the_switch_is_left_with_nothing(site):
+    a, b, _ = site.lab.hosts.values()
+    domain = a.start("big", ballast=20)
+    site.start(bandwidthMiB=1, timeoutSeconds=2)
+    site.begin("big", "b")
+    site.copying()
+    os.kill(frozen := b.daemon_pid(), signal.SIGSTOP)
+    domain.migrateSetMaxSpeed(1000)
+    # The source's libvirt gives the target up, and goes on running the guest.
+    wait_for(lambda: domain.state() == [libvirt.VIR_DOMAIN_RUNNING, libvirt.VIR_DOMAIN_RUNNING_MIGRATION_CANCELED], 90)
+    os.kill(frozen, signal.SIGCONT)
+    assert (site.ended(), site.lab.domains()) == ("Failed", {"big": {"a": "running"}})
 
 
 def test_libvirt_has_the_last_word_on_storage_that_is_wrongly_called_shared(site):

@@ -89,7 +89,7 @@ def test_a_stated_capacity_and_the_load_of_the_guests_alone(lab):
     assert seen.reports["b"]["usage"] == {"cpu": "0", "memory": "0"}
 
 
-def test_a_guest_stays_one_busy_workload_through_a_migration_and_a_restart(lab):
+def test_a_guest_stays_one_busy_workload_through_a_migration_and_a_restart(lab, monkeypatch):
     domain, seen = lab["a"].start("busy", busy=100, ballast=20), Readings(lab)
     name = seen.read().workloads["busy"].name
     mover = libvirt.open(lab["a"].uri).lookupByName("busy")
@@ -100,6 +100,8 @@ def test_a_guest_stays_one_busy_workload_through_a_migration_and_a_restart(lab):
     assert (found.name, found.spec["nodeName"], "nodeName" in found.unsure) == (name, "a", True)
     assert found.spec["lockedBy"] == "a start or a migration outside Trimtab"
     assert (seen.cores("busy") > 0.1, seen.reports["b"]["workloads"], seen.warnings) == (True, [], {})
+    monkeypatch.setattr("trimtab.drivers.libvirt.reader._LONG_MIGRATION_SECONDS", 0)
+    assert seen.read().warnings["LeftPaused"].startswith("busy waits for a migration on b.")
 
     domain.migrateSetMaxSpeed(1000)
     thread.join()
@@ -196,6 +198,16 @@ def test_bridges_and_networks(lab):
     assert "dmz" in refusal(routed, lab["b"])
     network.destroy()
 
+    routing = "<forward mode='open'/><dns enable='no'/><ip address='198.51.100.1' prefix='24'/>"
+    network = lab["a"].libvirt.networkDefineXML(f"<network><name>own</name>{routing}</network>")
+    lab["a"].define("behind", devices=card("network", "own"))
+    assert seen.read().limits("behind")[::2] == (
+        "Never",
+        "The network own ends at its host. If it reaches all hosts, name it in sharedNetworks.",
+    )
+    assert Readings(lab, sharedNetworks=["own"]).read().limits("behind")[0] is None
+    network.undefine()
+
 
 def test_storage(lab):
     a, b, _ = lab.hosts.values()
@@ -212,15 +224,35 @@ def test_storage(lab):
         "DiskCopy",
         ["b"],
         f"On local storage: {IMAGES}/local.raw. {advice} "
-        f"It cannot move to b: {IMAGES}/local.raw exists already, and would be overwritten.",
+        f"It cannot move to b: {IMAGES}/local.raw exists already. Delete it if it is an old copy.",
     )
     assert seen.limits("stopped")[0] == "Never"
-    assert seen.limits("stopped")[2].startswith("libvirt copies its disks only while it runs. Start it to move it.")
+    assert seen.limits("stopped")[2].startswith("libvirt copies its disks only while it runs.")
     assert seen.limits("remote") == (None, None, None)
     assert seen.limits("installing") == (None, ["c"], f"It cannot move to c: {IMAGES}/setup.iso is missing.")
     assert "without shared storage is unsafe" in refusal(local, lab["c"])
     assert "setup.iso" in refusal(installing, lab["c"])
     assert Readings(lab, sharedPaths=[f"{IMAGES}/"]).read().limits("stopped") == (None, None, None)
+
+
+def test_disks_that_a_move_would_leave_behind_or_fork(lab):
+    a = lab["a"]
+    quorum = a.disk("quorum.raw", bytes(512)).replace("</disk>", "<shareable/></disk>")
+    a.start("member", devices=quorum)
+    a.start("growing").attachDeviceFlags(a.disk("later.raw", bytes(512)), libvirt.VIR_DOMAIN_AFFECT_CONFIG)
+    a.define(
+        "stopped", devices="<disk type='file'><source file='/var/lib/x.iso'/><target dev='vda'/><readonly/></disk>"
+    )
+    a.libvirt.createXML(lab.xml("transient"))
+    lab["b"].define("transient")
+    seen = Readings(lab).read()
+    assert (seen.limits("member")[0], "other guests that use its disk" in seen.limits("member")[2]) == ("Never", True)
+    assert (seen.limits("growing")[0], "at its next start" in seen.limits("growing")[2]) == ("Never", True)
+    assert seen.limits("stopped")[1:] == (
+        ["b", "c"],
+        "It cannot move to b and c: no storage pool there shows /var/lib/x.iso.",
+    )
+    assert seen.limits("transient")[1] == ["b"]
 
 
 def test_host_devices_snapshots_saved_memory_and_huge_pages(lab):

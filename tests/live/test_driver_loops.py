@@ -224,7 +224,7 @@ def test_success_is_the_workload_seen_on_the_target(pool, platform, new_executor
         platform.now += 1000
         warnings = executor.step()
         assert (status(pool).phase, status(pool).execution.task) == ("Running", "task-1")
-    assert "nobody knows where v1 is" in warnings[0].message
+    assert "until it is clear where v1 is" in warnings[0].message
     platform.sighting = MoveState("b", failure="cleanup failed")
     executor.step()
     assert (status(pool).phase, platform.started) == ("Succeeded", ["m"])

@@ -175,7 +175,7 @@ def test_a_stopped_command_without_locate_keeps_its_room(site):
     site.begin(driver := site.driver(site.config(WAIT, locate=None)))
     site.cancel()
     [warning] = wait_for(driver.step)
-    assert "nobody knows where web is. The move command was cancelled" in warning.message
+    assert "until it is clear where web is. The move command was cancelled" in warning.message
     assert site.status.phase == "Running"
 
 

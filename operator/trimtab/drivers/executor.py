@@ -176,7 +176,7 @@ class Executor:
                 memory.progress_due = self._clock() + _PROGRESS_SECONDS
             if request and state.busy:
                 self._mover.cancel(move)
-            unknown = f"Migration {move.name} keeps its room: nobody knows where {move.workload.name} is."
+            unknown = f"Migration {move.name} stays Running until it is clear where {move.workload.name} is."
             memory.waits_for = "" if state.busy else f"{unknown} {state.failure or ''}".strip()
         elif state.node != move.source:
             self._arrived(migration, move, state.node)

@@ -45,10 +45,11 @@ HostOrUri = Annotated[HostConfig, BeforeValidator(lambda value: {"uri": value} i
 class LibvirtConfig(Model):
     hosts: dict[Name, HostOrUri] = Field(default_factory=dict)
     shared_paths: tuple[Annotated[str, AfterValidator(_absolute)], ...] = ()
+    shared_networks: tuple[str, ...] = ()
     bandwidth_mib: PositiveCount | None = Field(None, alias="bandwidthMiB")
     auto_converge: Flag = True
     tls: Flag = False
-    keep_source_disks: Flag = False
+    delete_source_disks: Flag = False
     timeout_seconds: PositiveSeconds = 15
 
     @model_validator(mode="after")

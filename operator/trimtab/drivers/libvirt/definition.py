@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -63,6 +63,9 @@ class Image:
     pool: str | None = None
     block: bool = False
     disk: str | None = None  # the guest's name for it, such as vda, if the guest writes to it
+    format: str = "raw"
+    shareable: bool = False  # with other guests
+    attached: bool = True  # False if only its next start has it
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,13 @@ class Definition:
     nvram: Image | None
     has_tpm_state: bool
     has_unpinned_tsc: bool
+
+    def with_next_start(self, saved: "Definition") -> "Definition":
+        """A running guest needs what it will start with too, or it would arrive unable to boot."""
+        attached = {(image.pool, image.path) for image in self.images}
+        later = (replace(image, attached=False) for image in saved.images if (image.pool, image.path) not in attached)
+        devices = tuple(sorted({*self.host_devices, *saved.host_devices}))
+        return replace(self, images=(*self.images, *later), host_devices=devices, needs=self.needs | saved.needs)
 
 
 def parse_definition(xml: str) -> Definition:
@@ -155,12 +165,13 @@ def _images(root: Element) -> Iterator[Image]:
     """Network disks are left out, since every host reaches them alike."""
     for disk in root.findall("devices/disk"):
         written = attribute(disk, "target", "dev") if disk.find("readonly") is None else None
+        traits = attribute(disk, "driver", "type") or "raw", disk.find("shareable") is not None
         layers = [(disk.find("source"), written), *((base, None) for base in disk.findall(".//backingStore/source"))]
         for source, name in layers:
             if source is None:
                 continue
             if path := source.get("file") or source.get("dev"):
-                yield Image(posixpath.normpath(path), block="dev" in source.attrib, disk=name)
+                yield Image(posixpath.normpath(path), None, "dev" in source.attrib, name, *traits)
             elif volume := source.get("volume"):
-                yield Image(volume, source.get("pool"), disk=name)
+                yield Image(volume, source.get("pool"), False, name, *traits)
     yield from (Image(path) for tag in ("kernel", "initrd") if (path := root.findtext(f"os/{tag}")))

@@ -1,7 +1,7 @@
 """The domains of one host, and which host a domain is on when several have it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import libvirt
@@ -72,7 +72,8 @@ class Domain:
     run: int = -1  # libvirt's id, which is new with each QEMU process
     cpu_seconds: float | None = None  # since that process began
     resident_memory: int | None = None  # without huge pages
-    disk_sizes: Mapping[str, int] | None = None  # the space that each takes, by the guest's name for it
+    persistent: bool = True
+    disk_sizes: Mapping[str, int] = field(default_factory=dict)  # as the guest sees them, by its names
 
 
 class HasState(Protocol):
@@ -98,39 +99,35 @@ def read_domains(connection: Connection) -> Iterator[Domain]:
     # Without NOWAIT, the answer would wait for the end of an incoming migration.
     listing = connection.getAllDomainStats(_STATS, libvirt.VIR_CONNECT_GET_ALL_DOMAINS_STATS_NOWAIT)
     holders = {what: _uuids(connection, flag) for flag, what in _RECORDS.items()}
+    transient = _uuids(connection, libvirt.VIR_CONNECT_LIST_DOMAINS_TRANSIENT)
     for handle, stats in listing:
-        if (xml := _xml_of(handle)) is None:
+        if (definition := _definition_of(handle)) is None:
             continue
         uuid, disks = handle.UUIDString(), (f"block.{number}" for number in range(stats.get("block.count", 0)))
         yield Domain(
             uuid,
             handle.name(),
             State(stats["state.state"], stats["state.reason"]),
-            parse_definition(xml),
+            definition,
             records=tuple(what for what, uuids in holders.items() if uuid in uuids),
             run=handle.ID(),
             cpu_seconds=stats["cpu.time"] / 1e9 if "cpu.time" in stats else None,
             resident_memory=stats.get("balloon.rss", 0) * KIB or None,
-            disk_sizes={stats[f"{disk}.name"]: stats.get(f"{disk}.physical", 0) for disk in disks},
+            persistent=uuid not in transient,
+            disk_sizes={stats[f"{disk}.name"]: stats.get(f"{disk}.capacity", 0) for disk in disks},
         )
-
-
-def find_domain(connection: Connection, uuid: str) -> libvirt.virDomain | None:
-    try:
-        return connection.lookupByUUIDString(uuid)
-    except libvirt.libvirtError as error:
-        if not is_gone(error):
-            raise
-        return None
 
 
 def is_gone(error: libvirt.libvirtError) -> bool:
     return bool(error.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN)
 
 
-def _xml_of(handle: libvirt.virDomain) -> str | None:
+def _definition_of(handle: libvirt.virDomain) -> Definition | None:
     try:
-        return str(handle.XMLDesc())
+        definition = parse_definition(handle.XMLDesc())
+        if handle.ID() < 0:
+            return definition
+        return definition.with_next_start(parse_definition(handle.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)))
     except libvirt.libvirtError as error:
         if not is_gone(error):
             raise

@@ -12,7 +12,7 @@ import libvirt
 
 from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.libvirt.connections import Connection, Connections, message_of, or_none
-from trimtab.drivers.libvirt.definition import KIB, Machine, cpu_model, parse_cpuset
+from trimtab.drivers.libvirt.definition import KIB, Machine, attribute, cpu_model, parse_cpuset
 from trimtab.drivers.libvirt.domains import Domain, read_domains
 from trimtab.drivers.libvirt.storage import Storage, read_storage
 
@@ -80,6 +80,11 @@ class HostReader:
             known = self._last[name].cannot_emulate if name in self._last and not refresh else {}
             verdicts = {m: known[m] if m in known else _cannot_emulate(connection, m) for m in machines}
             has = {(kind, each) for kind in kinds for each in or_none(partial(_LISTINGS[kind], connection)) or ()}
+            if "network" in kinds:
+                local = set(or_none(partial(_local_networks, connection)) or ()).difference(
+                    self._config.shared_networks
+                )
+                has |= {("local network", each) for each in local}
             return replace(hosts[name], has=hosts[name].has | has, cannot_emulate=verdicts)
 
         compared, more_errors = self._connections.ask(hosts, compare)
@@ -106,6 +111,13 @@ def read_host(name: str, connection: Connection, config: LibvirtConfig, refresh:
         free_memory=sum(memory.get(key, 0) for key in ("free", "buffers", "cached")) * KIB if memory else None,
         free_huge_pages=_free_huge_pages(connection, hardware),
     )
+
+
+def _local_networks(connection: Connection) -> list[str]:
+    """NAT, routed and isolated ones. Another host's network of the same name is another network."""
+    roots = (ElementTree.fromstring(network.XMLDesc()) for network in connection.listAllNetworks())
+    local = (root for root in roots if attribute(root, "forward", "mode") in (None, "nat", "route", "open"))
+    return [root.findtext("name", "") for root in local]
 
 
 def _hardware(connection: Connection, capabilities: Element) -> Hardware:

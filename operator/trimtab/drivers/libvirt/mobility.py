@@ -32,7 +32,14 @@ def blockers(domain: Domain, host: Host) -> Iterator[str]:
         yield f"It uses {listed(definition.host_devices)} of its host."
     if domain.records:
         yield f"It has {listed(domain.records)}, which libvirt cannot move to another host."
+    for _, name in sorted(need for need in definition.needs if need[0] == "network"):
+        if ("local network", name) in host.has:
+            yield f"The network {name} ends at its host. If it reaches all hosts, name it in sharedNetworks."
+    if any(image.shareable or len(host.image_users[host.storage.path_of(image)]) > 1 for image in local):
+        yield "A copy would part it from the other guests that use its disk."
     if domain.state.active:
+        if not all(image.attached for image in local):
+            yield "It has a local disk that is attached only at its next start, so libvirt cannot copy that yet."
         if definition.has_unpinned_tsc:
             yield "Its CPU has the feature invtsc, so it needs a tsc timer with a frequency."
         if any(image.block for image in local):
@@ -42,7 +49,7 @@ def blockers(domain: Domain, host: Host) -> Iterator[str]:
     left = ["disks"] * bool(local) + ["TPM state"] * definition.has_tpm_state
     left += ["UEFI variables"] * bool(definition.nvram and not host.storage.is_shared(definition.nvram))
     if left:
-        yield f"libvirt copies its {listed(left)} only while it runs. Start it to move it."
+        yield f"libvirt copies its {listed(left)} only while it runs."
 
 
 def refusals(domain: Domain, source: Host, target: Host, repinned: bool) -> list[str]:
@@ -84,6 +91,13 @@ def _conflicts(domain: Domain, source: Host, target: Host) -> Iterator[str]:
         yield f"libvirt takes it for {source.name}, since the host UUID is the same; set host_uuid in libvirtd.conf"
     if target.names.get(domain.name, domain.uuid) != domain.uuid:
         yield "another domain there has the same name"
+    if domain.uuid in target.domains and not domain.persistent:
+        yield "it is transient, and an old definition of it is there"
+    for image in domain.definition.images:
+        # A live move fails if the target lacks an image in use. Nothing would notice the lack of any other.
+        unchecked = not (image.disk or source.storage.is_shared(image) or (domain.state.active and image.attached))
+        if unchecked and target.storage.has(image) is None:
+            yield f"no storage pool there shows {source.storage.path_of(image)}"
     if size:
         pages = target.free_huge_pages if domain.state.active else target.hardware.huge_pages
         if pages.get(size, 0) < memory:
@@ -97,11 +111,11 @@ def _copy_refusals(domain: Domain, source: Host, target: Host) -> Iterator[str]:
     """A copy overwrites whatever is at its path. That may be another guest's disk, or this very one on NFS."""
     for image in local_disks(domain, source):
         path, pool = target.storage.path_of(image), target.storage.pool_of(image)
-        size = (domain.disk_sizes or {}).get(image.disk or "", 0)
+        size = domain.disk_sizes.get(image.disk or "", 0)  # The copy of a thin image is not thin.
         if others := [user.name for user in target.image_users.get(path, ()) if user.uuid != domain.uuid]:
             yield f"{path} is a disk of {listed(others)}"
         elif target.storage.has(image):
-            yield f"{path} exists already, and would be overwritten"
+            yield f"{path} exists already. Delete it if it is an old copy"
         elif pool and pool.free < size:
             yield f"the storage pool {pool.name} has too little free space for {path}"
         elif not pool and not image.pool and target.storage.pools is not None:

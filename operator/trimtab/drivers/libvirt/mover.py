@@ -1,7 +1,9 @@
 """Moving domains, peer to peer: the source's libvirt carries a move out, so it goes on if the driver dies."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -10,18 +12,26 @@ import libvirt
 from pydantic import BaseModel, ValidationError
 
 from trimtab.api.base import Json
-from trimtab.api.migration import Progress
 from trimtab.drivers.health import notice_of
 from trimtab.drivers.libvirt import mobility
 from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.libvirt.connections import Connection, Connections, in_background, message_of, or_none
-from trimtab.drivers.libvirt.domains import Domain, State, find_domain, host_of, in_transit, is_gone
+from trimtab.drivers.libvirt.domains import Domain, host_of, in_transit
 from trimtab.drivers.libvirt.hosts import Host, HostReader, read_host
+from trimtab.drivers.libvirt.images import Copy, create_images, delete_images
 from trimtab.drivers.libvirt.inventory import UUID_LABEL
 from trimtab.drivers.libvirt.pinning import repinned
+from trimtab.drivers.libvirt.presence import Presence, Repair, read_presence, repair_for
 from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
+from trimtab.planning.wording import listed
 
 logger = logging.getLogger(__name__)
+
+# A silent host that may hold a part of the move is waited for, for so many times timeoutSeconds.
+_TIMEOUTS_TO_WAIT = 20
+# The hosts cannot be read in one instant, so a repair must be called for this long before it is made.
+_REPAIR_SECONDS = 3
+_KEEP_FILES = libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_TPM
 
 
 class _Marker(BaseModel):
@@ -31,29 +41,25 @@ class _Marker(BaseModel):
     persistent: bool
     autostart: bool  # libvirt drops this setting in a migration
     disks: list[str] = []  # to copy, by the guest's names
-    # The paths on both hosts of those whose copy is surely a new file. Only these are ever deleted.
-    originals: list[str] = []
-    copies: list[str] = []
+    copies: list[Copy] = []  # those among them that the driver creates. No other image is ever deleted
 
 
-@dataclass(frozen=True)
-class _Presence:
-    """A domain on one host."""
+@dataclass
+class _Memory:
+    request: Future[object] | None = None  # if this process sent it
+    finding: object = None
+    since: float = 0
 
-    state: State
-    persistent: bool
-    autostart: bool
-    job: Json  # libvirt's statistics; empty if there is none
-
-    @property
-    def leaving(self) -> bool:
-        return bool(self.job.get("operation") == libvirt.VIR_DOMAIN_JOB_OPERATION_MIGRATION_OUT)
+    def has_lasted(self, finding: object, seconds: float) -> bool:
+        if finding != self.finding:
+            self.finding, self.since = finding, time.monotonic()
+        return time.monotonic() >= self.since + seconds
 
 
 class LibvirtMover:
     def __init__(self, connections: Connections, config: LibvirtConfig) -> None:
         self._connections, self._config = connections, config
-        self._requests: dict[str, Future[object]] = {}  # those that this process sent, by move
+        self._memories = defaultdict[str, _Memory](_Memory)
 
     def locate(self, move: Move) -> str | None:
         copies, errors = self._look(move, [move.source])
@@ -62,7 +68,8 @@ class LibvirtMover:
         return None if move.source in errors or in_transit(copies) else host_of(copies, move.source)
 
     def prepare(self, move: Move, running: Sequence[Move]) -> str:
-        self._requests = {other.uid: self._requests[other.uid] for other in running if other.uid in self._requests}
+        for uid in self._memories.keys() - {other.uid for other in running}:
+            del self._memories[uid]
         if move.target not in self._config.hosts:
             raise RefusedError(f"{move.target} is not one of the driver's hosts.")
         hosts, errors = HostReader(self._connections, self._config).read((move.source, move.target), refresh=True)
@@ -83,17 +90,26 @@ class LibvirtMover:
             _check(move, domain, source, target)
             for image in mobility.local_disks(domain, source):
                 marker.disks.append(image.disk or "")
-                if target.storage.has(image) is False:
-                    marker.originals.append(source.storage.path_of(image))
-                    marker.copies.append(target.storage.path_of(image))
+                if pool := target.storage.pool_of(image):
+                    paths = {"original": source.storage.path_of(image), "path": target.storage.path_of(image)}
+                    size = domain.disk_sizes.get(image.disk or "", 0)
+                    marker.copies.append(Copy(pool=pool.name, format=image.format, capacity=size, **paths))
+        if marker.copies and any(other.target == move.target and _marker(other).copies for other in running):
+            raise NotNowError(f"another copy to {move.target} has yet to show how much space it leaves")
         return marker.model_dump_json(exclude_defaults=True)
 
     def start(self, move: Move) -> None:
+        marker = _marker(move)
         try:
             connection = self._connections.detach(move.source)
         except PlatformError as error:
             raise NotNowError(error) from None
-        self._requests[move.uid] = in_background(partial(self._migrate, connection, move, _marker(move)))
+        try:
+            if marker.copies:
+                self._connections.call(move.target, partial(create_images, copies=marker.copies))
+        except PlatformError as error:
+            raise RefusedError(f"Its disks cannot be created on {error}.") from None
+        self._memories[move.uid].request = in_background(partial(self._migrate, connection, move, marker))
 
     def _migrate(self, connection: Connection, move: Move, marker: _Marker) -> None:
         """Returns when the move is over. The flag UNSAFE is never given."""
@@ -121,39 +137,30 @@ class LibvirtMover:
         domain.migrateToURI3(target.peer_uri or target.uri, {k: v for k, v in parameters.items() if v}, flags)
 
     def follow(self, move: Move) -> MoveState:
-        request = self._requests.get(move.uid)
-        requested = request is not None and not request.done()
+        memory, marker = self._memories[move.uid], _marker(move)
+        requested = memory.request is not None and not memory.request.done()
         copies, errors = self._look(move, [move.source])
         if (source := copies.get(move.source)) and source.leaving:
-            return MoveState(
-                move.source, busy=True, task=f"migration-out/{_uuid(move)}", progress=_progress(source.job)
-            )
+            return MoveState(move.source, busy=True, task=f"migration-out/{_uuid(move)}", progress=source.progress)
         if requested:
             return MoveState(move.source, busy=True)
         for names in ([move.target], self._config.hosts.keys() - {move.source, move.target}):
             more, more_errors = self._look(move, names)
             copies, errors = copies | more, errors | more_errors
-            if any(copy.state.active for copy in copies.values()):
+            if any(copy.state.in_charge for copy in copies.values()):
                 break
 
-        host, in_charge = host_of(copies, move.source), [name for name, c in copies.items() if c.state.in_charge]
-        # A running guest may be on either silent host. A stopped one has not left a source that still has it.
-        marker = _marker(move)
-        silent = sorted(errors.keys() & {move.source, move.target}) if marker.live or not source else []
-        if len(in_charge) > 1:
-            return MoveState(None, failure=f"It runs on both {in_charge[0]} and {in_charge[1]}. Stop one.")
-        if not in_charge and (host is None or silent or in_transit(copies)):
-            cause = f"{silent[0]} is unreachable" if silent else "It is paused" if host else "No host has it"
-            return MoveState(None, failure=f"{cause}.")
-        if host == move.target:
+        if doubt := self._doubt(move, marker, copies, sorted(errors.keys() & {move.source, move.target})):
+            return MoveState(None, failure=doubt)
+        if (host := host_of(copies, move.source)) == move.target:
             self._finish(move, marker, copies, errors)
         if host != move.source:
             return MoveState(host)
-        error = request.exception() if request else None
+        error = memory.request.exception() if memory.request else None
         if error is None and move.task is None:
             return MoveState(host)  # Another process may be about to send the request.
-        if in_charge:
-            self._delete_images(move.target, marker.copies)
+        if move.target not in copies and move.target not in errors:
+            self._delete_images(move.target, [copy.path for copy in marker.copies])
         if isinstance(error, libvirt.libvirtError):
             return MoveState(host, failure=f"libvirt: {message_of(error)}.")
         if error:
@@ -161,44 +168,70 @@ class LibvirtMover:
         return MoveState(host, failure=f"The migration ended, and left it on {host}. libvirt's log there says why.")
 
     def cancel(self, move: Move) -> None:
-        def abort(connection: Connection) -> None:
-            presence, domain = _presence(connection, _uuid(move)), find_domain(connection, _uuid(move))
-            if domain and presence and presence.leaving:  # and not, say, a backup
-                or_none(domain.abortJob)
+        if (presence := self._look(move, [move.source])[0].get(move.source)) and presence.leaving:  # not, say, a backup
+            self._try(move, move.source, lambda domain: domain.abortJob())
 
-        self._connections.call(move.source, abort)
+    def _doubt(self, move: Move, marker: _Marker, copies: Mapping[str, Presence], silent: list[str]) -> str | None:
+        """Why the end of a migration cannot be told yet. It repairs what it safely can."""
+        memory, source = self._memories[move.uid], copies.get(move.source)
+        in_charge = [name for name, copy in copies.items() if copy.state.in_charge]
+        if silent:
+            if not in_charge and (marker.live or not source):
+                return f"{silent[0]} is unreachable, and may have it."
+            unfinished = source is None or source.was_resumed or marker.copies
+            if unfinished and not memory.has_lasted(silent, _TIMEOUTS_TO_WAIT * self._config.timeout_seconds):
+                return f"{silent[0]} is unreachable, and may hold a leftover of it."
+        elif copies.keys() <= {move.source, move.target} and (repair := repair_for(source, copies.get(move.target))):
+            if memory.has_lasted(repair, _REPAIR_SECONDS):
+                self._repair(move, repair)
+            return "Its migration was cut short at the switch, and is being repaired."
+        else:
+            memory.finding = None
+        if len(in_charge) > 1:
+            return f"It runs on both {in_charge[0]} and {in_charge[1]}. Stop one with `virsh destroy`."
+        if not in_charge and in_transit(copies):
+            paused = listed(name for name, copy in copies.items() if copy.state.active)
+            return (
+                f"It is paused on {paused}. Use `virsh resume` if it has not run elsewhere since, or `virsh destroy`."
+            )
+        return None if copies else "No host has it."
 
-    def _look(self, move: Move, names: Iterable[str]) -> tuple[dict[str, _Presence], dict[str, str]]:
+    def _repair(self, move: Move, repair: Repair) -> None:
+        logger.warning("%s was cut short at the switch. The driver will %s.", move.name, repair)
+        if repair == "resume the source":
+            self._try(move, move.source, lambda domain: domain.resume())
+        elif repair == "stop the source":
+            self._try(move, move.source, lambda domain: domain.destroy())
+        else:
+            self._try(move, move.target, lambda domain: domain.destroy())
+            self._try(move, move.target, lambda domain: domain.undefineFlags(_KEEP_FILES))
+
+    def _finish(self, move: Move, marker: _Marker, copies: Mapping[str, Presence], errors: Mapping[str, str]) -> None:
+        """Each step can be repeated."""
+        arrived, left = copies[move.target], copies.get(move.source)
+        if marker.autostart and arrived.persistent and not arrived.autostart:
+            self._try(move, move.target, lambda domain: domain.setAutostart(1))
+        if left and not left.state.active and arrived.persistent:  # The source's libvirt did not get to its last step.
+            self._try(move, move.source, lambda domain: domain.undefineFlags(_KEEP_FILES))
+        if self._config.delete_source_disks and arrived.state.in_charge and move.source not in errors:
+            self._delete_images(move.source, [copy.original for copy in marker.copies])
+
+    def _look(self, move: Move, names: Iterable[str]) -> tuple[dict[str, Presence], dict[str, str]]:
         """The domain on each of those hosts that has it, and the errors of those that do not answer."""
         if unknown := set(names) - self._config.hosts.keys():
             raise PlatformError("BadConfiguration", f"{min(unknown)} is not one of the driver's hosts")
-        answers, errors = self._connections.ask(names, lambda _, connection: _presence(connection, _uuid(move)))
+        answers, errors = self._connections.ask(names, lambda _, connection: read_presence(connection, _uuid(move)))
         return {name: presence for name, presence in answers.items() if presence}, errors
 
-    def _finish(self, move: Move, marker: _Marker, copies: Mapping[str, _Presence], errors: Mapping[str, str]) -> None:
-        """Each step can be repeated."""
-        uuid, arrived, left = _uuid(move), copies[move.target], copies.get(move.source)
-        if marker.autostart and arrived.persistent and not arrived.autostart:
-            self._connections.call(move.target, lambda connection: connection.lookupByUUIDString(uuid).setAutostart(1))
-        if left and not left.state.active and arrived.persistent:  # The source's libvirt died in its last step.
-            keep = libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
-            self._connections.call(
-                move.source, lambda c: or_none(lambda: c.lookupByUUIDString(uuid).undefineFlags(keep))
-            )
-        if not self._config.keep_source_disks and move.source not in errors:
-            self._delete_images(move.source, marker.originals)
+    def _try(self, move: Move, host: str, action: Callable[[libvirt.virDomain], object]) -> None:
+        """libvirt may refuse, as when the domain has changed meanwhile. The next look shows what came of it."""
+        self._connections.call(host, lambda c: or_none(lambda: action(c.lookupByUUIDString(_uuid(move)))))
 
     def _delete_images(self, name: str, paths: Sequence[str]) -> None:
-        """Those that no domain there uses. One that stays would keep the guest from ever moving to that host."""
+        def delete(_: str, connection: Connection) -> None:
+            delete_images(connection, read_host(name, connection, self._config, refresh=True), paths)
 
-        def delete(connection: Connection) -> None:
-            host = read_host(name, connection, self._config, refresh=True)
-            for path in paths:
-                if path not in host.image_users and any(path in pool.volumes for pool in host.storage.pools or ()):
-                    connection.storageVolLookupByPath(path).delete()
-                    logger.info("Deleted the outdated disk image %r on %s.", path, name)
-
-        if paths and (errors := self._connections.ask([name], lambda _, connection: delete(connection))[1]):
+        if paths and (errors := self._connections.ask([name], delete)[1]):
             logger.warning("Outdated disk images stay on %s (%r): %r", name, errors[name], paths)
 
 
@@ -224,28 +257,3 @@ def _marker(move: Move) -> _Marker:
         return _Marker.model_validate_json(move.marker)
     except ValidationError:
         raise PlatformError("BadMarker", "status.execution.marker is not this driver's") from None
-
-
-def _presence(connection: Connection, uuid: str) -> _Presence | None:
-    try:
-        domain = connection.lookupByUUIDString(uuid)
-        # The job first: if it ends in between, the state shows how. There is none to read on a migration's target.
-        job = or_none(domain.jobStats) or {}
-        job = job if job.get("type") != libvirt.VIR_DOMAIN_JOB_NONE else {}
-        return _Presence(State(*domain.state()), bool(domain.isPersistent()), bool(domain.autostart()), job)
-    except libvirt.libvirtError as error:
-        if not is_gone(error):
-            raise
-        return None
-
-
-def _progress(job: Json) -> Progress | None:
-    if not (total := job.get("data_total")):
-        return None
-    remaining = min(job["data_remaining"], total)
-    return Progress(
-        percent=100 * (total - remaining) // total,
-        copied=job["data_processed"],
-        remaining=remaining,
-        throttle_percent=job.get("auto_converge_throttle", 0),
-    )

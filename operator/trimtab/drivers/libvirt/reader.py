@@ -24,6 +24,7 @@ from trimtab.drivers.platform import Inventory, Stored
 from trimtab.planning.wording import listed
 
 _REFRESH_SECONDS = 300
+_LONG_MIGRATION_SECONDS = 600
 
 
 class LibvirtReader:
@@ -34,6 +35,7 @@ class LibvirtReader:
         self._hosts, self._config, self._meter = HostReader(connections, config), config, CpuMeter()
         self._refreshed = -math.inf
         self._seen_twice: set[str] = set()  # the UUIDs that ran on several hosts in the last reading
+        self._in_transit_since: dict[str, float] = {}
 
     def read(self, stored: Stored, now: float | None) -> Inventory:
         """Without `now`, the samples have no date."""
@@ -57,6 +59,7 @@ class LibvirtReader:
                 advice = f"Check that `virsh -c {config.uri} list` works for the driver's user."
                 inventory.warn("HostUnreachable", f"{name} is Offline: {errors[name]}. {advice}")
         self._warn(guests, inventory)
+        self._warn_of_long_migrations(guests, inventory)
         return inventory
 
     def _measure(self) -> tuple[dict[str, Host], dict[str, str]]:
@@ -117,6 +120,18 @@ class LibvirtReader:
         if off_their_cpus:
             advice = "A move pins them, and so does `virsh vcpupin`."
             inventory.warn("NotPinned", f"Not pinned to the allocated CPUs: {listed(off_their_cpus)}. {advice}")
+
+    def _warn_of_long_migrations(self, guests: list[Guest], inventory: Inventory) -> None:
+        now, waiting = time.monotonic(), [guest for guest in guests if in_transit(guest.copies) and not guest.followed]
+        self._in_transit_since = {guest.name: self._in_transit_since.get(guest.name, now) for guest in waiting}
+        for guest in (
+            guest for guest in waiting if now >= self._in_transit_since[guest.name] + _LONG_MIGRATION_SECONDS
+        ):
+            if paused := [
+                host for host, copy in guest.copies.items() if copy.state.active and not copy.state.in_charge
+            ]:
+                advice = "If no migration is running, `virsh destroy` a leftover, or `virsh resume` the only copy."
+                inventory.warn("LeftPaused", f"{guest.domain.name} waits for a migration on {listed(paused)}. {advice}")
 
 
 def _copies(hosts: Mapping[str, Host]) -> dict[str, dict[str, Domain]]:
