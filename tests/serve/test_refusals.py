@@ -124,11 +124,18 @@ def test_a_damaged_folder_is_left_as_it_is(used, serve, damage, message):
     assert before.keys() <= after.keys()
 
 
-def test_data_that_was_swapped_is_not_served(used, serve):
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        pytest.param(lambda d: change_state(d, clusterUid="other"), "does not hold the objects", id="other data"),
+        pytest.param(lambda d: os.truncate(wal(d), 50_000), "its log is cut short", id="a log that lost its end"),
+    ],
+)
+def test_damage_that_etcd_does_not_notice(used, serve, damage, message):
     shutil.copytree(used, serve.data, symlinks=True, ignore=shutil.ignore_patterns("run"))
-    change_state(serve.data, clusterUid="another")
+    damage(serve.data)
     error = serve.refusal()
-    assert "does not hold the objects that it held before" in error
+    assert message in error
     assert f"trimtab restore --kubeconfig {serve.data}/kubeconfig -f {serve.data}.damaged/backups/latest.json" in error
 
 

@@ -199,6 +199,9 @@ class Supervisor:
                 if not error.in_doubt:
                     raise ServeError(f"the API server refuses Trimtab's CRDs or namespaces: {error}") from error
                 last_error = f" ({error})"
+            # etcd skips each write for as long as its log is behind its database, and does not say so.
+            if sum("etcdserver: request timed out" in line for line in child.tail) >= 3 and not self._folder.is_new:
+                raise self._folder.damaged("etcd stores no writes. Unless the disk is overloaded, its log is cut short")
             if time.monotonic() > deadline:
                 raise ServeError(f"{child.name} is not ready after {_START_SECONDS} s{last_error}: see its log above")
             self._sleep(0.1)

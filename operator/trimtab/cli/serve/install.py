@@ -151,7 +151,7 @@ def _install(place: Installation, entry: DriverEntry, dry_run: bool, force: bool
             f"It keeps trying, and `{log}` shows its log. To change its options, install again with --force."
         ) from error
     _say(
-        f"Trimtab runs, and starts at boot. The pool {entry.namespace} has {counted(nodes, 'node', 'nodes')} and "
+        f"Trimtab is installed and runs. The pool {entry.namespace} has {counted(nodes, 'node', 'nodes')} and "
         f"{counted(workloads, 'workload', 'workloads')}."
     )
     _say_what_next(place, entry, folder, cluster, log)
