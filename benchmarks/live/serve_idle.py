@@ -1,7 +1,7 @@
 """What `trimtab serve` takes of a machine while its pool needs no move: memory, CPU, and the data folder's size.
 
-The simulator reports every guest's usage. `--interval 0.3` writes a day's reports in a quarter of an hour, which shows
-where the folder's size ends up.
+The simulator reports every guest's usage. At that rate etcd's log takes hours to reach its final size,
+so the run ends with a burst of other writes.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from tests.serve.harness import Serve
 
 MIB = 2**20
 WARM_UP_SECONDS = 60
+PURGE_SECONDS = 31  # etcd deletes old log files every 30.
 
 
 def pool(hosts, guests):
@@ -68,6 +69,16 @@ def measure(serve, minutes):
     print(f"In all: {peak / MIB:.0f} MiB of RSS at most (target 700), {cores:.3f} cores (target 0.1)")
 
 
+def fill_log(serve):
+    path, log = "/api/v1/namespaces/default/configmaps", serve.data / "etcd/member/wal"
+    serve.api.request("POST", path, {"metadata": {"name": "filler"}})
+    for step in range(1, 6):
+        for number in range(3200):
+            serve.api.merge(f"{path}/filler", {"data": {"text": f"{number:32768}"}})
+        time.sleep(PURGE_SECONDS)
+        print(f"After {100 * step} MiB of writes, etcd's log takes {folder_mebibytes(log):.0f} MiB", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("hosts", 10), ("guests", 300), ("minutes", 20), ("migrations", 0), ("interval", 30.0)):
@@ -84,6 +95,7 @@ def main():
         churn(serve, given.hosts, given.guests, given.migrations)
         time.sleep(WARM_UP_SECONDS)
         measure(serve, given.minutes)
+        fill_log(serve)
         serve.stop()
 
 
