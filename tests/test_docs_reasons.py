@@ -29,7 +29,7 @@ OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
     Unknown VirtualMachineInstanceMigration
 """
-INTERNAL = "Demand Fits GPUs Merit Mi Obstacle Placement Preference Refusal Rejections Rules"
+INTERNAL = "Definition Demand Fits GPUs Merit Mi Obstacle Placement Preference Refusal Rejections Rules"
 ONLY_THE_MESSAGE_IS_SHOWN = "PrerequisiteEnded UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 
