@@ -47,9 +47,9 @@ generate: install
 	$(BIN)/trimtab crds --reference > docs/reference.md
 	$(BIN)/python manifests/generate.py
 
-# All take about an hour. For some: `make bench BENCHMARKS="best_move live.placing"`.
+# All take about an hour and a half. For some: `make bench BENCHMARKS="best_move live.placing"`.
 BENCHMARKS ?= best_move planners growth plan_command pinning gpu_pool balance week \
-	live.placing live.operators live.large_pool
+	live.placing live.operators live.large_pool live.serve_idle
 
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from tests.live.harness import wait_for
 from tests.live.proxy import Proxy
 from tests.world import message, reason
 from trimtab.api.kinds import KINDS
-from trimtab.api.migration import Migration
+from trimtab.api.migration import ENDED, Migration
 from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
 from trimtab.drivers import runner
 from trimtab.drivers.executor import Executor
@@ -355,3 +356,70 @@ def test_no_move_is_claimed_once_the_driver_is_told_to_stop(pool, api, platform)
     assert platform.started == []
     Runner(api, settings, platform, platform).step()
     assert platform.started == ["m"]
+
+
+@pytest.fixture
+def idle(pool, platform, kubeconfig, tmp_path):
+    """A driver with no move to make, behind a proxy that notes its requests for Migrations."""
+    with closing(Proxy(kubeconfig, tmp_path)) as proxy:
+        proxy.requests = []
+        proxy.refuse = lambda _, path: "/migrations" in path and proxy.requests.append(path)
+        settings = Settings("scripted", "test", pool.name, poll=0)
+        yield Runner(Recording(proxy.kubeconfig), settings, None, platform, lambda _: True), proxy
+
+
+def starts(driver, platform):
+    wait_for(lambda: driver.step() or platform.started == ["m"])
+
+
+def test_an_idle_driver_lists_migrations_once_and_wakes_for_a_move(pool, platform, idle):
+    driver, proxy = idle
+    for phase in (None, "Proposed", *ENDED):
+        pool.api.request("POST", path_of(Migration, pool.name), migration(str(phase).lower(), "v9", "a", "b"))
+        set_status(pool, str(phase).lower(), phase=phase)
+        driver.step()
+    wait_for(lambda: len(proxy.requests) > 1)
+    assert ["watch=true" in path for path in proxy.requests] == [False, True]
+    admit(pool)
+    starts(driver, platform)
+
+
+@pytest.mark.parametrize("fault", ["broken", "silent", "expired", "late"])
+def test_a_faulty_watch_loses_no_move(pool, platform, idle, fault, monkeypatch):
+    driver, proxy = idle
+    admitted = threading.Event()
+
+    def cut(_):
+        raise ConnectionError
+
+    if fault == "broken":
+        proxy.lose_event = cut
+    elif fault == "silent":
+        monkeypatch.setattr("trimtab.drivers.executor._WATCH_SECONDS", 1)
+        proxy.lose_event = lambda _: True
+    elif fault == "expired":
+        proxy.refuse = lambda _, path: "watch=true" in path and 410
+    else:
+        proxy.refuse = lambda _, path: "watch=true" in path and not admitted.wait()
+    driver.step()
+    admit(pool)
+    admitted.set()
+    starts(driver, platform)
+
+
+def test_a_driver_whose_role_lacks_watch_polls(pool, api, platform, idle):
+    driver, _ = idle
+    path = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{pool.name}/roles/trimtab-driver-kubevirt"
+    rules = pool.api.request("GET", path)["rules"]
+    pool.api.merge(path, {"rules": [rule | {"verbs": list(set(rule["verbs"]) - {"watch"})} for rule in rules]})
+    wait_for(lambda: not api.may("watch", "trimtab.dev", "migrations", pool.name))
+    driver.step()
+    admit(pool)
+    starts(driver, platform)
+    assert reason(pool.get("Driver", "test")) == "Working"
+
+
+@pytest.mark.parametrize("name", ["exec", "kubevirt", "plugin", "proxmox", "simulator"])
+def test_each_role_that_moves_may_watch_migrations(pool, name):
+    api = Recording(pool.driver_kubeconfig(name))
+    wait_for(lambda: api.may("watch", "trimtab.dev", "migrations", pool.name))

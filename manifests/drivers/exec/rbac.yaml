@@ -16,7 +16,7 @@ rules:
     verbs: [get]
   - apiGroups: [trimtab.dev]
     resources: [migrations]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [trimtab.dev]
     resources: [migrations/status, drivers/status]
     verbs: [patch]

@@ -13,7 +13,7 @@ rules:
     verbs: [get, list, create, patch, delete]
   - apiGroups: [trimtab.dev]
     resources: [migrations]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [trimtab.dev]
     resources: [usagereports]
     verbs: [list, create, patch, delete]

@@ -80,6 +80,11 @@ class Cluster:
                 return
             more = [("continue", page["metadata"]["continue"])]
 
+    def wait_for_change(self, path: str, query: Sequence[tuple[str, Any]], version: str, seconds: int) -> None:
+        """Return once a listing of that version may be outdated: at a watch's first event, its end or its failure."""
+        watch = [*query, ("watch", "true"), ("resourceVersion", version), ("timeoutSeconds", seconds)]
+        self.transport.wait_for_body(f"{path}?{urlencode(watch)}", {"User-Agent": "trimtab"}, seconds)
+
     def items(self, model: type[Resource], namespace: str | None) -> list[Json]:
         return [item for page in self.pages(model, namespace) for item in page["items"]]
 

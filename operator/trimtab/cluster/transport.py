@@ -4,6 +4,7 @@ import copy
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import urllib3
@@ -67,6 +68,14 @@ class Transport:
             self.observer(method, status, time.monotonic() - started)
         return _decode(response)
 
+    def wait_for_body(self, target: str, headers: dict[str, str], seconds: float) -> None:
+        """Return once the answer's body begins or ends, the request fails, or the server is silent for that long."""
+        limit = urllib3.Timeout(connect=CONNECT_SECONDS, read=seconds)
+        with suppress(ApiError, urllib3.exceptions.HTTPError):
+            identity = self.credentials.current(READ_SECONDS)
+            with self._open(identity, "GET", target, None, headers, limit, stream=True) as response:
+                response.read(1)
+
     def _open(
         self,
         identity: Identity,
@@ -75,6 +84,7 @@ class Transport:
         body: bytes | None,
         headers: dict[str, str],
         limit: urllib3.Timeout | None,
+        stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         if identity.authorization:
             headers = headers | {"Authorization": identity.authorization}
@@ -86,6 +96,7 @@ class Transport:
                 body=body,
                 headers=headers,
                 retries=False,
+                preload_content=not stream,
                 timeout=limit or self._timeout,
             )
         except (urllib3.exceptions.HTTPError, OSError) as error:

@@ -6,9 +6,11 @@ follow it. If the platform shows no trace of it, it fails, and the operator plan
 
 import logging
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from trimtab.api.base import RESTORED_ANNOTATION
 from trimtab.api.driver import Driver, Notice
@@ -29,6 +31,11 @@ PATIENCE_SECONDS = 120
 _START_SHARE = 0.25
 _LONGEST_PAUSE_SECONDS = 30
 _PROGRESS_SECONDS = 5  # between writes of a move's progress, each of which wakes the operator
+_WATCH_SECONDS = 60  # A watch that hangs holds up a move no longer than this.
+# A field selector has no "or", so it rules out the other phases, and the lack of one.
+_UNDER_WAY_ONLY = [
+    ("fieldSelector", ",".join(f"status.phase!={phase}" for phase in ("", *get_args(Phase)) if phase not in UNDER_WAY))
+]
 
 
 @dataclass
@@ -56,11 +63,16 @@ class Executor:
         refresh: Callable[[], object] = lambda: None,
         patience: float = PATIENCE_SECONDS,
         clock: Callable[[], float] = time.time,
+        watches: bool = False,
     ) -> None:
-        """`refresh` makes the pool's objects show where the workloads are."""
+        """`refresh` makes the pool's objects show where the workloads are.
+
+        With `watches`, an idle step sends no request, and may miss a move that was admitted a moment ago.
+        """
         self._cluster, self._namespace, self._driver, self._mover = cluster, namespace, driver, mover
         self._handles, self._refresh, self._patience, self._clock = handles, refresh, patience, clock
         self._memories: dict[str, _Memory] = {}
+        self._watches, self._watch = watches, threading.Thread()
 
     def step(self) -> list[Notice]:
         """Attend to each move once, and return what holds any up. Raises PlatformError after trying them all."""
@@ -89,21 +101,34 @@ class Executor:
             raise failure
         return [Notice(reason="MoveWaits", message=m.waits_for) for m in self._memories.values() if m.waits_for]
 
+    def _list(self) -> list[Migration]:
+        """Those under way. An API server without a watch cache reads all Migrations to find them, so an empty
+        listing stands for as long as a watch from its version is open and silent."""
+        if self._watch.is_alive():
+            return []
+        path = path_of(Migration, self._namespace)
+        pages = list(self._cluster.pages_at(path, False, _UNDER_WAY_ONLY))
+        migrations = [parse(Migration, body) for page in pages for body in page["items"]]
+        if self._watches and not migrations:
+            args = path, _UNDER_WAY_ONLY, pages[0]["metadata"]["resourceVersion"], _WATCH_SECONDS
+            self._watch = threading.Thread(target=self._cluster.wait_for_change, args=args, daemon=True)
+            self._watch.start()
+        return migrations
+
     def _under_way(self) -> list[tuple[Migration, Move]]:
-        moves, path = [], path_of(Migration, self._namespace)
-        for phase in reversed(UNDER_WAY):
-            pages = self._cluster.pages_at(path, False, [("fieldSelector", f"status.phase={phase}")])
-            for migration in (parse(Migration, body) for page in pages for body in page["items"]):
-                execution, workload = migration.status.execution, self._workload(migration)
-                if workload is None or not (migration.source and migration.target):
-                    continue
-                if (execution and execution.driver == self._driver) if phase == "Running" else self._handles(workload):
-                    marker, task = (execution.marker, execution.task) if execution else ("", None)
-                    ends = migration.source, migration.target
-                    # A platform knows a restored move by the uid that it was begun under.
-                    uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
-                    move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
-                    moves.append((migration, move))
+        moves = []
+        for migration in sorted(self._list(), key=lambda migration: migration.phase != "Running"):
+            execution, workload = migration.status.execution, self._workload(migration)
+            if workload is None or not (migration.source and migration.target):
+                continue
+            claimed = execution and execution.driver == self._driver
+            if claimed if migration.phase == "Running" else self._handles(workload):
+                marker, task = (execution.marker, execution.task) if execution else ("", None)
+                ends = migration.source, migration.target
+                # A platform knows a restored move by the uid that it was begun under.
+                uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
+                move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
+                moves.append((migration, move))
         return moves
 
     def _workload(self, migration: Migration) -> ComputeWorkload | None:

@@ -88,7 +88,7 @@ class Runner:
         if mover is not None and settings.moves:
             handles = handles or (lambda workload: workload.metadata.labels.get(DRIVER_LABEL) == name)
             refresh = self._chores[0].run if reader else lambda: None
-            executor = Executor(cluster, namespace, name, mover, handles, refresh, settings.patience)
+            executor = Executor(cluster, namespace, name, mover, handles, refresh, settings.patience, watches=True)
             # The executor backs off from each move apart, so that one does not hold up the others.
             self._chores.append(_Chore("move", executor.step, settings.poll, backs_off=(ApiError,)))
 
