@@ -13,12 +13,15 @@ from tests.serve.harness import Serve, contents
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, path_of
 from trimtab.cluster.fence import Fence
+from trimtab.drivers.ownership import first_manifest, imported_manifest, patch_for
+from trimtab.drivers.platform import Found
 from trimtab.manifests.gitops import ownership_warning
 from trimtab.serve.applier import Applier
 from trimtab.serve.backups import Backups
 from trimtab.serve.config import BackupSettings
 
 NODES = path_of(ALL_KINDS["ComputeNode"], "default")
+HOST = Found(ALL_KINDS["ComputeNode"], "a", node("a")["spec"])
 
 
 @pytest.fixture(scope="module")
@@ -157,10 +160,32 @@ def test_it_adds_to_a_drivers_object_and_takes_back_only_that(folder, api):
     folder.write("label.yaml", {**node("a", labels={"rack": "1"}), "spec": {}})
     folder.write("other.yaml", node("b"))
     assert folder.wait().keys() == {"b"}
-    api.apply(f"{NODES}/a", node("a"), "trimtab-driver-libvirt")
-    assert folder.wait(12)["a"]["metadata"]["labels"] == {"rack": "1"}
+    api.apply(f"{NODES}/a", first_manifest(HOST, "libvirt"), "trimtab-driver-libvirt")
+    assert folder.wait(12)["a"]["metadata"]["labels"]["rack"] == "1"
     (folder.path / "label.yaml").unlink()
-    assert "labels" not in folder.wait()["a"]["metadata"]
+    assert "rack" not in folder.wait()["a"]["metadata"]["labels"]
+
+
+def test_it_adds_to_an_object_that_its_driver_has_made_again(folder, api):
+    folder.write("label.yaml", {**node("a", labels={"rack": "1"}), "spec": {}})
+    for _ in range(2):
+        api.apply(f"{NODES}/a", first_manifest(HOST, "libvirt"), "trimtab-driver-libvirt")
+        assert folder.wait(70)["a"]["metadata"]["labels"]["rack"] == "1"
+        api.request("DELETE", f"{NODES}/a")
+        assert folder.wait(70) == {}
+    assert folder.errors() == []
+
+
+@pytest.mark.parametrize("manager", ["trimtab-driver-libvirt", "trimtab-restore"])
+def test_an_imported_object_outlasts_its_file_once_a_driver_keeps_it(folder, api, manager):
+    """A restore from a backup without managedFields leaves no trace of the driver in them."""
+    imported = imported_manifest(HOST)
+    imported["metadata"]["labels"] = {"rack": "1"}
+    folder.write("imported.yaml", imported)
+    before = api.merge(f"{NODES}/a", patch_for(HOST, folder.wait()["a"], "libvirt"), manager)
+    (folder.path / "imported.yaml").write_text("# The driver has taken over.")
+    after = folder.wait()["a"]
+    assert (after["spec"], "rack" in after["metadata"]["labels"], folder.errors()) == (before["spec"], False, [])
 
 
 def test_a_manifest_that_kubectl_saved(folder, api):

@@ -2,12 +2,14 @@
 
 import logging
 import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, Cluster, path_of
-from trimtab.serve.bootstrap import ensure_namespace
+from trimtab.drivers.ownership import set_by_driver
+from trimtab.serve import bootstrap
 from trimtab.serve.errors import ProblemLog
 from trimtab.serve.manifest_folder import NAMESPACE, Contents, Listing, ObjectKey, list_folder, read_folder
 
@@ -15,10 +17,9 @@ logger = logging.getLogger(__name__)
 
 # The objects that this manager has applied are the inventory. It is stored with them, so no crash can part the two.
 MANAGER = "trimtab-manifests"
-_DRIVER_MANAGERS = "trimtab-driver-"
 # For how long the folder must have been unchanged. A checkout removes files before it writes their successors.
 APPLY_AFTER_SECONDS, PRUNE_AFTER_SECONDS = 0.5, 5
-RETRY_SECONDS = 10
+RETRY_SECONDS, RECHECK_SECONDS = 10, 60
 
 
 class Applier:
@@ -27,6 +28,7 @@ class Applier:
         self._listing: Listing | None = None
         self._contents: Contents | None = None
         self._applied: dict[ObjectKey, Json] = {}
+        self._driver_uids: dict[ObjectKey, str] = {}  # of the applied objects that a driver keeps
         self._changed, self._due = -math.inf, math.inf
 
     @property
@@ -42,6 +44,7 @@ class Applier:
         contents = self._contents or read_folder(listing)
         if list_folder(self._root) != listing:
             return
+        self._forget_recreated(cluster)
         refused = self._apply_changes(cluster, contents)
         problems, self._contents = contents.problems + refused, contents
         if problems:
@@ -54,7 +57,14 @@ class Applier:
             problems = refused = self._prune(cluster, contents, bool(listing.files))
         self._log.show(problems)
         # A manifest may add to an object that a driver has yet to make.
-        self._due = now + RETRY_SECONDS if refused else math.inf
+        self._due = now + RETRY_SECONDS if refused else now + RECHECK_SECONDS if self._driver_uids else math.inf
+
+    def _forget_recreated(self, cluster: Cluster) -> None:
+        """A driver deletes the object of a guest that is away, and makes it again without the manifest's fields."""
+        self._driver_uids = {key: uid for key, uid in self._driver_uids.items() if key in self._applied}
+        for key, metadata in _stored(cluster, {key.kind for key in self._driver_uids}):
+            if self._driver_uids.get(key) not in (None, metadata["uid"]):
+                del self._applied[key]
 
     def _apply_changes(self, cluster: Cluster, contents: Contents) -> list[str]:
         """Unchanged objects are left alone, so that an edit to one does not undo `trimtab drain` on another."""
@@ -65,15 +75,18 @@ class Applier:
                 continue
             try:
                 if key.namespace not in namespaces:
-                    ensure_namespace(cluster, key.namespace)
+                    bootstrap.ensure_namespace(cluster, key.namespace)
                     namespaces.add(key.namespace)
-                cluster.apply(_path(key), body, MANAGER, force=True)
+                stored = cluster.apply(_path(key), body, MANAGER, force=True)
             except ApiError as error:
                 if error.in_doubt and error.status != 500:  # which is the answer to a field that the schema lacks
                     raise
                 problems.append(f"{origin}: {key}: {_reason(error)}")
             else:
                 self._applied[key] = body
+                self._driver_uids.pop(key, None)
+                if set_by_driver(stored):
+                    self._driver_uids[key] = stored["metadata"]["uid"]
                 logger.info("Applied %s from %s.", key, origin)
         return problems
 
@@ -84,9 +97,8 @@ class Applier:
         problems = []
         for key, metadata in gone.items():
             try:
-                if any(entry["manager"].startswith(_DRIVER_MANAGERS) for entry in metadata["managedFields"]):
-                    nothing = {"apiVersion": API_VERSION, "kind": key.kind, "metadata": {"name": key.name}}
-                    cluster.apply(_path(key), nothing, MANAGER)
+                if drivers_fields := set_by_driver({"metadata": metadata}):
+                    _release(cluster, key, drivers_fields, metadata["resourceVersion"])
                     logger.info("Removed the folder's fields from %s, which a driver keeps.", key)
                 else:
                     cluster.request("DELETE", _path(key), {"preconditions": {"uid": metadata["uid"]}})
@@ -102,12 +114,26 @@ class Applier:
 def _inventory(cluster: Cluster) -> dict[ObjectKey, Json]:
     """Namespaces are not in it: deleting one would take along all that others have put there."""
     return {
-        ObjectKey(kind, metadata["namespace"], metadata["name"]): metadata
-        for kind, model in ALL_KINDS.items()
-        for page in cluster.pages(model, None, metadata_only=True)
-        for metadata in (item["metadata"] for item in page["items"] or ())
+        key: metadata
+        for key, metadata in _stored(cluster, ALL_KINDS)
         if any(entry["manager"] == MANAGER for entry in metadata.get("managedFields", ()))
     }
+
+
+def _stored(cluster: Cluster, kinds: Iterable[str]) -> Iterator[tuple[ObjectKey, Json]]:
+    for kind in kinds:
+        for page in cluster.pages(ALL_KINDS[kind], None, metadata_only=True):
+            for metadata in (item["metadata"] for item in page["items"] or ()):
+                yield ObjectKey(kind, metadata["namespace"], metadata["name"]), metadata
+
+
+def _release(cluster: Cluster, key: ObjectKey, keep: Json, version: str) -> None:
+    """Remove the folder's fields, except `keep`. Those get a second manager first: a driver that took over an imported
+    object has never had to write them, so they may be the folder's alone."""
+    nothing: Json = {"apiVersion": API_VERSION, "kind": key.kind, "metadata": {"name": key.name}}
+    metadata = keep.get("metadata", {}) | {"name": key.name, "resourceVersion": version}
+    cluster.apply(_path(key), nothing | keep | {"metadata": metadata}, bootstrap.MANAGER)
+    cluster.apply(_path(key), nothing, MANAGER)
 
 
 def _rank(key: ObjectKey) -> int:
