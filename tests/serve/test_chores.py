@@ -214,14 +214,16 @@ def test_backups_rotate_by_the_clock_and_not_by_starts(api, tmp_path):
     [first] = back_up(api, tmp_path, now)
     assert back_up(api, tmp_path, now + 600) == [first]
     [_, second] = back_up(api, tmp_path, now + 2 * HOUR)
+    api.request("POST", NODES, node("b"))
     [kept, third] = back_up(api, tmp_path, now + 3 * HOUR)
-    assert (kept, (tmp_path / "latest.json").resolve().name) == (second, third)
+    assert (kept, (tmp_path / "latest.json").read_bytes()) == (second, (tmp_path / third).read_bytes())
+    assert not (tmp_path / "latest.json").is_symlink()  # An SMB share has no links.
     for hours in (4, 5):
         names = back_up(api, tmp_path, now + hours * HOUR, uid="bbbbbbbb")
     assert names[:2] == [second, third]
 
 
-def test_good_backups_stay_when_there_is_no_good_new_one(api, tmp_path, monkeypatch):
+def test_good_backups_stay_when_there_is_no_good_new_one(api, tmp_path, monkeypatch, caplog):
     now, workloads = time.time(), path_of(ALL_KINDS["ComputeWorkload"], "default")
     api.request("POST", workloads, workload("w"))
     back_up(api, tmp_path, now)
@@ -237,6 +239,7 @@ def test_good_backups_stay_when_there_is_no_good_new_one(api, tmp_path, monkeypa
     restore = Fence(api, "default", "trimtab-restore")
     restore.put_up(print)
     back_up(api, tmp_path, now + 3 * HOUR)
+    assert "No backup is written, since the restore of the pool default is unfinished" in caplog.text
     restore.take_down()
     api.request("DELETE", workloads)
     back_up(api, tmp_path, now + 4 * HOUR)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import KEY_LABEL
 from trimtab.cluster.client import Cluster
 from trimtab.cluster.fence import ENDLESS_SECONDS
-from trimtab.sandbox.files import draft_of, link, replacing
+from trimtab.sandbox.files import draft_of, replacing
 from trimtab.serve.bootstrap import pool_leases
 from trimtab.serve.config import BackupSettings
 from trimtab.serve.errors import ProblemLog
@@ -40,7 +41,10 @@ class Backups:
             # The files say when one is due, so restarts bring it neither sooner nor later.
             if any(abs(now - file.stat().st_mtime) < self._settings.interval_seconds for file in self._files()):
                 return
-            if _is_worth_keeping(cluster):
+            if pool := _half_restored(cluster):
+                self._log.show([f"No backup is written, since the restore of the pool {pool} is unfinished. Rerun it."])
+                return
+            if any(cluster.count(model, None) != 0 for model in KINDS.values() if model is not UsageReport):
                 self._write(cluster, now)
             self._log.show([])
         except OSError as error:
@@ -53,24 +57,25 @@ class Backups:
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         older = self._files()
         path = self._directory / f"trimtab-{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}-{self._cluster}.json"
-        count = 0
-        with replacing(path, draft_of(self._directory / self._cluster)) as stream:
+        count, draft = 0, draft_of(self._directory / self._cluster)
+        with replacing(path, draft) as stream:
             # One List, so that a copy which was cut short cannot pass for a smaller backup.
             stream.write(b'{"apiVersion": "v1", "kind": "List", "items": [\n')
             for count, body in enumerate(_objects(cluster), start=1):
                 stream.write(b",\n" * (count > 1) + json.dumps(body, separators=(",", ":")).encode())
             stream.write(b"\n]}\n")
-        link(self._directory / LATEST, Path(path.name))
+            stream.flush()
+            # A copy, since an SMB share or a FAT disk has no links. If it fails, the whole backup is tried again.
+            with draft.open("rb") as whole, replacing(self._directory / LATEST) as latest:
+                shutil.copyfileobj(whole, latest)
         for file in [file for file in reversed(older) if file != path][self._settings.keep - 1 :]:
             file.unlink()
         logger.info("Backed up %d objects to %s.", count, path)
 
 
-def _is_worth_keeping(cluster: Cluster) -> bool:
-    """Not if there is no pool, or if one is half restored."""
-    if any(lease["spec"].get("leaseDurationSeconds") == ENDLESS_SECONDS for lease in pool_leases(cluster)):
-        return False
-    return any(cluster.count(model, None) != 0 for model in KINDS.values() if model is not UsageReport)
+def _half_restored(cluster: Cluster) -> str | None:
+    held = (lease for lease in pool_leases(cluster) if lease["spec"].get("leaseDurationSeconds") == ENDLESS_SECONDS)
+    return next((lease["metadata"]["namespace"] for lease in held), None)
 
 
 def _objects(cluster: Cluster) -> Iterator[Json]:
