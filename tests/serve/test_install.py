@@ -13,7 +13,7 @@ import yaml
 
 from tests.live.harness import wait_for
 from trimtab.sandbox import cache
-from trimtab.serve import systemd
+from trimtab.serve import installation, systemd
 from trimtab.serve.errors import ServeError
 
 ODD = Path("""/srv/Größe "100%" $HOME\\x; it's""")
@@ -114,6 +114,18 @@ def test_nothing_is_installed_that_cannot_work(trimtab, home, monkeypatch, words
     result = trimtab.run("install", *words)
     assert (result.exit_code, list(home.iterdir())) == (2, [])
     assert message in result.stderr
+
+
+def test_a_system_service_cannot_keep_its_data_in_its_private_tmp(trimtab, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    result = trimtab.run("install", "simulator", "--data-dir=/var/tmp/trimtab", "--dry-run")
+    assert (result.exit_code, "would be lost at each stop" in result.stderr) == (2, True)
+
+
+def test_a_second_forced_install_keeps_the_first_config_file(tmp_path):
+    for text in ("by hand", "a mistake", "corrected"):
+        installation.write({tmp_path / "serve.yaml": text})
+    assert [path.read_text() for path in sorted(tmp_path.iterdir())] == ["corrected", "by hand", "a mistake"]
 
 
 def test_from_a_mistake_to_a_working_install(trimtab, home, manager):

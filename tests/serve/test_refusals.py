@@ -154,6 +154,23 @@ def test_the_config_file_and_manifests_may_be_in_the_folder(serve):
         DataFolder(serve.root).inspect([serve.config_file])
 
 
+def test_the_advice_never_names_an_earlier_damaged_folder(tmp_path):
+    (tmp_path / "data.damaged").mkdir()
+    advice = str(DataFolder(tmp_path / "data").damaged("torn"))
+    assert f"mv {tmp_path}/data {tmp_path}/data.damaged.2\n" in advice
+    assert advice.endswith(f"-f {tmp_path}/data.damaged.2/backups/latest.json")
+
+
+def test_backups_are_never_taken_for_manifests(serve):
+    serve.configure(manifests=".")
+    assert f"holds the data folder {serve.data}, whose files would be applied" in serve.refusal()
+    assert not serve.data.exists()
+    with pytest.raises(ServeError, match="holds the backup folder"):
+        DataFolder(serve.data, str(serve.manifests)).check_outside(serve.manifests)
+    DataFolder(serve.manifests / ".data").check_outside(serve.manifests)
+    DataFolder(serve.root).check_outside(serve.manifests)
+
+
 def test_lost_keys_are_made_again_only_on_request(tmp_path):
     pki = Pki(tmp_path / "pki")
     with pytest.raises(ServeError, match=f"is missing.*\n.*mkdir {tmp_path}/pki"):

@@ -1,5 +1,6 @@
 """Private files that are whole or absent, even after a power cut."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,12 @@ from typing import BinaryIO
 def draft_of(path: Path) -> Path:
     """Where a file is written before it takes its name. It is always the same, so crashes leave at most one."""
     return path.with_name(f".{path.name}.new")
+
+
+def unused(path: Path) -> Path:
+    """That path, or if it is taken, the first free one of PATH.2, PATH.3 and so on."""
+    paths = itertools.chain([path], (path.with_name(f"{path.name}.{number}") for number in itertools.count(2)))
+    return next(each for each in paths if not os.path.lexists(each))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from trimtab.api.base import Model
 from trimtab.cluster import local
-from trimtab.sandbox.files import draft_of, write_private
+from trimtab.sandbox.files import draft_of, unused, write_private
 from trimtab.serve.errors import ServeError
 
 logger = logging.getLogger(__name__)
@@ -85,6 +85,16 @@ class DataFolder:
                 "give a new or empty folder as --data-dir"
             )
 
+    def check_outside(self, manifests: Path) -> None:
+        """Backups look like manifests. Applied, they would undo changes and bring back deleted objects."""
+        root = manifests.resolve()
+        for what, path in (("data folder", self.path), ("backup folder", self.backups.resolve())):
+            if path.is_relative_to(root) and not any(part.startswith(".") for part in path.relative_to(root).parts):
+                raise ServeError(
+                    f"manifests: {root} holds the {what} {path}, whose files would be applied as manifests: "
+                    "give the manifests a folder of their own"
+                )
+
     def record(self, **changes: object) -> None:
         state = self.state.replace(**changes)
         write_private(self._state_file, state.model_dump_json().encode() + b"\n")
@@ -115,14 +125,18 @@ class DataFolder:
             )
 
     def damaged(self, finding: str) -> ServeError:
-        path, aside = shlex.quote(str(self.path)), shlex.quote(f"{self.path}.damaged")
-        backup = str(self.backups / "latest.json").replace(f"{self.path}/", f"{self.path}.damaged/", 1)
+        # `mv` would put it inside an earlier damaged folder, and that one's old backup would be restored.
+        path, aside = shlex.quote(str(self.path)), unused(Path(f"{self.path}.damaged"))
+        backup = self.backups / "latest.json"
+        if backup.is_relative_to(self.path):
+            backup = aside / backup.relative_to(self.path)
         return ServeError(
             f"the data folder is damaged: {finding}\n"
-            "Nothing was deleted. Put back a copy of the whole folder, or restore a backup into a new one:\n"
-            f"  mv {path} {aside}\n"
+            "Nothing was deleted. If this is a service, stop it, or it would fill the new folder first.\n"
+            "Then put back a copy of the whole folder, or restore a backup into a new one:\n"
+            f"  mv {path} {shlex.quote(str(aside))}\n"
             f"  trimtab serve --data-dir {path}    # without --config, until the restore is done\n"
-            f"  trimtab restore --kubeconfig {shlex.quote(str(self.kubeconfig))} -f {shlex.quote(backup)}"
+            f"  trimtab restore --kubeconfig {shlex.quote(str(self.kubeconfig))} -f {shlex.quote(str(backup))}"
         )
 
     def _read_state(self) -> State:

@@ -76,6 +76,8 @@ def serve(data_dir: Path, config_file: Path | None) -> None:
         logging.getLogger().handlers[0].setFormatter(logging.Formatter("serve: %(asctime)s %(levelname)s %(message)s"))
         os.umask(0o077)
         folder = DataFolder(data_dir, config.backups.directory)
+        if config.manifests:
+            folder.check_outside(Path(config.manifests))
         folder.open([Path(own) for own in (config_file, config.manifests) if own])
         base = config_file.absolute().parent if config_file else folder.path
         resolve_name("trimtab.serve.supervisor:Supervisor")(folder, config, base).run()

@@ -109,14 +109,23 @@ def _absolute(flag: str, path: Path, is_file: bool) -> str:
     path = path.expanduser().absolute()
     if is_file and not path.exists():
         raise Failure(f"{flag}: {path} does not exist")
-    if any(path.is_relative_to(folder) for folder in ("/tmp", "/var/tmp")):
+    if _is_temporary(path):
         warn(f"{flag}: {path} may not outlast a reboot, and a system unit cannot see it. Move it, and install again.")
     return str(path)
+
+
+def _is_temporary(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in ("/tmp", "/var/tmp"))
 
 
 def _install(place: Installation, entry: DriverEntry, dry_run: bool, force: bool) -> None:
     manager, folder = systemd.Manager(place.system), DataFolder(place.data)
     linger = ["loginctl", "enable-linger"]
+    if place.system and _is_temporary(place.data):
+        raise ServeError(
+            f"--data-dir: {place.data} would be lost at each stop, since the service has a private /tmp and /var/tmp: "
+            "choose another folder"
+        )
     folder.inspect()
     if dry_run:
         for path, text in place.files(entry, ()).items():
