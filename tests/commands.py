@@ -9,6 +9,10 @@ def subcommand(group, name):
     return group.get_command(click.Context(group), name) or group.commands[name]  # KeyError if there is none
 
 
+def lacks_extra(error):
+    return isinstance(error, Failure) and "in a clone of Trimtab" in error.message
+
+
 def walk(command, path=()):
     """A command and all below it, each with the words that lead to it. A driver whose extra is missing is left out."""
     yield path, command
@@ -16,5 +20,5 @@ def walk(command, path=()):
         try:
             yield from walk(subcommand(command, name), (*path, name))
         except Failure as error:
-            if "in a clone of Trimtab" not in error.message:
+            if not lacks_extra(error):
                 raise

@@ -70,6 +70,8 @@ def test_every_help_has_examples_that_parse(trimtab, path):
     lines = re.findall(r"(?:^ +|\| |<\()trimtab ([^|>#)\n]*)", examples.replace("\\\n", ""), re.MULTILINE)
     assert any(tuple(shlex.split(line)[: len(path)]) == path for line in lines)
     for words in map(shlex.split, lines):
+        if words[1:2] == ["libvirt"] and tuple(words[:2]) not in PATHS:  # Its extra is not installed.
+            continue
         command = main
         while isinstance(command, click.Group):
             command = subcommand(command, words.pop(0))

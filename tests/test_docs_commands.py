@@ -10,7 +10,7 @@ import shutil
 import click
 import pytest
 
-from tests.commands import subcommand
+from tests.commands import lacks_extra, subcommand
 from tests.manual import PAGES, examples, mentions
 from tests.shared import ROOT
 from trimtab.cli.lazy import LazyCommand
@@ -71,14 +71,19 @@ def test_commands_parse(page, monkeypatch):
         for group, attribute in (("driver", "driver"), ("import", "importer")):
             command = LazyCommand("jsonfile", f"trimtab_jsonfile:{attribute}")
             monkeypatch.setitem(subcommand(main, group).commands, "jsonfile", command)
+    unparsed = None
     for read, whole in ((examples, True), (mentions, False)):
         for example in read(page.read_text()):
             for program, *words in example.pipeline:
                 if program == "trimtab":
                     try:
                         parse(words, whole)
-                    except (click.UsageError, KeyError, AssertionError) as error:
-                        pytest.fail(f"{example}: {error!r}")
+                    except (click.ClickException, KeyError, AssertionError) as error:
+                        if not lacks_extra(error):
+                            pytest.fail(f"{example}: {error!r}")
+                        unparsed = error.message
+    if unparsed:
+        pytest.skip(f"the other commands parse, but {unparsed}")
 
 
 @pytest.mark.parametrize(
