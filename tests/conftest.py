@@ -23,6 +23,14 @@ class CommandLine:
         return json.loads(result.stdout)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_state(tmp_path_factory):
+    """A command without a kubeconfig must never find a `trimtab serve` that this user runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def trimtab():
     return CommandLine()

@@ -47,6 +47,7 @@ class Serve:
         self.configure(**config)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "KUBECONFIG"))}
         self.env = inherited | {"HOME": str(root / "home"), "XDG_CACHE_HOME": str(cache.cache_directory().parents[1])}
+        self.env["XDG_STATE_HOME"] = str(root / "state")  # Only its own commands find it.
         if etcd:
             self.env["PATH"] = f"{etcd.parent}{os.pathsep}{self.env['PATH']}"
 
