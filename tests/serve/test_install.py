@@ -11,12 +11,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.lab import lacking
 from tests.live.harness import wait_for
 from trimtab.sandbox import cache
 from trimtab.serve import installation, systemd
 from trimtab.serve.errors import ServeError
 
 ODD = Path("""/srv/Größe "100%" $HOME\\x; it's""")
+NEEDS_LIBVIRT = pytest.mark.skipif(bool(lacking(hosts=False)), reason="libvirt-python is not installed")
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
@@ -91,8 +93,8 @@ def manager(home, monkeypatch):
 
 
 def test_a_dry_run_passes_the_options_on_and_changes_nothing(trimtab, home, manager):
-    (home / "token").touch()
-    options = ["--address", "pve1", "--address=pve2", "--token-file", "token", "--no-moves", "-n", "lab", "--name=pve"]
+    (home / "token").write_text("trimtab@pve!driver=secret")
+    options = ["--address", "pve1", "--address=pve2", "--token-file=~/token", "--no-moves", "-n", "lab", "--name=pve"]
     output = trimtab.run("install", "proxmox", *options, "--dry-run").stdout
     [driver] = yaml.safe_load(output.partition("\n\n")[0])["drivers"]
     assert (driver["namespace"], driver["name"]) == ("lab", "pve")
@@ -105,12 +107,20 @@ def test_a_dry_run_passes_the_options_on_and_changes_nothing(trimtab, home, mana
     [
         (["proxmox"], "Missing option '--address'"),
         (["proxmox", "--address=pve1", "--token-file=lost"], "lost does not exist"),
+        (["proxmox", "--address=pve1"], "an API token is needed"),
+        (["prometheus", "--dry-run"], "url: is required"),
+        (["exec", f"--config={os.devnull}"], "move: is required"),
+        pytest.param(["libvirt"], "no host is given: pass --host", marks=NEEDS_LIBVIRT),
+        pytest.param(["libvirt", "--host=kvm1=kvm1"], "hosts.kvm1.uri: must be a URI", marks=NEEDS_LIBVIRT),
+        (["kubevirt"], "must run in KubeVirt's cluster"),
+        (["simulator", "--data-dir=.config/trimtab/manifests/data"], "would be applied as manifests"),
         (["simulator", "--data-dir=.."], "is not a data folder of Trimtab's"),
         (["simulator"], "systemd cannot be reached (systemctl: No such file or directory), so nothing was installed"),
     ],
 )
 def test_nothing_is_installed_that_cannot_work(trimtab, home, monkeypatch, words, message):
     monkeypatch.setenv("PATH", str(home))
+    monkeypatch.delenv("PROXMOX_TOKEN", raising=False)
     result = trimtab.run("install", *words)
     assert (result.exit_code, list(home.iterdir())) == (2, [])
     assert message in result.stderr
@@ -129,11 +139,11 @@ def test_a_second_forced_install_keeps_the_first_config_file(tmp_path):
 
 
 def test_from_a_mistake_to_a_working_install(trimtab, home, manager):
-    (home / "commands.yaml").write_text("comand: [true]")
-    result = trimtab.run("install", "exec", "--config=commands.yaml")
+    (home / "commands.yaml").write_text("move: {command: [echo]}")
+    result = trimtab.run("install", "exec", "--config=commands.yaml", "--state-directory=commands.yaml/state")
     assert result.exit_code == 2
     assert "the exec driver does not work yet" in result.stderr
-    assert "comand: is not a known field" in result.stderr
+    assert "Not a directory" in result.stderr
 
     config = home / ".config/trimtab/serve.yaml"
     first = config.read_text()

@@ -48,14 +48,18 @@ def test_folders_are_relative_to_the_config_file(tmp_path):
 
 def test_options_are_checked_before_anything_starts(serve):
     (serve.root / "ca.pem").touch()
+    (serve.root / "token").write_text("trimtab@pve!driver=secret")
     drivers = [
-        {"platform": "proxmox", "args": ["--address=pve1", "--ca-file=ca.pem"]},
+        {"platform": "proxmox", "args": ["--address=pve1", "--ca-file=ca.pem", "--token-file=token"]},
         {"platform": "proxmux"},
         {"platform": "proxmox", "name": "other"},
         {"platform": "simulator", "args": ["--interval=soon"]},
         {"platform": "simulator", "name": "a", "config": {}},
         {"platform": "simulator", "name": "b", "args": ["-n", "lab"]},
         {"platform": "simulator", "name": "c", "args": ["--kubeconfig=other"]},
+        {"platform": "exec", "config": {"mvoe": ["echo"]}},
+        {"platform": "exec", "name": "right", "config": {"move": {"command": ["echo"]}}},
+        {"platform": "exec", "name": "file", "args": ["--config=lost.yaml"]},
     ]
     serve.configure(drivers=drivers, operator={"args": ["--lease-second=5"]})
     expected = [
@@ -66,6 +70,8 @@ def test_options_are_checked_before_anything_starts(serve):
         "drivers[4].config: the simulator driver takes only args",
         "drivers[5].args: give the namespace in the field `namespace`",
         "drivers[6].args: --kubeconfig cannot be given",
+        "drivers[7].config: move: is required; mvoe: is not a known field",
+        "drivers[9].args: lost.yaml: No such file",
     ]
     for line, start in zip(serve.refusal().splitlines(), expected, strict=True):
         assert line.startswith(f"Error: {serve.config_file}: {start}")

@@ -54,8 +54,28 @@ class DriverContext:
     usage: bool  # whether UsageReports are wanted
 
 
-def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callable[..., DriverParts]], click.Command]:
-    """Make a command of a function that takes the DriverContext and its own options. It may raise PlatformError."""
+class _DriverCommand(click.Command):
+    def __init__(self, check: Callable[..., object] | None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.check = check
+
+
+def check_options(command: click.Command, options: dict[str, Any]) -> None:
+    """Refuse the parsed options with which that driver could not start."""
+    try:
+        if isinstance(command, _DriverCommand) and command.check:
+            command.check(**options)
+    except PlatformError as error:
+        raise Failure(*str(error).splitlines()) from error
+
+
+def driver_command(
+    platform: str, reads: bool, moves: bool, check: Callable[..., object] | None = None
+) -> Callable[[Callable[..., DriverParts]], click.Command]:
+    """Make a command of a function that takes the DriverContext and its own options. It may raise PlatformError.
+
+    So may `check`, which `install` and `serve` call first with all options by name. It must change and contact nothing.
+    """
 
     def decorate(build: Callable[..., DriverParts]) -> click.Command:
         @functools.wraps(build)
@@ -88,7 +108,7 @@ def driver_command(platform: str, reads: bool, moves: bool) -> Callable[[Callabl
         shared.append(service_options)
         for option in reversed(shared):
             command = option(command)
-        return click.command(platform)(command)
+        return click.command(platform, _DriverCommand, check=check)(command)
 
     return decorate
 

@@ -14,7 +14,7 @@ from trimtab.drivers.exec.runs import Runs
 from trimtab.drivers.platform import PlatformError
 
 
-@driver_command("exec", reads=False, moves=True)
+@driver_command("exec", reads=False, moves=True, check=lambda config, **_: load_config(ExecConfig, config))
 @click.option("--config", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The commands, in YAML.")
 @click.option(
     "--state-directory",

@@ -10,7 +10,11 @@ from trimtab.drivers.prometheus.config import PrometheusConfig
 from trimtab.drivers.prometheus.reader import PrometheusReader
 
 
-@driver_command("prometheus", reads=True, moves=False)
+def _settings(url: str | None, config: Path | None, **_: object) -> PrometheusConfig:
+    return load_config(PrometheusConfig, config, {"url": url} if url else None)
+
+
+@driver_command("prometheus", reads=True, moves=False, check=_settings)
 @click.option("--url", metavar="URL", help="Of the Prometheus server. It overrides the configuration's.")
 @click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Queries and credentials, in YAML.")
 def prometheus(given: DriverContext, url: str | None, config: Path | None) -> DriverParts:
@@ -21,4 +25,4 @@ def prometheus(given: DriverContext, url: str | None, config: Path | None) -> Dr
       trimtab driver prometheus -n lab --url http://prometheus:9090
       trimtab driver prometheus -n lab --config queries.yaml
     """
-    return DriverParts(reader=PrometheusReader(load_config(PrometheusConfig, config, {"url": url} if url else None)))
+    return DriverParts(reader=PrometheusReader(_settings(url, config)))

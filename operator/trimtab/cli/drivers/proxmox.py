@@ -12,7 +12,9 @@ from trimtab.drivers.proxmox.mover import ProxmoxMover
 from trimtab.drivers.proxmox.reader import ProxmoxReader
 
 
-@driver_command("proxmox", reads=True, moves=True)
+@driver_command(
+    "proxmox", reads=True, moves=True, check=lambda addresses, token_file, **_: Api(addresses, token_file, None)
+)
 @access_options(required=True)
 @click.option(
     "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."

@@ -1,6 +1,7 @@
 """The options that a config file gives the operator and the drivers, judged by those commands themselves."""
 
 import contextlib
+import json
 import multiprocessing
 import os
 import sys
@@ -59,15 +60,19 @@ def _problems(config: Config, path: Path) -> list[str]:
 
 
 def _driver_problem(entry: DriverEntry) -> str | None:
-    field = "platform"
+    # In memory, since it may hold a password, and nothing may be written yet. It goes with this short-lived process.
+    field, inline = "platform", Path(f"/proc/self/fd/{os.memfd_create('config')}")
+    inline.write_text(json.dumps(entry.config))
     try:
         command = driver_command(entry.platform)
         if entry.config is not None and not any("--config" in parameter.opts for parameter in command.params):
             return f"config: the {entry.platform} driver takes only args"
         field = "args"
-        given = parse(command, entry.arguments(Path(os.devnull))).params
+        given = parse(command, entry.arguments(inline)).params
+        resolve_name("trimtab.cli.drivers.common:check_options")(command, given)
     except click.ClickException as error:
-        return f"{field}: {error.format_message()}"
+        message = "; ".join(error.format_message().removeprefix("options: ").split("\nError: "))
+        return f"config: {message.replace(f'{inline}: ', '')}" if str(inline) in message else f"{field}: {message}"
     for name, value in (("namespace", entry.namespace), ("name", entry.driver_name)):
         if given.get(name) != value:
             return f"args: give the {name} in the field `{name}`, not as an option"

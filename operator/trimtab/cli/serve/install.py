@@ -16,6 +16,7 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.terminal import Failure, plain, warn
+from trimtab.cli.drivers.common import check_options
 from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
 from trimtab.cli.serve import able_to_serve
@@ -44,7 +45,7 @@ _OWN_OPTIONS = (
 
 class _InstallCommand(click.Command):
     def __init__(self, platform: str, driver: click.Command) -> None:
-        self._platform = platform
+        self._platform, self._driver = platform, driver
         self._options = [option for option in driver.params if option.name not in ("kubeconfig", "context")]
         text = inspect.cleandoc(driver.help or "").replace("trimtab driver ", "trimtab install ")
         text = f"Install Trimtab as a systemd service, with the {platform} driver.\n\n{text}"
@@ -64,6 +65,7 @@ class _InstallCommand(click.Command):
             name=typed.get("name"),
             args=tuple(word for option in passed_on for word in _words(option, typed[option.name])),
         )
+        check_options(self._driver, self._driver.make_context(self._platform, list(entry.args)).params)
         with able_to_serve():
             _install(Installation.of_this_user(given["data_dir"]), entry, given["dry_run"], given["force"])
 
@@ -82,6 +84,8 @@ def install() -> None:
 
     \b
     Examples:
+      trimtab install libvirt --host kvm1=qemu+ssh://root@kvm1/system \\
+          --host kvm2=qemu+ssh://root@kvm2/system
       trimtab install proxmox --address pve1 --token-file token --ca-file ca.pem
       trimtab install simulator --dry-run
     """
@@ -126,6 +130,7 @@ def _install(place: Installation, entry: DriverEntry, dry_run: bool, force: bool
             f"--data-dir: {place.data} would be lost at each stop, since the service has a private /tmp and /var/tmp: "
             "choose another folder"
         )
+    folder.check_outside(place.manifests)
     folder.inspect()
     if dry_run:
         for path, text in place.files(entry, ()).items():
