@@ -53,6 +53,7 @@ def test_acknowledged_writes_survive_sigkill(tmp_path, fixed_etcd):
             wait_for(lambda: serve.leader() == serve.children()["operator"])
         assert (serve.data / "kubeconfig").read_bytes() == kubeconfig
         assert "can lose" not in serve.log()
+        assert "etcd: WARNING" not in serve.log()
 
 
 def test_a_first_start_can_be_ended_at_any_step(serve):

@@ -44,7 +44,7 @@ _KLOG_CHATTER = re.compile(
     "|Found stale data, removed previous endpoints|Failed to ensure lease exists"  # at every start, and harmless
     "|failed to create typed patch"  # for a wrong manifest, which is reported with its file
 )
-_ETCD_CHATTER = re.compile(r'^\{"level":"(info|warn)"|"caller":"grpclog/')
+_ETCD_CHATTER = re.compile(r'^\{"level":"(info|warn)"|"caller":"grpclog/|^WARNING: .* grpc: ')
 
 
 class Commands:
