@@ -1,6 +1,7 @@
 """Drains without end, while the operator, the driver and `trimtab serve` itself are killed at random."""
 
 import random
+import re
 import time
 from collections import Counter
 from contextlib import suppress
@@ -31,7 +32,7 @@ class Soak:
         c.start("local disk", devices=c.disk("local.raw", self._content))
         a.define("stopped")
         self._judge, self._kills, self._began = Judge(lab), Counter(), time.monotonic()
-        self._kills_during_moves, self._phases, self._victims, self._draining = 0, Counter(), [], None
+        self._kills_during_moves, self._victims, self._draining = 0, [], None
         etcd = unpacked("etcd", lambda _: ["etcd-server"])  # one that keeps every acknowledged write
         self.serve = serve_over(
             lab,
@@ -40,7 +41,8 @@ class Soak:
             ["--patience=8", "--bandwidth=8"],
             {"deleteSourceDisks": True},
             resources=[],
-            migrations={"allowForDrain": ["DiskCopy"], "maxConcurrentPerSource": 3},
+            # Each poll reads all Migrations while one is under way, so hundreds of ended ones would slow the run.
+            migrations={"allowForDrain": ["DiskCopy"], "maxConcurrentPerSource": 3, "keepSeconds": 60},
         )
 
     def __enter__(self):
@@ -72,7 +74,7 @@ class Soak:
             "liveMigrations": self._judge.live_migrations.total(),
             "kills": self._kills,
             "killsDuringAMigration": self._kills_during_moves,
-            "phases": self._phases,
+            "failedMigrations": len(set(re.findall(r"(\S+): Failed: ", self.serve.log()))),
             "minutes": round((time.monotonic() - self._began) / 60, 1),
         }
 
@@ -108,12 +110,12 @@ class Soak:
             assert self._judge.violations() == []
             with suppress(ApiError):
                 self._set_states()
-                moves = [move.get("status", {}).get("phase") for move in self.serve.items("Migration").values()]
-                self._phases, workloads = Counter(moves), self.serve.items("ComputeWorkload").values()
+                phases = {move.get("status", {}).get("phase") for move in self.serve.items("Migration").values()}
+                workloads = self.serve.items("ComputeWorkload").values()
                 names = (w["metadata"]["annotations"][DISPLAY_NAME_ANNOTATION] for w in workloads)
                 places = sorted((name, [w["status"].get("nodeName")]) for name, w in zip(names, workloads, strict=True))
                 real = sorted((name, list(copies)) for name, copies in self._lab.domains().items())
-                return self._phases.keys() <= {"Succeeded", "Failed", "Expired"} and places == real
+                return phases <= {"Succeeded", "Failed", "Expired"} and places == real
 
         wait_for(agrees, _STALL_SECONDS)
         hosts = self._lab.hosts.values()
