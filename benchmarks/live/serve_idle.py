@@ -36,6 +36,13 @@ def churn(serve, hosts, guests, count):
             serve.create(migration(f"move{number}", f"vm{number % guests}", target=target, approved=True))
         until(lambda: set(phases(serve)) <= {"Succeeded", "Failed", "Cancelled"}, pause=2)
     print(f"{phases(serve).count('Succeeded')} Migrations succeeded")
+    # The pool is at rest only once its samples show the moves, and the statuses have followed.
+    until(lambda: not is_settling(serve), pause=5)
+
+
+def is_settling(serve):
+    conditions = serve.items("SchedulingPolicy")["default"]["status"].get("conditions", ())
+    return any(condition["reason"] == "Settling" for condition in conditions)
 
 
 def phases(serve):
