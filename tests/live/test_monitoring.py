@@ -71,6 +71,7 @@ def test_an_operator_and_a_driver_through_a_move_and_an_outage(pool, gate, start
     assert (operator.probes(), driver.probes()) == ((200, 200), (200, 200))
 
     gate.meddle = lambda request: (503, "3600") if "fieldSelector=status.phase" in request.path else None
+    pool.apply(migration("back", "w", "b", "a"))  # An idle driver asks nothing until its watch reports a move.
     wait_for(lambda: driver.value("driver_failing", task="move") == 1)
     wait_for(lambda: pool.get("Driver", "simulator").status.condition("Ready").status == "False")
     assert (driver.value("driver_errors_total", task="move"), driver.probes()) == (1, (200, 200))
