@@ -10,10 +10,11 @@ from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
 from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
 from trimtab.api.allocation import Addresses, Allocation
+from trimtab.api.reasons import Reason
 
-_NO_IPV4 = Room(0, "IPv4 addresses", "InsufficientAddresses")
-_NO_IPV6 = Room(0, "IPv6 prefixes", "InsufficientAddresses")
-_NO_LINK = Room(0, "host links", "InsufficientAddresses")
+_NO_IPV4 = Room(0, "IPv4 addresses", Reason.ADDRESSES)
+_NO_IPV6 = Room(0, "IPv6 prefixes", Reason.ADDRESSES)
+_NO_LINK = Room(0, "host links", Reason.ADDRESSES)
 
 # Link-local pairs from 169.254.1.0 on. They stop short of the /24 in which clouds serve their metadata.
 _FIRST_LINK, _LINKS = int(IPv4Address("169.254.1.0")), 168 * 128

@@ -9,6 +9,7 @@ from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Addresses, Allocation
 from trimtab.api.node import NodeSpec
 from trimtab.api.policy import PolicySpec
+from trimtab.api.reasons import Reason
 
 # Fields of an Allocation, by their Python names.
 Part = dict[str, object]
@@ -20,7 +21,7 @@ class Room:
 
     copies: int
     resource: str  # as people name it, such as example.com/bandwidth
-    reason: str  # of the refusal, once none fits
+    reason: Reason  # once none fits
 
 
 @dataclass(frozen=True, slots=True)

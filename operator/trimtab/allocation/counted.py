@@ -7,6 +7,7 @@ from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
 from trimtab.api.quantities import format_units
+from trimtab.api.reasons import Reason
 
 
 class CountedAllocator:
@@ -17,7 +18,7 @@ class CountedAllocator:
 
     def room(self, request: Request) -> Room | None:
         fitting = [(max(self.total[name] - self.used[name], 0) // each, name) for name, each in request.demand.counted]
-        return Room(*min(fitting), "InsufficientResource") if fitting else None
+        return Room(*min(fitting), Reason.RESOURCE) if fitting else None
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
         copies = len(owners)

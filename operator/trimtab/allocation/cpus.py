@@ -11,6 +11,7 @@ from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.quantities import format_bytes
+from trimtab.api.reasons import Reason
 from trimtab.api.topology import Topology
 
 # Against the other resources of a template, when a set's strategy asks how full a node is.
@@ -53,9 +54,7 @@ class CpuAllocator:
     def room(self, request: Request) -> Room | None:
         if not request.demand.pinned:
             return None
-        return Room(
-            self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", "InsufficientPinnedCpus"
-        )
+        return Room(self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", Reason.PINNED_CPUS)
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
         copies = len(owners)

@@ -8,9 +8,10 @@ from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
 from trimtab.api.allocation import Allocation
 from trimtab.api.inventory import Gpu
+from trimtab.api.reasons import Reason
 
-_NO_MODEL = Room(0, "GPUs of that model", "GpuModelMismatch")
-_NO_GPUS = Room(0, "GPUs", "InsufficientGpus")
+_NO_MODEL = Room(0, "GPUs of that model", Reason.GPU_MODEL)
+_NO_GPUS = Room(0, "GPUs", Reason.GPUS)
 
 
 class GpuAllocator(Stepwise):

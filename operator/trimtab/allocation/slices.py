@@ -14,10 +14,11 @@ from trimtab.api.amounts import Limits, Resources
 from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.needs import SliceNeed
 from trimtab.api.quantities import GIB
+from trimtab.api.reasons import Reason
 
-_NO_CPUS = Room(0, "CPUs for a slice", "InsufficientSliceCpus")
-_NO_MEMORY = Room(0, "memory for a slice", "InsufficientSliceMemory")
-_TOO_SMALL = Room(0, "a slice that holds it", "SliceTooSmall")
+_NO_CPUS = Room(0, "CPUs for a slice", Reason.SLICE_CPUS)
+_NO_MEMORY = Room(0, "memory for a slice", Reason.SLICE_MEMORY)
+_TOO_SMALL = Room(0, "a slice that holds it", Reason.SLICE_SIZE)
 _DEFAULT = SliceNeed()
 
 

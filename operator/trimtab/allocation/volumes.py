@@ -14,12 +14,13 @@ from trimtab.api.inventory import Backend, Storage
 from trimtab.api.names import digest, generated_name
 from trimtab.api.needs import Needs, Volume
 from trimtab.api.quantities import format_bytes
+from trimtab.api.reasons import Reason
 
-_NO_IMAGE = Room(0, "an active image", "ImageUnavailable")
-_NO_BACKEND = Room(0, "a storage backend", "NoStorageBackend")
-_NO_SPACE = Room(0, "storage", "InsufficientStorage")
+_NO_IMAGE = Room(0, "an active image", Reason.IMAGE)
+_NO_BACKEND = Room(0, "a storage backend", Reason.BACKEND)
+_NO_SPACE = Room(0, "storage", Reason.STORAGE)
 VOLUME_FIXED = Room(
-    0, "spec.volumes: one that exists cannot shrink, or change its device, image or encryption", "VolumeFixed"
+    0, "spec.volumes: one that exists cannot shrink, or change its device, image or encryption", Reason.VOLUME_FIXED
 )
 
 

@@ -78,7 +78,7 @@ class Grants:
             answers = self._answers[kind]
         for node in (nodes if answers is verdicts else nodes[answers[nodes] == _UNASKED]).tolist():
             shortage = self._shortage(workloads, node, shared_cpu)
-            answers[node] = BY_REASON[shortage.reason] if shortage else 0
+            answers[node] = BY_REASON[shortage.reason.word] if shortage else 0
         verdicts[nodes] = answers[nodes]
 
     def spare_cpus(self, node: int, more_shared: float = 0) -> int:

@@ -50,7 +50,7 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Objection | None:
         if proposed := grants.stock(node).propose(request, [record.owner], current or _seen_pins(trial, workload)):
             return proposed[0]
         room = grants.stock(node).shortage(request, record.owner, current)
-        reason, resource = (room.reason, room.resource) if room else ("InsufficientResource", "room")
+        reason, resource = (room.reason.word, room.resource) if room else ("InsufficientResource", "room")
         return Objection(reason, resource if room is VOLUME_FIXED else f"{trial.nodes.names[node]} lacks {resource}")
     finally:
         grants.take(current)
