@@ -45,7 +45,7 @@ SHAPES = {
     "drain-97": lambda dice: drain(dice, 0.97, rules=False),
     "drain-94-apart": lambda dice: drain(dice, 0.94, rules=True),
     "drain-97-apart": lambda dice: drain(dice, 0.97, rules=True),
-    "together-84": lambda dice: repair(dice, 0.84),
+    "together-85": lambda dice: repair(dice, 0.85),
 }
 
 
