@@ -71,7 +71,11 @@ def test_a_split_group_on_draining_nodes_has_named_blockers():
 def test_two_gpus_serve_two_workloads(trimtab):
     one = {"gpus": {"count": 1}}
     pool = [draining("a", gpus=gpus(1)), node("b", gpus=gpus(2)), rule("r", "OnNodes", ["new", "res"], "ab")]
-    pool += [workload("old", "a", 8, mobility="Live", **one), workload("res", "b", 8, **one), workload("new", **one)]
+    pool += [
+        workload("old", "a", 8, mobility="Live", **one),
+        workload("res", "b", 8, **one),
+        workload("new", None, 8, **one),
+    ]
     plan = plan_of(pool)
     assert (routes(plan), blockers(plan)) == ([], {"old": "InsufficientGpus"})
     assert [(placement.workload, placement.node) for placement in plan.placements] == [("new", "b")]
