@@ -1,15 +1,20 @@
 """Names for the objects that the operator makes."""
 
 import hashlib
+import json
 
 _MAX_NAME = 63  # so that a name fits a label value
 _HASH_LENGTH = 10
 
-
-def digest(*identity: object) -> str:
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:_HASH_LENGTH]
+Plain = str | float | list[str]
 
 
-def generated_name(prefix: str, *identity: object) -> str:
+def digest(*identity: Plain) -> str:
+    """Digests are stored, so they must not depend on any class's repr. JSON turns an enum or a numpy float plain."""
+    plain = tuple(json.loads(json.dumps(identity)))
+    return hashlib.sha256(repr(plain).encode()).hexdigest()[:_HASH_LENGTH]
+
+
+def generated_name(prefix: str, *identity: Plain) -> str:
     """A DNS label that is the same for the same identity, so that a repeated create cannot make a second object."""
     return f"{prefix.replace('.', '-')[: _MAX_NAME - _HASH_LENGTH - 1].rstrip('-')}-{digest(prefix, *identity)}"

@@ -1,6 +1,7 @@
 """A workload's scores and conditions."""
 
 import hashlib
+import json
 
 from trimtab.allocation.demand import needs_of
 from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
@@ -18,14 +19,9 @@ MOST_SCORES = 5
 def fingerprint(workload: ComputeWorkload) -> str:
     """Changes when a workload is placed, resized or moved, which is when its scores are written at once."""
     spec = workload.spec
-    identity = (
-        sorted(spec.resources.to_json().items()),
-        needs_of(spec, False),
-        spec.nodes,
-        spec.state,
-        sorted(spec.node_selector.items()),
-    )
-    return hashlib.sha256(repr((*identity, workload.status.node_name)).encode()).hexdigest()[:8]
+    parts = [part and part.to_json() for part in (spec.resources, needs_of(spec, False), spec.nodes)]
+    identity = [*parts, spec.state, spec.node_selector, workload.status.node_name]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def with_scores(workload: ComputeWorkload, scoring: Scoring, now: float) -> WorkloadStatus:
