@@ -114,15 +114,44 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
               topology:
-                description: Its CPUs and NUMA nodes, for pinning. Left out, it has capacity.cpu equal CPUs and no NUMA.
+                description: Its CPUs, cores and NUMA nodes, for pinning and slices. Left out, it has capacity.cpu equal
+                  CPUs and no NUMA.
                 type: object
                 properties:
+                  cpus:
+                    description: 'The CPUs that exist, such as "0-11,24-35": as many as capacity.cpu. Left out, they are
+                      numbered from 0.'
+                    maxLength: 50000
+                    pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                    type: string
                   threadsPerCore:
-                    description: How many of the node's CPUs are threads of one physical core. Pinning gives out threads.
+                    description: How many CPUs are threads of one physical core. Where cores differ, the most that one
+                      has.
                     default: 1
                     maximum: 16
                     minimum: 1
                     type: integer
+                  siblings:
+                    description: 'Which CPUs share a core. One that no entry lists is a core by itself. Left out, siblings
+                      are adjacent: with two threads per core, 0-1, 2-3 and so on.'
+                    items:
+                      required:
+                      - cpus
+                      type: object
+                      properties:
+                        cpus:
+                          description: The CPUs of one core or of many, such as "0,64" or "0-127".
+                          maxLength: 50000
+                          pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
+                          type: string
+                        stride:
+                          description: 'How far apart a core''s threads are numbered: with 64, CPUs 0 and 64 are siblings,
+                            then 1 and 65. Left out, they follow each other in cpus.'
+                          maximum: 8192
+                          minimum: 1
+                          type: integer
+                    maxItems: 4096
+                    type: array
                   reservedCpus:
                     description: CPUs that are never given out, such as "0-1".
                     maxLength: 50000
@@ -451,8 +480,8 @@ spec:
                 description: How many workloads are here.
                 type: integer
               sharedCpus:
-                description: 'The CPUs left for workloads that are not pinned: all that are neither reserved nor have
-                  a share taken.'
+                description: 'The CPUs left for workloads that are not pinned: not reserved, with no share taken, and
+                  not on a slice''s core.'
                 type: string
               scoreBasis:
                 description: The node as it was when it last changed enough to outdate the workloads' scores.

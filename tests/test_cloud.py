@@ -399,3 +399,20 @@ def test_addresses_outlive_the_last_network_and_a_disabled_slice_its_members_res
     after = allocation(world.tick(), "w")
     assert (after.addresses, after.slice, after.resources.memory) == (before.addresses, before.slice, 3 << 30)
     assert "spec.network.ipv6" in message(world.node("a"), "Consistent")
+
+
+@pytest.mark.parametrize("volumes", [["v"], ["u", "v"]])
+def test_a_missing_key_stays_missing_across_a_takeover_whatever_the_message_says(volumes):
+    world = World(cloud_host("a"), vm("w", volumes=[volume(name, 9, encrypted=True) for name in volumes])).tick()
+    secret = world.workload("w").status.volume_keys[-1].secret_name
+    world.pool.set_keys(True, {"w": secret})
+    before = world.tick().workload("w").status.condition("Stalled")
+    status = world.workload("w").status.replace(conditions=(before.replace(message="reworded"),))
+    world._store(world.workload("w").replace(status=status))
+    world.restart()
+    world.pool.doubt_keys()
+    after = world.tick(60).workload("w").status.condition("Stalled")
+    assert (after.reason, after.last_transition_time) == ("KeyMissing", before.last_transition_time)
+    assert secret in after.message
+    world.pool.set_keys(True, {})
+    assert world.tick().workload("w").status.condition("Stalled") is None

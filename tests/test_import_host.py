@@ -15,7 +15,7 @@ from trimtab.drivers.naming import object_name
 def test_this_machine(trimtab):
     text = trimtab.run("import", "host", "--name", "n").stdout
     spec = resource(yaml.safe_load(text)).spec
-    assert spec.capacity.cpu - len(spec.reserved_cpus) == os.sysconf("SC_NPROCESSORS_ONLN")
+    assert spec.capacity.cpu == os.sysconf("SC_NPROCESSORS_ONLN")
     assert 0 <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") - spec.capacity.memory < 1 << 20
     assert spec.reserved_memory == spec.capacity.memory // 5
     assert (
@@ -35,9 +35,11 @@ def test_threads_an_offline_cpu_and_a_gap_in_the_numa_numbers(tmp_path):
         (tmp_path / name).write_text(text)
     manifest = describe_host(object_name("Big_Box.example."), "aarch64", tmp_path)
     assert manifest["metadata"] == {"name": "big-box.example", "labels": {"kubernetes.io/arch": "arm64"}}
+    assert manifest["spec"]["capacity"]["cpu"] == 7
     assert manifest["spec"]["topology"] == {
+        "cpus": "0-4,6-7",
         "threadsPerCore": 2,
-        "reservedCpus": "5",
+        "siblings": [{"cpus": "0,2-4,6-7", "stride": 4}],
         "numa": [{"cpus": "0-1,4", "memory": "8Gi"}, {"cpus": "", "memory": "0"}, {"cpus": "2-3,6-7", "memory": "8Gi"}],
     }
     assert plan_of(manifest, pinned("w", 4)).placements[0].allocation.numa_node == 2

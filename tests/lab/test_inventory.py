@@ -43,7 +43,15 @@ def storage_pool(type="dir", path="/images", volumes=(), free=100, name="pool"):
 
 def host(name, *domains, pools=(), shared=(), has=(), free_pages=0, free=32, **hardware):
     numa = {0: (frozenset(range(4)), 32 * GIB), 1: (frozenset(range(4, 8)), 32 * GIB)}
-    usual = Hardware(name, "x86_64", 64 * GIB, 2, frozenset(range(8)), numa, {HUGE: 0})
+    usual = Hardware(
+        name,
+        "x86_64",
+        64 * GIB,
+        frozenset(frozenset({n, n + 4}) for n in range(4)),
+        frozenset(range(8)),
+        numa,
+        {HUGE: 0},
+    )
     return Host(
         name,
         replace(usual, **hardware),
@@ -166,6 +174,12 @@ def test_a_guest_without_a_sample_counts_at_its_size():
 def test_a_stated_capacity_gives_a_valid_node(capacity):
     found = inventory.node(host("a"), HostConfig(uri="qemu:///system", capacity=capacity))
     assert resource(found.manifest()).problems() == ()
+
+
+def test_a_node_has_its_host_s_siblings_and_only_its_online_cpus():
+    spec = inventory.node(host("a", cpus=frozenset({0, 1, 4, 5})), CONFIG).spec
+    assert (spec["capacity"]["cpu"], spec["topology"]["cpus"]) == (4, "0-1,4-5")
+    assert spec["topology"]["siblings"] == [{"cpus": "0-1,4-5", "stride": 4}]
 
 
 def test_nothing_is_pinned_to_a_cpu_that_is_only_stated():

@@ -7,9 +7,12 @@ import heapq
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, chain
+
+from trimtab.allocation.cores import by_core, resized
+from trimtab.api.topology import Core
 
 Shares = dict[int, int]  # by CPU
 
@@ -20,6 +23,7 @@ class Shape:
     fraction: int  # shares of one more
     base: int  # shares in one CPU
     most_split: int | None
+    core_of: Mapping[int, Core] = field(default_factory=dict)  # empty on a node without sibling threads
 
 
 class Plans:
@@ -27,8 +31,12 @@ class Plans:
 
     def __init__(self, free: Mapping[int, int], shape: Shape, most: int | None, held: Mapping[int, int] | None = None):
         """`most` is how many the memory allows. A resize prefers the shares that it `held`."""
-        self._free, self._shape, self._in_order = free, shape, held is not None
-        cpus = sorted(sorted(cpu for cpu, shares in free.items() if shares > 0), key=free.__getitem__)
+        self._free, self._shape, self._held = free, shape, held
+        cpus = sorted(cpu for cpu, shares in free.items() if shares > 0)
+        if core_of := shape.core_of:  # The first are split for fractions, so whole cores come last.
+            broken = {cpu for taken, core in core_of.items() if free.get(taken, 0) < shape.base for cpu in core}
+            cpus.sort(key=lambda cpu: (cpu not in broken, core_of[cpu]))
+        cpus.sort(key=free.__getitem__)
         unsplit = [cpu for cpu in cpus if free[cpu] % shape.base == 0]
         split = [cpu for cpu in cpus if free[cpu] % shape.base]
         if held:
@@ -38,6 +46,7 @@ class Plans:
         self._units = [free[cpu] // shape.base for cpu in unsplit]
         self._oversold = max(self._units, default=1) > 1
         self._cut, count = self._choose_cut()
+        self._by_core = bool(shape.core_of) and held is None and not self._oversold
         self.count = count if most is None else min(count, most)
 
     def first(self, number: int) -> list[Shares]:
@@ -82,30 +91,50 @@ class Plans:
 
     def _pieces(self, number: int) -> Iterator[tuple[int, int]]:
         """The CPUs that give the first `number` fractions, and how many each gives."""
-        for cpu in (*self._split, *self._unsplit[: self._cut]) if self._shape.fraction else ():
+        if not self._shape.fraction:
+            return
+        fresh = self._unsplit[: self._cut]
+        if self._by_core:
+            fresh = [cpu for cpus in self._on_cores(number) for cpu in cpus[self._shape.whole :]]
+        for cpu in (*self._split, *fresh):
             if pieces := min(self._free[cpu] // self._shape.fraction, number):
                 yield cpu, pieces
                 number -= pieces
 
     def _wholes(self, number: int) -> Sequence[Sequence[int]]:
         cpus, whole = self._unsplit[self._cut :], self._shape.whole
-        if not whole:
+        if not whole or not number:
             return [()] * number
-        if self._oversold and not self._in_order:
+        if self._oversold and self._held is None:
             return self._oversold_wholes[:number]
+        if self._by_core:
+            return [cpus[:whole] for cpus in self._on_cores(number)]
+        if self._shape.core_of and self._held is not None:  # A resize asks for one plan.
+            return [resized(cpus, whole, self._shape.core_of, self._held)]
         # Equal CPUs go from the highest number down, so those that make no whole plan are the lowest.
-        first = 0 if self._in_order else len(cpus) % whole
+        first = 0 if self._held is not None else len(cpus) % whole
         return [cpus[start : start + whole] for start in range(first, first + number * whole, whole)]
+
+    def _on_cores(self, number: int) -> Iterator[list[int]]:
+        """Each plan's whole CPUs, and then the one that it splits, if any. Unsplit CPUs are alike, so any will do."""
+        shape, sizes = self._shape, [self._shape.whole] * number
+        if shape.fraction:
+            already = sum(self._free[cpu] // shape.fraction for cpu in self._split)
+            for plan in range(already, number, shape.base // shape.fraction):
+                sizes[plan] += 1
+        return by_core(self._unsplit, sizes, shape.core_of)
 
     @cached_property
     def _oversold_wholes(self) -> list[list[int]]:
         cpus = self._unsplit[self._cut :]
         position = {cpu: index for index, cpu in enumerate(cpus)}
-        heap, plans = sorted((-units, -cpu) for cpu, units in zip(cpus, self._units[self._cut :], strict=True)), []
+        # Among CPUs with as many units left, the rank keeps siblings together.
+        ranks = (-self._shape.core_of.get(cpu, (cpu,))[0] for cpu in cpus)
+        heap, plans = sorted(zip((-units for units in self._units[self._cut :]), ranks, cpus, strict=True)), []
         while len(heap) >= self._shape.whole:
             chosen = [heapq.heappop(heap) for _ in range(self._shape.whole)]
-            plans.append([-cpu for _, cpu in chosen])
-            for units, cpu in chosen:
+            plans.append([cpu for _, _, cpu in chosen])
+            for units, rank, cpu in chosen:
                 if units < -1:
-                    heapq.heappush(heap, (units + 1, cpu))
+                    heapq.heappush(heap, (units + 1, rank, cpu))
         return sorted(plans, key=lambda plan: sum(position[cpu] for cpu in plan))

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 
+from trimtab.allocation.cores import resized
 from trimtab.allocation.cpu_plans import Shape, Shares
 
 
@@ -15,6 +16,8 @@ def keep_cpus(free: Mapping[int, int], shape: Shape, held: Mapping[int, int], ne
     wholes = sorted((cpu for cpu, shares in free.items() if shares > 0 and shares % base == 0), key=closeness)
     if len(wholes) < shape.whole:
         return None
+    if shape.core_of:
+        wholes = resized(wholes, shape.whole, shape.core_of, held, lambda cpu: cpu not in nearby)
     plan = dict.fromkeys(wholes[: shape.whole], base)
     if shape.fraction:
         split = sum(shares > 0 and shares % base != 0 for shares in free.values())

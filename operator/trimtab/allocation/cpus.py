@@ -2,17 +2,17 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
 from trimtab.allocation.cpu_plans import Plans, Shape, Shares
 from trimtab.allocation.cpu_resize import keep_cpus
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
-from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
+from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.quantities import format_bytes
 from trimtab.api.reasons import Reason
-from trimtab.api.topology import Topology
+from trimtab.api.topology import Core, Topology
 
 # Against the other resources of a template, when a set's strategy asks how full a node is.
 PINNED_WEIGHT = 100
@@ -31,25 +31,33 @@ class CpuAllocator:
             policy.shares_per_cpu,
             policy.max_shared_cpus,
         )
-        self.count, self.reserved = min(int(node.capacity.cpu), MAX_CPUS), frozenset(topology.reserved_cpus)
-        self.total = {cpu: self.base for cpu in range(self.count) if cpu not in self.reserved}
+        self.existing, self.reserved = node.cpus, frozenset(node.reserved_cpus)
+        self.total = {cpu: self.base for cpu in self.existing if cpu not in self.reserved}
+        self._core_of = topology.cores(self.existing) if topology.threads_per_core > 1 else {}
         for key, shares in topology.shares.items():
             if key.isdecimal() and len(key) < 6 and int(key) in self.total:
                 self.total[int(key)] = min(shares, MOST_OVERSOLD * self.base)
+        self.numbering_field = "spec.topology.cpus" if topology.cpus else "spec.capacity.cpu"
         self.numa_cpus = [numa.cpus for numa in topology.numa]
         kept = node.reserved.memory_percent
         self.numa_total = [memory - memory * kept // 100 for memory in topology.numa_memory(node.capacity.memory)]
         self.used, self.numa_used = Counter[int](), Counter[int]()
-        self._in_slices = Counter[int]()  # by each member
+        self.in_slices = Counter[int]()  # the CPUs of the cores that slices are on, by each member
         self._planned: dict[Demand, Pools] = {}  # until something is taken or given back
 
     @property
     def pinned_cpus(self) -> int:
-        """Those that have a share taken, or are in a slice."""
-        return len((self.used.keys() | self._in_slices.keys()) & self.total.keys())
+        """Those that have a share taken, or are on a slice's core."""
+        return len((self.used.keys() | self.in_slices.keys()) & self.total.keys())
+
+    def core(self, cpu: int) -> Core:
+        return self._core_of.get(cpu) or (cpu,)
+
+    def with_siblings(self, cpus: Iterable[int]) -> set[int]:
+        return {sibling for cpu in cpus for sibling in self.core(cpu)}
 
     def shared_cpus(self) -> list[int]:
-        return [cpu for cpu in self.total if cpu not in self.used and cpu not in self._in_slices]
+        return [cpu for cpu in self.total if cpu not in self.used and cpu not in self.in_slices]
 
     def room(self, request: Request) -> Room | None:
         if not request.demand.pinned:
@@ -73,8 +81,8 @@ class CpuAllocator:
     def take(self, allocation: Allocation, sign: int = 1) -> None:
         self._planned.clear()
         if allocation.slice:
-            self._in_slices.update(dict.fromkeys(allocation.slice.cpus, sign))
-            self._in_slices = +self._in_slices
+            self.in_slices.update(dict.fromkeys(self.with_siblings(allocation.slice.cpus), sign))
+            self.in_slices = +self.in_slices
         for cpu, shares in self._shares(allocation).items():
             self.used[cpu] += sign * shares
             if not self.used[cpu]:
@@ -95,7 +103,7 @@ class CpuAllocator:
 
         faults = []
         for field, cpus, what in (
-            ("spec.capacity.cpu", {cpu for cpu in self.used if not 0 <= cpu < self.count}, "no longer there"),
+            (self.numbering_field, self.used.keys() - self.existing, "no longer there"),
             ("spec.topology.reservedCpus", self.used.keys() & self.reserved, "reserved"),
             ("spec.topology.shares", {c for c, n in self.used.items() if n > self.total.get(c, n)}, "given out twice"),
         ):
@@ -124,10 +132,10 @@ class CpuAllocator:
         return {"cpus": {str(cpu): plan[cpu] for cpu in sorted(plan)}, "shares_per_cpu": self.base, "numa_node": numa}
 
     def _shape(self, demand: Demand) -> Shape:
-        return Shape(*divmod(max(demand.shares(self.base), 1), self.base), self.base, self._most_split)
+        return Shape(*divmod(max(demand.shares(self.base), 1), self.base), self.base, self._most_split, self._core_of)
 
     def _free(self) -> Shares:
-        return {cpu: total - self.used.get(cpu, 0) for cpu, total in self.total.items() if cpu not in self._in_slices}
+        return {cpu: total - self.used.get(cpu, 0) for cpu, total in self.total.items() if cpu not in self.in_slices}
 
     def _numa_copies(self, numa: int, demand: Demand) -> int | None:
         return max(self.numa_total[numa] - self.numa_used[numa], 0) // demand.memory if demand.memory else None

@@ -1,4 +1,4 @@
-"""Slices: a cpuset with memory, for one workload or shared by several. One exists while it has a member."""
+"""Slices: whole cores with memory, for one workload or shared by several. One exists while it has a member."""
 
 import math
 from collections import Counter
@@ -75,10 +75,10 @@ class SliceAllocator(Stepwise):
         fitting = [
             (piece != current, use.nanocores, piece.cpus, piece)
             for piece, use in self._uses.items()
-            if (piece.shared, piece.family, len(piece.cpus)) == (True, family, cpus)
-            and (piece.name not in self._host.spec.disabled_slices or piece == current)
+            if (piece.shared, piece.family, len(piece.cpus) // self._threads) == (True, family, cpus // self._threads)
             and use.nanocores + _nanocores(demand, demand.limits) <= cpus * 10**9
             and use.memory + demand.memory <= piece.memory
+            and (piece == current or not (piece.name in self._host.spec.disabled_slices or self._neighbours(piece)))
         ]
         return min(fitting, key=lambda entry: entry[:3])[3] if fitting else None
 
@@ -89,12 +89,13 @@ class SliceAllocator(Stepwise):
         count, memory = self.size(demand)
         if _nanocores(demand, demand.limits) > count * 10**9 or demand.memory > memory:
             return _TOO_SMALL
-        free = [cpu for cpu in self._cpus.total if cpu not in self._cpus.used and not self._sliced_cpus[cpu]]
-        if len(free) - request.spare_cpus < count:
+        # The CpuAllocator does not know of the slices that are only being counted.
+        free = set(self._cpus.shared_cpus()).difference(+self._sliced_cpus)
+        cpus = self._whole_cores(free, count, held) or self._same_cpus(count, held)
+        if not cpus or len(free.difference(cpus)) < request.spare_cpus:
             return _NO_CPUS
         if self.memory + request.other_memory + memory > self._memory_limit():
             return _NO_MEMORY
-        cpus = sorted(sorted(free, key=lambda cpu: held is None or cpu not in held.cpus)[:count])
         family, shared = (demand.needs.slice or _DEFAULT).family, demand.needs.cpu_policy == "SharedSlice"
         # A slice that was disabled and has ended must not hand its name, and so its ban, to the next one there.
         name = f"{family}-{cpus[0]}"
@@ -108,16 +109,46 @@ class SliceAllocator(Stepwise):
         faults = []
         for piece, use in sorted(self._uses.items(), key=lambda item: item[0].name):
             if gone := [cpu for cpu in piece.cpus if cpu not in self._cpus.total]:
-                faults.append(
-                    f"spec.capacity.cpu: CPU {format_cpu_list(gone)} of the slice {piece.name} is gone or reserved"
-                )
+                field = self._cpus.numbering_field
+                faults.append(f"{field}: CPU {format_cpu_list(gone)} of the slice {piece.name} is gone or reserved")
             if twice := [cpu for cpu in piece.cpus if self._sliced_cpus[cpu] > 1 or cpu in self._cpus.used]:
                 faults.append(
                     f"spec.topology: CPU {format_cpu_list(twice)} of the slice {piece.name} is given out twice"
                 )
+            if not piece.shared and (others := self._neighbours(piece)):
+                members = ", ".join(name for name, record in holders if record.slice == piece)
+                faults.append(
+                    f"spec.topology.siblings: the dedicated slice {piece.name} shares a core with CPU "
+                    f"{format_cpu_list(others)}, which is reserved or in use; move {members} to give it whole cores"
+                )
             if use.memory > piece.memory or use.nanocores > len(piece.cpus) * 10**9 or (use.members > 1 > piece.shared):
                 faults.append(f"spec.slices: the slice {piece.name} holds more than it has")
         return faults
+
+    def _whole_cores(self, free: set[int], count: int, held: Slice | None) -> list[int]:
+        """Free cores with `count` CPUs in all, or none. Those `held` come first, then those with the most threads."""
+        own, cpus = set(held.cpus if held else ()), list[int]()
+        cores = filter(free.issuperset, set(map(self._cpus.core, free)))
+        for core in sorted(cores, key=lambda core: (own.isdisjoint(core), -len(core), core)):
+            cpus += core
+            if len(cpus) >= count:
+                return sorted(cpus)
+        return []
+
+    def _same_cpus(self, count: int, held: Slice | None) -> list[int]:
+        """A slice that already shares a core may stay as it is, or its memory could not change on a full node."""
+        if held is None or len(held.cpus) != count:
+            return []
+        taken = any(cpu not in self._cpus.total or self._in_use(cpu) for cpu in held.cpus)
+        return [] if taken else list(held.cpus)
+
+    def _neighbours(self, piece: Slice) -> list[int]:
+        """The threads of a slice's cores that are reserved, or that others use."""
+        outside = self._cpus.with_siblings(piece.cpus).difference(piece.cpus)
+        return [cpu for cpu in outside if cpu in self._cpus.reserved or self._in_use(cpu)]
+
+    def _in_use(self, cpu: int) -> bool:
+        return cpu in self._cpus.used or self._sliced_cpus[cpu] > 0
 
     def _memory_limit(self) -> int:
         spec = self._host.spec

@@ -1,11 +1,13 @@
 """ComputeNode: a host that workloads run on."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from trimtab.api.amounts import Amounts, Dated, HostUsage, Resources
 from trimtab.api.base import Column, Flag, Json, Model, Percent, Problem, Resource, Status, condition_column, keyed_by
+from trimtab.api.cpu_lists import MAX_CPUS
 from trimtab.api.instants import Instant
 from trimtab.api.inventory import Gpu, Image, NodeNetwork, Storage, Word, repeats
 from trimtab.api.quantities import Bytes, Cores
@@ -33,7 +35,7 @@ class NodeSpec(Model):
     """The size of the host. Any name besides cpu and memory is a counted resource, as in example.com/bandwidth: 10G.
     While the host is Offline, cpu and memory may be 0."""
     topology: Topology | None = None
-    """Its CPUs and NUMA nodes, for pinning. Left out, it has capacity.cpu equal CPUs and no NUMA."""
+    """Its CPUs, cores and NUMA nodes, for pinning and slices. Left out, it has capacity.cpu equal CPUs and no NUMA."""
     slices: Flag = False
     """With true it takes only workloads in slices, and with false none of them."""
     disabled_slices: tuple[Word, ...] = Field((), max_length=8192)
@@ -56,8 +58,24 @@ class NodeSpec(Model):
     """What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its workloads."""
 
     @property
+    def cpus(self) -> Sequence[int]:
+        """The numbers of the CPUs that exist, in order."""
+        count = int(self.capacity.cpu)
+        return self.topology.existing_cpus(count) if self.topology else range(min(count, MAX_CPUS))
+
+    @property
+    def cpu_capacity(self) -> float:
+        """capacity.cpu, less any CPUs that it counts although they do not exist."""
+        if self.topology is None or self.topology.cpus:
+            return self.capacity.cpu
+        return self.capacity.cpu - (min(int(self.capacity.cpu), MAX_CPUS) - len(self.cpus))
+
+    @property
     def reserved_cpus(self) -> tuple[int, ...]:
-        return self.topology.reserved_cpus if self.topology else ()
+        """Those that exist."""
+        if self.topology is None or not self.topology.reserved_cpus:
+            return ()
+        return tuple(sorted(set(self.topology.reserved_cpus).intersection(self.cpus)))
 
     @property
     def reserved_cores(self) -> float:
@@ -90,7 +108,7 @@ class NodeStatus(Status):
     workloads: int | None = None
     """How many workloads are here."""
     shared_cpus: str | None = None
-    """The CPUs left for workloads that are not pinned: all that are neither reserved nor have a share taken."""
+    """The CPUs left for workloads that are not pinned: not reserved, with no share taken, and not on a slice's core."""
     score_basis: ScoreBasis | None = None
     """The node as it was when it last changed enough to outdate the workloads' scores."""
 

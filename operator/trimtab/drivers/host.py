@@ -1,13 +1,15 @@
 """A ComputeNode for the Linux machine that this runs on, read from sysfs and procfs."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.cpu_lists import format_cpu_list, parse_cpu_list
 from trimtab.api.node import ComputeNode
 from trimtab.api.quantities import format_bytes
+from trimtab.api.topology import Core
 
 RESERVED_MEMORY_PERCENT = 20
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -20,7 +22,7 @@ def describe_host(name: str, machine: str, root: Path = Path("/")) -> Json:
     online = set(_cpus(system / "cpu/online"))
     memory = _memory(root / "proc/meminfo")
     siblings = (system / f"cpu/cpu{cpu}/topology/thread_siblings_list" for cpu in online)
-    threads = max((len(_cpus(path)) for path in siblings if path.exists()), default=1)
+    cores = [_cpus(path) for path in siblings if path.exists()]
     folders = (system / "node").glob("node[0-9]*")
     numa = {int(path.name[4:]): (_cpus(path / "cpulist"), _memory(path / "meminfo")) for path in folders}
     return {
@@ -28,9 +30,9 @@ def describe_host(name: str, machine: str, root: Path = Path("/")) -> Json:
         "kind": ComputeNode.kind,
         "metadata": {"name": name, "labels": architecture_label(machine)},
         "spec": {
-            "capacity": {"cpu": max(online) + 1, "memory": format_bytes(memory)},
+            "capacity": {"cpu": len(online), "memory": format_bytes(memory)},
             "reserved": {"memoryPercent": RESERVED_MEMORY_PERCENT},
-            "topology": describe_topology(online, threads, numa, memory),
+            "topology": describe_topology(online, cores, numa, memory),
         },
     }
 
@@ -40,13 +42,15 @@ def architecture_label(machine: str) -> dict[str, str]:
 
 
 def describe_topology(
-    online: set[int], threads: int, numa: Mapping[int, tuple[Collection[int], int]], memory: int
+    online: set[int], cores: Iterable[Collection[int]], numa: Mapping[int, tuple[Collection[int], int]], memory: int
 ) -> Json:
-    """`numa` has the CPUs and the memory of each NUMA node, by its number."""
-    topology: Json = {"threadsPerCore": threads}
-    # CPUs are numbered from 0 up to the capacity, so those that are offline in between are kept from being given out.
-    if offline := set(range(max(online))) - online:
-        topology["reservedCpus"] = format_cpu_list(offline)
+    """`cores` has the threads of each core, and `numa` the CPUs and the memory of each NUMA node, by its number."""
+    threaded = sorted({core for each in cores if len(core := tuple(sorted(online.intersection(each)))) > 1})
+    threads = max(map(len, threaded), default=1)
+    topology: Json = {} if max(online) < len(online) else {"cpus": format_cpu_list(online)}
+    topology["threadsPerCore"] = threads
+    if threaded:
+        topology["siblings"] = _siblings(threaded, threads)
     # The list's positions are the NUMA numbers that an engine is given, so gaps get an empty entry.
     for number in range(max(numa, default=-1) + 1):
         cpus, size = numa.get(number, ((), 0))
@@ -54,6 +58,22 @@ def describe_topology(
         topology.setdefault("numa", []).append(entry)
         memory -= min(size, memory)
     return topology
+
+
+def _siblings(cores: Iterable[Core], threads: int) -> list[Json]:
+    """One entry for all cores that are numbered alike, and one for each core that follows no pattern."""
+    by_stride, entries = defaultdict[int, list[Core]](list), list[Json]()
+    for core in cores:
+        stride = core[1] - core[0]
+        if core == tuple(core[0] + thread * stride for thread in range(threads)):
+            by_stride[stride].append(core)
+        else:
+            entries.append({"cpus": format_cpu_list(core)})
+    alike: list[Json] = [
+        {"cpus": format_cpu_list(cpu for core in group for cpu in core)} | ({"stride": stride} if stride > 1 else {})
+        for stride, group in by_stride.items()
+    ]
+    return alike + entries
 
 
 def _cpus(path: Path) -> tuple[int, ...]:

@@ -53,7 +53,7 @@ class Pool:
         self.deleted_sets: set[tuple[str, str]] = set()  # name and uid, until their replicas are gone
         # Volume keys are in Secrets, of which only the controller knows. None means that it has not looked yet.
         self.may_make_keys: bool | None = True
-        self.missing_keys: dict[str, str] = {}  # a Secret's name, by workload
+        self.missing_keys: dict[str, str] = {}  # the Secret to name in the message, by workload
         self.with_keys: set[str] = set()  # the workloads, and as kind/name the sets, that have or need a key
         # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
         self.unconfirmed: set[Key] = set()
@@ -136,12 +136,11 @@ class Pool:
         self.may_make_keys, self.missing_keys = may_make, missing
 
     def doubt_keys(self) -> None:
-        """Until the Secrets have been looked at, what the statuses say of missing ones stands."""
+        """Until the Secrets have been looked at, a workload that lacked a key still lacks one of those it has."""
         self.may_make_keys, self.missing_keys = None, {}
         for workload in filter(None, map(self.workloads.get, self.with_keys)):
             if (stalled := workload.status.condition("Stalled")) and stalled.reason == "KeyMissing":
-                secrets = (key.secret_name for key in workload.status.volume_keys)
-                self.missing_keys.update((workload.name, secret) for secret in secrets if secret in stalled.message)
+                self.missing_keys[workload.name] = " or ".join(key.secret_name for key in workload.status.volume_keys)
 
     def replicas_named(self, workload_set: str) -> list[ComputeWorkload]:
         """The workloads of any set of that name, by their numbers."""
@@ -304,7 +303,7 @@ class Pool:
             if host is None or time is None or not translation.is_usable(report, now):
                 self._outdated_workloads.update(report.entries)
                 continue
-            cpu, memory = host.spec.capacity.cpu, host.spec.capacity.memory
+            cpu, memory = host.spec.cpu_capacity, host.spec.capacity.memory
             # One that is outdated anyway may be listed elsewhere too.
             entries = [entry for entry in report.entries.values() if entry.name not in self._outdated_workloads]
             names += [entry.name for entry in entries]

@@ -33,7 +33,7 @@ def node_record(node: ComputeNode, report: UsageReport | None, clashes: bool, no
     sample = newest(sane, now)
     return NodeRecord(
         name=node.name,
-        capacity=pair(node.spec.capacity.cpu, node.spec.capacity.memory),
+        capacity=pair(node.spec.cpu_capacity, node.spec.capacity.memory),
         reserved=pair(node.spec.reserved_cores, node.spec.reserved_memory),
         sample=sample,
         reclaimable=reclaimable,

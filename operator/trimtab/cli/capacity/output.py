@@ -59,8 +59,15 @@ def _topology(trial: Trial, node: int) -> Json:
         "name": trial.nodes.names[node],
         "sharedCpus": format_cpu_list(cpus.shared_cpus()),
         "cpus": [
-            {"cpu": cpu, "numaNode": numa_of.get(cpu), "usedShares": cpus.used[cpu], "shares": cpus.total.get(cpu, 0)}
-            for cpu in range(cpus.count)
+            {
+                "cpu": cpu,
+                "siblings": format_cpu_list(cpus.core(cpu)),
+                "numaNode": numa_of.get(cpu),
+                "usedShares": cpus.used[cpu],
+                "shares": cpus.total.get(cpu, 0),
+                "inSlice": cpu in cpus.in_slices,
+            }
+            for cpu in cpus.existing
         ],
         "numa": [
             {"numaNode": numa, "usedMemory": cpus.numa_used[numa], "memory": memory}
@@ -98,17 +105,17 @@ def _number(entry: Json) -> object:
 def _rows(node: Json) -> list[tuple[object, ...]]:
     """One row for the CPUs of a NUMA node that are alike."""
 
-    def likeness(cpu: Json) -> tuple[int, int, int]:
-        return -1 if cpu["numaNode"] is None else cpu["numaNode"], -cpu["usedShares"], cpu["shares"]
+    def likeness(cpu: Json) -> tuple[int, int, int, bool]:
+        return -1 if cpu["numaNode"] is None else cpu["numaNode"], -cpu["usedShares"], cpu["shares"], cpu["inSlice"]
 
     rows, shown = list[tuple[object, ...]](), None
-    for (numa, used, shares), cpus in groupby(sorted(node["cpus"], key=likeness), likeness):
+    for (numa, used, shares, sliced), cpus in groupby(sorted(node["cpus"], key=likeness), likeness):
         memory = (
             ""
             if numa in (-1, shown)
             else "{usedMemory:.4g}/{memory:.4g} GiB".format_map({k: v / GIB for k, v in node["numa"][numa].items()})
         )
-        state = f"{-used}/{shares}" if shares or used else "reserved"
+        state = "slice" if sliced and shares else f"{-used}/{shares}" if shares or used else "reserved"
         rows.append(
             (node["name"], "" if numa < 0 else numa, memory, format_cpu_list(cpu["cpu"] for cpu in cpus), state)
         )

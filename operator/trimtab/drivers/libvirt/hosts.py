@@ -30,7 +30,7 @@ class Hardware:
     uuid: str
     architecture: str
     memory: int
-    threads_per_core: int
+    cores: frozenset[frozenset[int]]  # the threads of each
     cpus: frozenset[int]  # those that are online
     numa: Mapping[int, tuple[frozenset[int], int]]  # the CPUs and the memory of each NUMA node
     huge_pages: Mapping[int, int]  # the bytes set aside, by page size
@@ -140,9 +140,7 @@ def _hardware(connection: Connection, capabilities: Element) -> Hardware:
         uuid=capabilities.findtext("host/uuid", ""),
         architecture=capabilities.findtext("host/cpu/arch", ""),
         memory=mebibytes << 20,
-        threads_per_core=max(
-            (len(parse_cpuset(c.attrib["siblings"])) for cs in threads.values() for c in cs), default=1
-        ),
+        cores=frozenset(frozenset(parse_cpuset(cpu.attrib["siblings"])) for cpus in threads.values() for cpu in cpus),
         cpus=frozenset([cpu for cpus, _ in numa.values() for cpu in cpus] or range(count)),
         numa=numa,
         huge_pages={size: pages[size] for size in sorted(pages)[1:]},  # The smallest are the ordinary ones.

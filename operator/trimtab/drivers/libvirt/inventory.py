@@ -48,16 +48,17 @@ def offline_node(name: str) -> Found:
 
 def node(host: Host, config: HostConfig) -> Found:
     hardware, stated = host.hardware, config.capacity
-    cores, memory = stated.cpu or max(hardware.cpus) + 1, stated.memory or hardware.memory
+    cores, memory = stated.cpu or len(hardware.cpus), stated.memory or hardware.memory
     pages = {_pages_resource(size): format_bytes(total) for size, total in hardware.huge_pages.items() if total}
     cpu = int(cores) if cores == int(cores) else format_cores(cores)
     spec: Json = {"capacity": {"cpu": cpu, "memory": format_bytes(memory)} | pages, "availability": "Online"}
-    if (cpus := {cpu for cpu in hardware.cpus if cpu < int(cores)}) and cores <= MAX_CPUS:
+    if (cpus := set(sorted(hardware.cpus)[: int(cores)])) and cores <= MAX_CPUS:
         numa = {
             number: (own, size * memory // hardware.memory >> 20 << 20) for number, (own, size) in hardware.numa.items()
         }
-        spec["topology"] = describe_topology(cpus, hardware.threads_per_core, numa, memory)
-        if made_up := range(max(cpus) + 1, int(cores)):  # A stated capacity adds no CPU that a guest can be pinned to.
+        made_up = [cpu for cpu in range(int(cores)) if cpu not in cpus][: int(cores) - len(cpus)]
+        spec["topology"] = describe_topology(cpus.union(made_up), hardware.cores, numa, memory)
+        if made_up:  # A stated capacity adds no CPU that a guest can be pinned to.
             spec["topology"]["shares"] = dict.fromkeys(map(str, made_up), 0)
     return Found(ComputeNode, host.name, spec, architecture_label(hardware.architecture))
 
