@@ -13,9 +13,10 @@ import numpy as np
 
 from benchmarks.pools import SHARED, resource
 from trimtab.model.pool import Pool
-from trimtab.planning.fit import Fit
-from trimtab.planning.placement import Placer
-from trimtab.planning.trial import BOOKED, Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 
 TRACE = SHARED / "traces" / "alibaba-gpu"
 METHODS = {
@@ -50,23 +51,23 @@ def make_pool(pods, placement):
 
 def replay(pods, placement):
     pool, started = make_pool(pods, placement), time.perf_counter()
-    trial = Trial(pool.snapshot(0), pool.policy, 0)
+    state = State(pool.snapshot(0), pool.policy, 0)
     if placement is None:
-        fit = Fit(trial, "Placement")
-        for pod in range(len(trial.workloads)):
-            if not (verdicts := fit.verdicts([pod])).all():
-                trial.arrive(pod, int(verdicts.argmin()))
+        fit = fit_for(state, PLACEMENT)
+        for pod in range(len(state.workloads)):
+            if not (reasons := fit.reasons([pod])).all():
+                state.place(pod, int(reasons.argmin()))
     else:
-        for _ in Placer(trial, most_scores=5).place_pending():
-            trial.starting[:] = 0
+        for _ in Placer(state, most_scores=5).place_pending():
+            state.starting[:] = 0
     seconds, with_gpus = time.perf_counter() - started, [row for row in pods if int(row["num_gpu"])]
     typical = [
         unit * statistics.median(int(row[column]) / int(row["num_gpu"]) for row in with_gpus)
         for column, unit in (("cpu_milli", 10**6), ("memory_mib", 1 << 20))
     ]
-    starved = (trial.nodes.allocatable - trial.totals[:, BOOKED][:, :2] < typical).any(axis=1)
-    stranded = (trial.nodes.gpus - trial.grants.gpus)[starved].sum()
-    return np.count_nonzero(trial.at >= 0), int(trial.grants.gpus.sum()), int(stranded), seconds
+    starved = (state.nodes.allocatable - state.totals.booked < typical).any(axis=1)
+    stranded = (state.nodes.gpus - state.allocations.gpus)[starved].sum()
+    return np.count_nonzero(state.at >= 0), int(state.allocations.gpus.sum()), int(stranded), seconds
 
 
 def main():

@@ -14,10 +14,10 @@ import tracemalloc
 from benchmarks.measuring import duration, timed
 from benchmarks.pools import as_manifests, large_pool, parsed, resource, rules_for
 from trimtab.model.pool import Pool
-from trimtab.planning.headroom import nodes_without_headroom
-from trimtab.planning.placement import Placer
+from trimtab.planning.placement.placer import Placer
 from trimtab.planning.planner import plan
-from trimtab.planning.trial import Trial
+from trimtab.planning.search.headroom import nodes_without_headroom
+from trimtab.planning.state.state import State
 
 SIZES, ROUNDS = (500, 5000), 3
 
@@ -35,13 +35,13 @@ def steps(nodes):
         assert any(move.reason == reason for move in plan(pool.snapshot(0), pool.policy, 0).moves)
 
     def headroom():
-        assert nodes_without_headroom(Trial(pool.snapshot(0), pool.policy, 0)) == []  # So it has not given up.
+        assert nodes_without_headroom(State(pool.snapshot(0), pool.policy, 0)) == []  # So it has not given up.
 
     def place():
         for workload in new:
             pool.put(workload)
         assert all(
-            s.node for group in Placer(Trial(pool.snapshot(0), pool.policy, 0), 5).place_pending() for s in group
+            s.node for group in Placer(State(pool.snapshot(0), pool.policy, 0), 5).place_pending() for s in group
         )
         for workload in new:
             pool.remove(workload.key)

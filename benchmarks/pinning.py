@@ -10,9 +10,10 @@ import time
 from benchmarks.pools import resource
 from trimtab.model.pool import Pool
 from trimtab.model.templates import with_templates
-from trimtab.planning.capacity import capacity_for
-from trimtab.planning.fit import Fit
-from trimtab.planning.trial import Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.placement.capacity import capacity_for
+from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 from trimtab.views.offline import preview
 
 ROUNDS = 5
@@ -35,8 +36,8 @@ def time_plan(nodes, replicas):
 
 def time_capacity(*size):
     pool, started = make_pool(*size), time.perf_counter()
-    snapshot, [model] = with_templates(pool.snapshot(0), [(pool.sets["s"].spec.template.spec, {})], [], pool.policy)
-    total = capacity_for(Fit(Trial(snapshot, pool.policy, 0), "Placement"), model).total
+    snapshot, [model] = with_templates(pool.snapshot(0), [(pool.sets["s"].spec.template.spec, {})], pool.policy)
+    total = capacity_for(fit_for(State(snapshot, pool.policy, 0), PLACEMENT), model).total
     return time.perf_counter() - started, total
 
 

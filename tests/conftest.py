@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.builders import flatten
 from trimtab.cli.main import main
+from trimtab.planning.goals.tier import Faults
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -29,6 +30,16 @@ def _own_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def loud_faults(monkeypatch):
+    """A plan goes on when a goal fails. A test must not."""
+
+    def fail(self, goal, error):
+        raise error
+
+    monkeypatch.setattr(Faults, "__setitem__", fail)
 
 
 @pytest.fixture

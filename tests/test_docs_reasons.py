@@ -18,7 +18,9 @@ PACKAGES = ("allocation", "model", "planning", "reconcile", "views", "drivers")
 # These word the answers of commands, and write no condition.
 FOR_COMMANDS = ("explain", "explain_workload", "explanation", "outlook", "overview", "what_if")
 
-CONDITIONS = "Allocated Balanced Consistent Drained FreeToSwitchOff Halted Measured Movable Overridden Ready Stalled"
+CONDITIONS = (
+    "Allocated Balanced Consistent Degraded Drained FreeToSwitchOff Halted Measured Movable Overridden Ready Stalled"
+)
 CONDITIONS += " SurvivesNodeLoss True False"
 FIELD_VALUES = """
     Apart Auto Consolidation DiskCopy DoesNotExist Drain Dynamic Each Exhaustive Exists Fill Global Guests Host
@@ -29,14 +31,17 @@ OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
     Unknown VirtualMachineInstanceMigration
 """
-INTERNAL = "Definition Demand Fits GPUs Merit Mi Obstacle Placement Preference Refusal Rejections Rules"
+INTERNAL = "Definition Demand Fit Fits GPUs Goal Merit Mi Preference Purpose Reason Savepoint Totals"
 ONLY_THE_MESSAGE_IS_SHOWN = "PrerequisiteEnded UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 
 
 def written():
     words = {CANCEL_REQUESTED, *get_args(Phase)}
-    for path in (path for package in PACKAGES for path in (SOURCE / package).rglob("*.py")):
+    for path in [
+        SOURCE / "api" / "reasons.py",
+        *(path for package in PACKAGES for path in (SOURCE / package).rglob("*.py")),
+    ]:
         if path.stem not in FOR_COMMANDS:
             constants = (node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant))
             words |= {c for c in constants if isinstance(c, str) and re.fullmatch(r"[A-Z]+[a-z][A-Za-z]*", c)}

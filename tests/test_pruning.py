@@ -8,18 +8,18 @@ import pytest
 
 from tests.builders import NOW, node, policy, pool_of, rule, workload
 from trimtab import Stats, UsageModel
-from trimtab.model.arrays import NOWHERE
 from trimtab.model.imbalance_after import ImbalanceAfter
-from trimtab.model.rules import Rule
 from trimtab.model.table import Table
-from trimtab.planning import headroom
-from trimtab.planning.fit import Fit
-from trimtab.planning.objective import Objective
-from trimtab.planning.peaks import Peaks
-from trimtab.planning.placement import Placer
-from trimtab.planning.search import DIGITS, Search
-from trimtab.planning.trial import Trial
-from trimtab.planning.units import Units
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.rules import rules_of
+from trimtab.planning.goals.evenness import Evenness
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.search import headroom
+from trimtab.planning.search.best_move import DIGITS, MoveSearch
+from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.objective import Objective
+from trimtab.planning.search.peaks import Peaks
+from trimtab.planning.state.state import State
 
 SEEDS = pytest.mark.parametrize("seed", range(30))
 
@@ -40,9 +40,13 @@ def random_pool(rng, nodes, workloads, fill=1):
     return manifests
 
 
-def trial_of(*manifests):
+def state_of(*manifests):
     pool = pool_of(*manifests, policy())
-    return Trial(pool.snapshot(NOW), pool.policy, NOW)
+    return State(pool.snapshot(NOW), pool.policy, NOW)
+
+
+def groups_of(state):
+    return MigrationGroups(fit_for(state, Evenness.purpose(state.policy)), state.nodes.open)
 
 
 @SEEDS
@@ -64,69 +68,83 @@ def test_the_best_moves(seed, monkeypatch):
 
 @SEEDS
 def test_steadys_next_move(seed, monkeypatch):
-    monkeypatch.setattr("trimtab.planning.search._BATCH", 1)
-    trial = trial_of(random_pool(random.Random(seed), 8, 60))
-    units, nodes = Units(Fit(trial, "Imbalance"), trial.nodes.open), trial.nodes.open
-    search, everyone = Search(units, Objective(trial, nodes, [0, 1]), nodes), np.arange(len(units))
+    monkeypatch.setattr("trimtab.planning.search.best_move._BATCH", 1)
+    state = state_of(random_pool(random.Random(seed), 8, 60))
+    groups, nodes = groups_of(state), state.nodes.open
+    search, everyone = MoveSearch(groups, Objective(state, nodes, [0, 1]), nodes), np.arange(len(groups))
     gains = search.gains(everyone, search.targets)
     scores = np.where(
-        units.targets(everyone) & (gains >= 1e-10), np.round(gains / search.cost[:, None], DIGITS), -np.inf
+        groups.targets(everyone) & (gains >= 1e-10), np.round(gains / search.cost[:, None], DIGITS), -np.inf
     )
-    choice = search.best(np.ones(len(units), bool), 1e-10)
+    choice = search.best(np.ones(len(groups), bool), 1e-10)
     assert (choice.score if choice else -np.inf) == pytest.approx(scores.max(), abs=1e-12)
-    assert choice is None or scores[choice.unit, choice.target] == pytest.approx(scores.max(), abs=1e-12)
+    assert choice is None or scores[choice.group, choice.target] == pytest.approx(scores.max(), abs=1e-12)
 
 
 @SEEDS
 def test_steadys_next_move_with_a_bonus_and_a_check(seed, monkeypatch):
-    monkeypatch.setattr("trimtab.planning.search._BATCH", 1)
-    rng, trial = np.random.default_rng(seed), trial_of(random_pool(random.Random(seed), 8, 60))
-    units, nodes = Units(Fit(trial, "Imbalance"), trial.nodes.open), trial.nodes.open
-    search, everyone = Search(units, Objective(trial, nodes, [0, 1]), nodes), np.arange(len(units))
-    gains, among = search.gains(everyone, search.targets), rng.random(len(units)) < 0.8
-    bonus, passes = rng.random(len(units)) * np.abs(gains).max(), rng.random(gains.shape) < 0.3
-    possible = units.targets(everyone) & among[:, None] & passes
+    monkeypatch.setattr("trimtab.planning.search.best_move._BATCH", 1)
+    rng, state = np.random.default_rng(seed), state_of(random_pool(random.Random(seed), 8, 60))
+    groups, nodes = groups_of(state), state.nodes.open
+    search, everyone = MoveSearch(groups, Objective(state, nodes, [0, 1]), nodes), np.arange(len(groups))
+    gains, among = search.gains(everyone, search.targets), rng.random(len(groups)) < 0.8
+    bonus, passes = rng.random(len(groups)) * np.abs(gains).max(), rng.random(gains.shape) < 0.3
+    possible = groups.targets(everyone) & among[:, None] & passes
     scores = np.where(possible, (gains + bonus[:, None]) / search.cost[:, None], -np.inf)
     choice = search.best(among, -np.inf, bonus, [lambda batch: passes[batch]])
-    assert (choice.unit, choice.target) == np.unravel_index(scores.argmax(), scores.shape)
+    assert (choice.group, choice.target) == np.unravel_index(scores.argmax(), scores.shape)
 
 
-def test_the_peaks_pass_over_only_units_without_a_move():
+def test_the_peaks_pass_over_only_groups_without_a_move():
     passed_over, with_a_move = 0, 0
     for seed in range(30):
-        trial = trial_of(random_pool(random.Random(seed), 8, 60))
-        surge = np.random.default_rng(seed).integers(0, 2, (60, 2)) * trial.workloads.size / 2
-        trial.workloads = replace(trial.workloads, surge=surge)
-        units = Units(Fit(trial, "Imbalance"), trial.nodes.open)
-        hopeful, check = Peaks(units, trial.nodes.open, lambda search: search.cost / 100).verdicts()
-        has_a_move = check(np.arange(len(units))).any(axis=1)
+        state = state_of(random_pool(random.Random(seed), 8, 60))
+        surge = np.random.default_rng(seed).integers(0, 2, (60, 2)) * state.workloads.size / 2
+        state.workloads = replace(state.workloads, surge=surge)
+        groups = groups_of(state)
+        hopeful, check = Peaks(groups, state.nodes.open, lambda search: search.cost / 100).checks()
+        has_a_move = check(np.arange(len(groups))).any(axis=1)
         assert hopeful[has_a_move].all(), seed
         passed_over, with_a_move = passed_over + (~hopeful).sum(), with_a_move + has_a_move.sum()
     assert min(passed_over, with_a_move) > 100
 
 
 @SEEDS
-@pytest.mark.parametrize("type_", ["Apart", "Together"])
-def test_small_and_large_rules_are_counted_alike(seed, type_, monkeypatch):
-    rng = np.random.default_rng(seed)
-    members, domain = np.arange(rng.integers(20)), rng.integers(4, size=6)
-    each = Rule("r", type_, True, members, domain, np.ones(6, bool), int(rng.integers(1, 4)), False)
-    at = rng.integers(NOWHERE, 6, size=20)
-    few = each.violations(at), each.cost(at)
-    monkeypatch.setattr("trimtab.model.rules._FEW", -1)
-    assert (each.violations(at), each.cost(at)) == few
+def test_a_rules_tally_follows_moves_and_their_undoing(seed, monkeypatch):
+    monkeypatch.setattr("trimtab.planning.state.tally._MANY", seed % 2 * 100)
+    rng = random.Random(seed)
+    state = state_of(random_pool(rng, 6, 30), rule("all", "Apart", {}, maxPerDomain=3))
+
+    def costs():
+        return [
+            (each.cost(state), each.cost_change(state, each.members[:1]).tolist()) for each in rules_of(state).every.all
+        ]
+
+    before = costs()
+    with state.savepoint():
+        for mover in rng.sample(range(30), 10):
+            node = rng.randrange(6)
+            expected = (
+                rules_of(state).every.cost(state, [mover]) + rules_of(state).every.cost_change(state, [mover])[node]
+            )
+            state.apply(state.step([mover], node, Evenness.purpose(state.policy)))
+            assert rules_of(state).every.cost(state, [mover]) == expected
+        for each in rules_of(state).every.all:
+            assert state.tally(each.scope).placed == state.tally_of(each.scope, each.members).placed
+    assert costs() == before
 
 
-def test_headroom(monkeypatch):
-    shortcuts, shortcut = [], headroom._has_ample_room
+def test_headroom():
+    answers = []
     for seed in range(40):
         rng = random.Random(seed)
-        trial = trial_of(random_pool(rng, rng.choice([3, 6, 12]), 30, rng.choice([0.5, 1, 4])))
-        monkeypatch.setattr(headroom, "_has_ample_room", lambda *a: shortcuts.append(shortcut(*a)) or shortcuts[-1])
-        quick = headroom.nodes_without_headroom(trial)
-        monkeypatch.setattr(headroom, "_has_ample_room", lambda *_: False)
-        assert headroom.nodes_without_headroom(trial) == quick, seed
-    assert 0.1 < np.mean(shortcuts) < 0.9
+        state = state_of(random_pool(rng, rng.choice([3, 6, 12]), 30, rng.choice([0.5, 1, 4])))
+        quick = headroom.nodes_without_headroom(state)
+        for index, name in enumerate(state.nodes.names):
+            with state.savepoint():
+                answers.append(bool(headroom.restart(state, np.arange(len(state.nodes)) == index)))
+            assert (name in quick) == answers[-1], (seed, name)
+    assert 0.1 < np.mean(answers) < 0.9
 
 
 @SEEDS
@@ -135,9 +153,9 @@ def test_workloads_that_are_alike_are_refused_alike(seed, monkeypatch):
     wishes = [{}, {}, {"nodeSelector": {"x": "y"}}, {"state": "Stopped"}, {"cpuPolicy": "Pinned"}]
     manifests = [node("a", labels={"x": "y"}), node("b"), rule("r", "Apart", ["w0", "w1", "w2", "w3"])]
     manifests += [workload(f"w{n}", memory=rng.choice([8, 30]), **rng.choice(wishes)) for n in range(25)]
-    quick = list(Placer(trial_of(manifests)).place_pending())
-    monkeypatch.setattr(Placer, "_likeness", lambda self, workload: workload)
-    assert list(Placer(trial_of(manifests)).place_pending()) == quick
+    quick = list(Placer(state_of(manifests)).place_pending())
+    monkeypatch.setattr(Placer, "_signature", lambda self, workload: workload)
+    assert list(Placer(state_of(manifests)).place_pending()) == quick
 
 
 @SEEDS

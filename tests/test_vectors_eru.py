@@ -6,10 +6,11 @@ from tests.builders import NOW, manifest, node, policy, pool_of, resource, workl
 from tests.shared import vectors
 from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.model.templates import with_templates
-from trimtab.planning.fit import Fit
-from trimtab.planning.replicas import Replicas
-from trimtab.planning.strategies import Offer, RefusedError, divide
-from trimtab.planning.trial import Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.placement.replicas import Replicas
+from trimtab.planning.placement.strategies import Offer, RefusedError, divide
+from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 from trimtab.views.offline import preview
 
 # Eru moves these to other cores for nothing. Trimtab keeps the cores, which the vectors' page allows.
@@ -74,8 +75,8 @@ def test_cpu_plans(case):
         assert [p.field for p in resource(template).problems()] == [f"spec.resources.{expected['error'][8:]}"]
         return None
     pool = pool_of(manifests_for(given), workload_set("s", 0, template))
-    snapshot, [model] = with_templates(pool.snapshot(NOW), [(resource(template).spec, {})], [], pool.policy)
-    replicas = Replicas(Fit(Trial(snapshot, pool.policy, NOW), "Placement"), snapshot.sets[0], model)
+    snapshot, [model] = with_templates(pool.snapshot(NOW), [(resource(template).spec, {})], pool.policy)
+    replicas = Replicas(fit_for(State(snapshot, pool.policy, NOW), PLACEMENT), snapshot.sets[0], model)
     assert replicas.capacity.total == expected["capacity"]
     if expected["capacity"] != 0:
         [offer] = replicas.offers

@@ -24,12 +24,11 @@ from tests.builders import (
 from tests.shared import ROOT
 from tests.test_status import UNEVEN, called
 from trimtab.api.instants import format_instant
+from trimtab.api.reasons import Reason
 from trimtab.cli.common.printing import show
 from trimtab.cli.why.output import draw
 from trimtab.model import topsis
-from trimtab.planning import remedies
-from trimtab.planning.mobility import OBSTACLES
-from trimtab.planning.refusals import REFUSALS, Refusal
+from trimtab.planning.constraints import ranks
 from trimtab.views.explain import explain
 from trimtab.views.lookup import find
 from trimtab.views.outlook import Outlook
@@ -174,8 +173,7 @@ def test_everything_in_an_awkward_pool_has_an_explanation():
 
 
 def test_every_reason_has_a_remedy():
-    assert set(remedies.FOR_OBSTACLE) == set(OBSTACLES[1:])
-    assert set(remedies.FOR_REFUSAL) == set(REFUSALS[Refusal.INVALID :])
+    assert set(Reason) - set(ranks()) == {Reason.NONE, Reason.SAME_NODE, Reason.NO_NODES}
 
 
 NAMED = [

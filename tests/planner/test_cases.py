@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from itertools import combinations, product
+from unittest.mock import ANY
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.builders import (
     NOW,
     draining,
     fixed,
+    migration,
     node,
     pinned,
     plan_of,
@@ -26,6 +28,7 @@ from tests.builders import (
 from tests.planner.judge import violations
 from tests.planner.pools import ARCH, Dice, generate, kept_apart, manifests_of, tight
 from tests.world import World, reason
+from trimtab.reconcile.lifecycle import _needless
 from trimtab.views.what_if import what_if
 
 CALM = policy(resources=[])
@@ -131,7 +134,7 @@ def test_headroom_at_97_percent(trimtab):
         (30, 26, 23, 39, 31, 23, 33, 35),
         (20, 17, 39, 16, 17, 18, 37),
         (37, 14, 25, 13, 29, 30, 28, 37, 38),
-        (27, 24, 34, 31, 10, 20, 20),
+        (27, 24, 34, 31, 10, 20),
         (29, 40, 13, 33, 33, 20, 15, 28, 16, 16),
     ]
     placed = numbered(*((number, size) for number, row in enumerate(sizes) for size in row))
@@ -261,8 +264,10 @@ def test_headroom_agrees_with_the_loss_of_each_node(pools):
     for seed in range(25):
         manifests = pools(seed)
         lacking, specs = plan_of(manifests).without_headroom, [(b["metadata"]["name"], b["spec"]) for b in manifests]
+        count_stopped = pool_of(manifests).policy.overcommit.count_stopped  # Then they need a place too.
         for name in (name for name, spec in specs if "capacity" in spec and spec.get("availability") != "Offline"):
-            running = {w for w, spec in specs if spec.get("nodeName") == name and spec.get("state") != "Stopped"}
+            there = {w: spec for w, spec in specs if spec.get("nodeName") == name}
+            running = {w for w, spec in there.items() if spec.get("state") != "Stopped" or count_stopped}
             restarted = {restart.workload for restart in what_if(pool_of(manifests), NOW, without=[name]).restarts}
             assert (name in lacking) == (restarted != running), f"seed {seed}, node {name}"
             answers[name in lacking] += 1
@@ -296,6 +301,79 @@ def test_a_drain_is_called_impossible_only_if_no_assignment_exists():
             assert not can_be_drained(capacities, placed, apart, immobile), f"seed {seed}"
         answers.update(verdicts or ["drained"])
     assert min(answers[True], answers["drained"]) >= 10
+
+
+BIG = workload("big", "a", 40)
+# Node b takes `big` once `m` has gone to c.
+MAKING_WAY = [CALM, draining("a"), node("b"), node("c"), fixed("c", 30), BIG]
+
+
+@pytest.mark.parametrize(
+    ("pool", "moves"),
+    [
+        pytest.param(
+            [node("c", 16, 100), workload("w", "a", 30, nodes={"only": ["b"]}), workload("m", "b", 40), fixed("b", 30)],
+            [("m", "b", "c"), ("w", "a", "b")],
+            id="its memory",
+        ),
+        pytest.param(
+            [
+                node("c"),
+                node("d"),
+                workload("w", "a", nodes={"only": ["b"]}),
+                several("m", 2, "b"),
+                rule("r", "Apart", ["w", "m1", "m2"]),
+            ],
+            [("m1", "b", ANY), ("m2", "b", ANY), ("w", "a", "b")],
+            id="a rule",
+        ),
+    ],
+)
+def test_a_node_that_is_past_a_limit_is_cleared_for_a_drain(pool, moves):
+    assert sorted(routes(judged(CALM, draining("a"), node("b"), pool))) == moves
+
+
+def test_shared_workloads_make_way_for_a_pinned_one():
+    pool = [draining("a"), node("b", 4), node("c", 4), pinned("w", 2, on="a", nodes={"except": ["c"]})]
+    plan = judged(policy(resources=[], overcommit={"cpuPercent": 100}), pool, several("m", 2, "b", cpu=2))
+    assert [(source, target) for _, source, target in routes(plan)] == [("b", "c"), ("a", "b")]
+
+
+def test_hopeless_workloads_on_one_node_do_not_keep_another_from_draining():
+    hopeless = [draining("z"), several("s", 120, "z", 1, nodeSelector={"x": "y"}), workload("huge", "z", 60)]
+    assert routes(plan_of(MAKING_WAY, workload("m", "b", 30), hopeless)) == [("m", "b", "c"), ("big", "a", "b")]
+
+
+@pytest.mark.parametrize(
+    ("pool", "impossible", "ending"),
+    [
+        ([fixed("b", 30)], True, "No moves of other workloads would let the drain finish."),
+        ([workload("m", "b", 30), migration("mv", "m", "b", "c", "Running")], False, "gave up."),
+        ([workload("m", None, 30)], False, "gave up."),
+        ([fixed("b", 30), node("d", used=(1, 1, NOW - 9000))], False, "gave up."),
+        ([workload("m", "b", 30, lockedBy="backup"), draining("z"), workload("huge", "z", 99)], False, "Locked: m."),
+    ],
+    ids=["for good", "a move under way", "just placed", "a stale sample", "a lock, and another drain"],
+)
+def test_a_drain_that_only_has_to_wait_is_not_impossible(pool, impossible, ending):
+    [entry] = (entry for entry in plan_of(MAKING_WAY, pool).blocked if entry.workload == "big")
+    assert (entry.impossible, entry.message[-len(ending) :]) == (impossible, ending)
+
+
+def test_a_group_that_cannot_be_whole_gathers_what_it_can():
+    pinned_down = [workload("x", "a", mobility="Never"), workload("y", "b", mobility="Never")]
+    plan = judged(CALM, [node(name) for name in "abc"], pinned_down, workload("z", "c"), rule("r", "Together", "xyz"))
+    assert (routes(plan), plan.rules["r"].left) == ([("z", "c", "a")], 1)
+
+
+def test_a_drains_move_that_a_repair_waits_for_does_not_expire():
+    world = World(MAKING_WAY[:-1], workload("m", "b", 30), BIG, policy(resources=[]))
+    world.tick()
+    [first], [second] = ([m for m in world.of_kind("Migration") if m.spec.workload == name] for name in ("m", "big"))
+    world.edit("Migration", second.name, reason="Rule")
+    assert (first.phase, _needless(world.pool, [first])) == ("Admitted", None)
+    world.delete("Migration", second.name)
+    assert _needless(world.pool, [first]) == "The drain was lifted."
 
 
 def test_json_says_whether_a_drain_is_impossible(trimtab):

@@ -11,6 +11,7 @@ from trimtab.api.quantities import format_units
 from trimtab.api.workload import WorkloadSpec
 
 _NO_NEEDS = Needs()
+PINNED_CPUS, GPUS = "pinned CPUs", "GPUs of any model"  # No counted resource can have such a name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,11 @@ class Demand:
     @property
     def pinned(self) -> bool:
         return self.needs.cpu_policy == "Pinned"
+
+    def amounts(self) -> dict[str, float]:
+        """What it asks for, as far as that simply adds up."""
+        amounts = {PINNED_CPUS: self.cpu * self.pinned, GPUS: self.needs.gpu_count, **dict(self.counted)}
+        return {name: amount for name, amount in amounts.items() if amount}
 
     def blank(self, node: str) -> Allocation:
         """A record of what is asked for, with nothing given yet."""

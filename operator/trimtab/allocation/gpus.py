@@ -11,7 +11,7 @@ from trimtab.api.inventory import Gpu
 from trimtab.api.reasons import Reason
 
 _NO_MODEL = Room(0, "GPUs of that model", Reason.GPU_MODEL)
-_NO_GPUS = Room(0, "GPUs", Reason.GPUS)
+NO_GPUS = Room(0, "GPUs", Reason.GPUS)
 
 
 class GpuAllocator(Stepwise):
@@ -46,7 +46,7 @@ class GpuAllocator(Stepwise):
                     if total not in best or option[:2] < best[total][:2]:
                         best[total] = option
         if count not in best:
-            return _NO_GPUS
+            return NO_GPUS
         gpus = best[count][2]
         groups = sorted({gpu.iommu_group for gpu in gpus if gpu.iommu_group is not None})
         return {"gpus": tuple(sorted(gpu.address for gpu in gpus)), "iommu_groups": tuple(groups)}

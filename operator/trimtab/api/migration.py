@@ -1,6 +1,6 @@
 """Migration: one move of one workload."""
 
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -25,11 +25,10 @@ from trimtab.api.rule import Enforcement
 
 Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
 MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation"]
-# A reason, with preferred rules told from required ones. No move worsens a goal that is listed before its own.
-Goal = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance", "Consolidation"]
-GOALS: tuple[Goal, ...] = get_args(Goal)
+# A reason, with preferred rules told from required ones.
+GoalName = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance", "Consolidation"]
 # These obey windows, the cooldown and the hourly budget.
-BALANCING: tuple[Goal, ...] = ("Overload", "Preference", "Imbalance", "Consolidation")
+BALANCING: tuple[GoalName, ...] = ("Overload", "Preference", "Imbalance", "Consolidation")
 
 ENDED: tuple[Phase, ...] = ("Succeeded", "Failed", "Cancelled", "Expired")
 UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")
@@ -221,7 +220,7 @@ class Migration(Resource):
         return self.sequence > 0 and self.spec.reason != "Manual"
 
     @property
-    def goal(self) -> Goal:
+    def goal(self) -> GoalName:
         preferred = self.spec.rule_ref is not None and self.spec.rule_ref.enforcement == "Preferred"
         return "Preference" if self.spec.reason == "Rule" and preferred else self.spec.reason
 

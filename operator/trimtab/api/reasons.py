@@ -1,6 +1,7 @@
 """Why a node does not take a workload, or why a workload cannot move."""
 
 from enum import IntEnum
+from typing import SupportsIndex
 
 
 class Reason(IntEnum):
@@ -14,6 +15,11 @@ class Reason(IntEnum):
         member = int.__new__(cls, value := len(cls.__members__))
         member._value_, member.word, member.phrase, member.plural = value, word, phrase, plural or phrase
         return member
+
+    @staticmethod
+    def of(number: SupportsIndex) -> "Reason":
+        """An entry of an array."""
+        return _BY_NUMBER[number]
 
     NONE = "Fits", "fits"  # 0, so that it is false
 
@@ -47,6 +53,7 @@ class Reason(IntEnum):
     MEMORY_IN_USE = "InsufficientMemory", "has too much memory in use", "have too much memory in use"
     MOVING = "Moving", "already has a move"
     NEVER = "MobilityNever", "has mobility Never"
+    NO_NODES = "NoNodes", "has no node to go to"
     NO_SLICES = "SlicesUnsupported", "takes no slices", "take no slices"
     NOT_LISTED = "NotInOnly", "is not in nodes.only", "are not in nodes.only"
     OFFLINE = "NodeOffline", "is offline", "are offline"
@@ -71,3 +78,6 @@ class Reason(IntEnum):
     STRANDED = "NodeUnavailable", "is on a node that is offline or unknown"
     UNSIZED = "UnknownLoad", "holds a workload of unknown size", "hold a workload of unknown size"
     VOLUME_FIXED = "VolumeFixed", "cannot change a volume in that way"
+
+
+_BY_NUMBER = list(Reason)

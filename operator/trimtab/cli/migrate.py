@@ -15,7 +15,7 @@ from trimtab.cli.common.progress import Follower, describe
 from trimtab.cli.common.terminal import Failure, plain, warn
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
-from trimtab.planning.recheck import Objection
+from trimtab.planning.results import Rejection
 from trimtab.views.lookup import Labeller, NotFoundError, find, labeller
 from trimtab.views.offline import catch_up
 from trimtab.views.requests import request_move
@@ -75,7 +75,7 @@ def _request(
         click.echo(f"{name} is on {target} already.")
         return ()
     outcome = request_move(pool, name, target, together, now)
-    if isinstance(outcome, Objection):
+    if isinstance(outcome, Rejection):
         data["refused"] = {"reason": outcome.reason, "message": outcome.message}
         raise refuse(f"Cannot move {name}{f' to {target}' if target else ''}: {outcome.message.rstrip('.')}.")
     for migration in outcome.migrations:

@@ -48,7 +48,7 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
         telling = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
             condition.type == "Balanced" and after.kind == "SchedulingPolicy"
         )
-        if condition.type == "Halted" or (condition.type == "Movable" and condition.reason == "GaveUp"):
+        if condition.type in ("Halted", "Degraded") or (condition.type == "Movable" and condition.reason == "GaveUp"):
             yield True, condition.reason, condition.message
         elif telling and (not holds or (old and condition.reason != "Scheduled")):  # To begin healthy is no news.
             yield not holds and condition.reason not in _ROUTINE, condition.reason, condition.message

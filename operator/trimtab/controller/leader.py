@@ -47,7 +47,7 @@ class Leader:
         on_written: Callable[[Resource | None, Resource], None],
         meter: PoolMeter,
     ) -> None:
-        self._search, self._meter = search, meter
+        self._search, self._meter, self._faults = search, meter, dict[str, str]()
         self._pool, self._reconciler = pool, Reconciler(pool)
         self._decision_due, self._search_due = asyncio.Event(), asyncio.Event()
         self._warden = KeyWarden(cluster, call, pool, self._decision_due.set)
@@ -121,6 +121,7 @@ class Leader:
                 question = self._reconciler.question(current_time())
                 answer = await self._search(question)
                 self._outbox.send(self._reconciler.adopt(question, answer, current_time()))
+                self._note_faults(answer)
                 self._meter.note_search(self._pool, question, answer, time.monotonic() - started)
             except Exception:
                 await self._recover()
@@ -138,6 +139,14 @@ class Leader:
                     await self._search_due.wait()
             if self._reconciler.refresh.busy or self._pool.touched:
                 self._decision_due.set()
+
+    def _note_faults(self, plan: Plan) -> None:
+        """A fault that lasts is counted with each search, and logged once."""
+        for goal, error in plan.faults.items():
+            if self._faults.get(goal) != repr(error):
+                logger.error("%s: the search for %s moves failed", self._pool.namespace, goal, exc_info=error)
+        self._faults = {goal: repr(error) for goal, error in plan.faults.items()}
+        self._meter.failures += bool(plan.faults)
 
     async def _recover(self) -> None:
         """A fault of ours stays within its pool, and whatever the pass had assumed but not sent is taken back."""

@@ -9,8 +9,8 @@ from trimtab.api.parsing import parse
 from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.cluster.events import event_about
 from trimtab.drivers.platform import PlatformError
-from trimtab.planning.wording import counted
 from trimtab.reconcile.conditions import MAX_MESSAGE, Fact, stamped
+from trimtab.wording import counted
 
 logger = logging.getLogger(__name__)
 

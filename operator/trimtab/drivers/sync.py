@@ -12,7 +12,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.drivers.ownership import first_manifest, keeper_of, patch_for
 from trimtab.drivers.platform import Found, Inventory, Reader, Stored
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 logger = logging.getLogger(__name__)
 

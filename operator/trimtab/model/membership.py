@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.api.rule import PlacementRule
 from trimtab.api.selectors import Selection
 from trimtab.model.arrays import Ints, Mask
-from trimtab.model.rules import Rule, Rules
+from trimtab.model.rules import RuleScope, RuleScopes
 from trimtab.model.snapshot import Snapshot
 
 K = TypeVar("K")
@@ -97,7 +97,7 @@ class RuleBook:
     def __init__(self) -> None:
         self.nodes, self.workloads = Membership(), Membership()
         self._resources: dict[str, PlacementRule] = {}
-        self._compiled: tuple[object, Rules] = (None, Rules())
+        self._compiled: tuple[object, RuleScopes] = (None, RuleScopes())
 
     def set_rule(self, name: str, rule: PlacementRule | None) -> None:
         old, rule = self._resources.pop(name, None), None if rule is None or rule.problems() else rule
@@ -107,7 +107,7 @@ class RuleBook:
             self.workloads.set_selection(name, rule.spec.workloads if rule else None)
             self.nodes.set_selection(name, rule.spec.nodes if rule else None)
 
-    def compile(self, snapshot: Snapshot) -> Rules:
+    def compile(self, snapshot: Snapshot) -> RuleScopes:
         version = (self.nodes.version, self.workloads.version)
         if self._compiled[0] != version:
             topologies = {
@@ -116,20 +116,18 @@ class RuleBook:
             rules = tuple(
                 self._compile(self._resources[name], snapshot, topologies) for name in sorted(self._resources)
             )
-            self._compiled = version, Rules.of_all(rules)
+            self._compiled = version, RuleScopes(rules)
         return self._compiled[1]
 
-    def _compile(self, rule: PlacementRule, snapshot: Snapshot, topologies: Mapping[str, tuple[Ints, Mask]]) -> Rule:
-        spec = rule.spec
-        domain, allowed = topologies[spec.topology_key]
-        if spec.nodes is not None:
-            allowed = np.full(len(domain), spec.type == "OffNodes")
-            allowed[[snapshot.nodes.index[name] for name in self.nodes.members(rule.name)]] = spec.type == "OnNodes"
+    def _compile(
+        self, rule: PlacementRule, snapshot: Snapshot, topologies: Mapping[str, tuple[Ints, Mask]]
+    ) -> RuleScope:
+        domain, chosen = topology = topologies[rule.spec.topology_key]
+        if rule.spec.nodes is not None:
+            chosen = np.zeros(len(domain), bool)
+            chosen[[snapshot.nodes.index[name] for name in self.nodes.members(rule.name)]] = True
         members = np.array([snapshot.workloads.index[name] for name in self.workloads.members(rule.name)], np.intp)
-        required = spec.enforcement == "Required"
-        return Rule(
-            rule.name, spec.type, required, members, domain, allowed, spec.max_per_domain, not spec.topology_key
-        )
+        return RuleScope(rule.name, rule.spec, members, *topology, chosen)
 
 
 def _topology(snapshot: Snapshot, key: str) -> tuple[Ints, Mask]:

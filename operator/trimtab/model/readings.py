@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, SHARED_CPU, Floats, Ints, sum_by_node
+from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, sum_by_node
 from trimtab.model.ledger import Ledger
 from trimtab.model.snapshot import Nodes, Snapshot, Workloads
 from trimtab.model.table import Rows
+from trimtab.model.totals import Column, Totals
 from trimtab.model.whereabouts import Whereabouts
 
 _LOAD = [CPU, MEMORY, CPU]  # spreads a pair over the three columns of a load
@@ -43,6 +44,12 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         )
         unsettled = shifts.unsettled
 
+    def on_both_ends(amounts: Floats) -> Floats:
+        moving = workloads.moving
+        return sum_by_node(workloads.node, amounts, count) + sum_by_node(
+            workloads.target[moving], amounts[moving], count
+        )
+
     unsized = np.zeros(count + 1, bool)
     unsized[workloads.node[~workload_rows["sized"]]] = unsized[workloads.target[~workload_rows["sized"]]] = True
     order = ledger.nodes.order()
@@ -52,8 +59,8 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         records=records,
         capacity=capacity,
         allocatable=np.maximum(rows["capacity"] - rows["reserved"], 0),
-        booked=sum_by_node(workloads.node, workloads.booking, count)
-        + sum_by_node(workloads.target[workloads.moving], workloads.booking[workloads.moving], count),
+        booked=on_both_ends(workloads.booking),
+        shared_cpu=on_both_ends(Totals.of(workloads.parts).shared_cpu[:, None])[:, 0],
         held=held,
         expected=expected,
         trend=trend,
@@ -86,8 +93,8 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     # Column by column, which is several times quicker than broadcasting over rows of two.
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
     books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice takes its room from the slice.
-    parts, surge = np.empty((len(size), 12), order="F"), np.empty(size.shape, order="F")
-    booking, load, trend = parts[:, :3], parts[:, 3:6], parts[:, 9:]
+    parts, surge = Totals.of(np.empty((len(size), len(Column)), order="F")), np.empty(size.shape, order="F")
+    booking, load, trend = parts.booked, parts.held, parts.trend
     for column in (CPU, MEMORY):
         own, smooth, counts = size[:, column], rows["smooth"][:, column], sampled[column] & running
         np.multiply(own, books, out=booking[:, column])
@@ -95,16 +102,16 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         load[:, column] = np.where(counts, rows["used"][:, column], unsampled)
         trend[:, column] = np.where(counts, smooth, unsampled)
         surge[:, column] = np.where(counts, rows["peak"][:, column] - smooth, 0)
-    booking[:, SHARED_CPU] = booking[:, CPU] * ~rows["pinned"]
+    parts.shared_cpu[:] = booking[:, CPU] * ~rows["pinned"]
     load[:, MEASURED_CPU], trend[:, MEASURED_CPU] = load[:, CPU] * sampled[CPU], trend[:, CPU] * sampled[CPU]
-    parts[:, 6:9] = load
+    parts.expected[:] = load
     order = ledger.workloads.order()
     workloads = Workloads(
         names=order.names,
         index=order.index,
         records=records,
         size=size,
-        parts=parts,
+        parts=parts.table,
         booking=booking,
         load=load,
         trend=trend,

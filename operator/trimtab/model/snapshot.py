@@ -10,7 +10,7 @@ from trimtab.api.migration import Migration
 from trimtab.api.workload_set import SetSpec
 from trimtab.model.arrays import Floats, Ints, Mask
 from trimtab.model.records import NodeRecord, WorkloadRecord
-from trimtab.model.rules import Rules
+from trimtab.model.rules import RuleScopes
 from trimtab.model.table import Records
 
 
@@ -21,7 +21,8 @@ class Nodes:
     records: Records[NodeRecord]
     capacity: Floats  # (nodes, 2); 1 where a node has none, so that it can be divided by
     allocatable: Floats  # (nodes, 2)
-    booked: Floats  # (nodes, 3) the sum of bookings, with moves under way on both ends
+    booked: Floats  # (nodes, 2) the sum of bookings, with moves under way on both ends
+    shared_cpu: Floats  # (nodes,) the booked CPU that is not pinned
     # Three readings of the load, each (nodes, 3):
     held: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
     expected: Floats  # with moves under way counted as done
@@ -56,6 +57,11 @@ class Nodes:
         """The nodes that take workloads, and that the imbalance is measured over."""
         return self.known & ~self.maintenance & ~self.cordoned & ~self.draining
 
+    @cached_property
+    def steady(self) -> Mask:
+        """The nodes that take part in balancing now."""
+        return self.open & ~self.unsettled
+
 
 @dataclass(frozen=True)
 class Workloads:
@@ -63,8 +69,8 @@ class Workloads:
     index: Mapping[str, int]
     records: Records[WorkloadRecord]
     size: Floats  # (workloads, 2)
-    parts: Floats  # (workloads, 12) booking, load, load again and trend side by side, as a trial adds them up
-    booking: Floats  # (workloads, 3) the size that holds room: CPU, memory, and CPU unless pinned
+    parts: Floats  # (workloads, Column) each one's part in its node's Totals
+    booking: Floats  # (workloads, 2) the size that it takes of its node
     load: Floats  # (workloads, 3) its sample, or its size where there is none
     trend: Floats  # (workloads, 3) the same, smoothed
     surge: Floats  # (workloads, 2) how far its recent peak is above its trend
@@ -103,7 +109,7 @@ class ReplicaSet:
 class Snapshot:
     nodes: Nodes
     workloads: Workloads
-    rules: Rules = field(default_factory=Rules)
+    rules: RuleScopes = field(default_factory=RuleScopes)
     sets: tuple[ReplicaSet, ...] = ()  # the valid ones, oldest first
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
     holding: frozenset[str] = frozenset()  # the names of those among them that hold room

@@ -1,6 +1,6 @@
 """A snapshot with a pending workload added for each template, so that the planner can be asked about copies of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -8,11 +8,10 @@ import numpy as np
 
 from trimtab.api.base import Metadata
 from trimtab.api.policy import PolicySpec
-from trimtab.api.rule import PlacementRule
 from trimtab.api.workload import ComputeWorkload, WorkloadSpec
 from trimtab.model.ledger import Ledger
 from trimtab.model.readings import take_snapshot
-from trimtab.model.rules import Rules
+from trimtab.model.rules import RuleScopes
 from trimtab.model.snapshot import Snapshot, Workloads
 from trimtab.model.translation import workload_record
 
@@ -20,7 +19,6 @@ from trimtab.model.translation import workload_record
 def with_templates(
     snapshot: Snapshot,
     templates: Sequence[tuple[WorkloadSpec, Mapping[str, str]]],
-    rules: Iterable[PlacementRule],
     policy: PolicySpec,
 ) -> tuple[Snapshot, range]:
     """The snapshot with these specs and labels as its last workloads, and their indices."""
@@ -37,13 +35,12 @@ def with_templates(
             columns[field.name] = np.concatenate([column, getattr(added, field.name)])
     indices = range(len(known), len(known) + len(added))
 
-    selectors = {rule.name: rule.spec.workloads.selector for rule in rules}
     changed = {}
     for rule in snapshot.rules.all:
-        selector = selectors[rule.name]
+        selector = rule.spec.workloads.selector
         if chosen := [
             i for i, (_, labels) in zip(indices, templates, strict=True) if selector and selector.matches(labels)
         ]:
             changed[rule] = replace(rule, members=np.append(rule.members, chosen))
-    extended = Rules.of_all([changed.get(rule, rule) for rule in snapshot.rules.all]) if changed else snapshot.rules
+    extended = RuleScopes(tuple(changed.get(rule, rule) for rule in snapshot.rules.all)) if changed else snapshot.rules
     return replace(snapshot, workloads=replace(known, **columns), rules=extended), indices

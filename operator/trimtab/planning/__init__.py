@@ -1,1 +1,1 @@
-"""The planner: a snapshot, a policy and a time go in, and an explained plan comes out."""
+"""Deciding where workloads go. docs/architecture.md describes the layers, and how to add a rule type or a goal."""

@@ -1,23 +1,28 @@
 """The planner's entry point. The operator, the command line and the tests all come through here."""
 
 from collections.abc import Mapping
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
 from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning import measures
-from trimtab.planning.balancing import balance
-from trimtab.planning.consolidation import free_nodes
-from trimtab.planning.forced import force
-from trimtab.planning.headroom import nodes_without_headroom
-from trimtab.planning.hold import HoldTimers
-from trimtab.planning.placement import Placer, unplaced
+from trimtab.planning.constraints.rules import rules_of
+from trimtab.planning.goals import GOALS
+from trimtab.planning.goals.base import BalancingGoal, Goal
+from trimtab.planning.goals.consolidation import Consolidation, free_to_switch_off
+from trimtab.planning.goals.proposals import OpenProposals
+from trimtab.planning.goals.stabilisation import StabilisationWindow
+from trimtab.planning.goals.tier import Faults, Tier
+from trimtab.planning.placement.placer import Placer, unplaced
+from trimtab.planning.reports.balance import report_balance
+from trimtab.planning.reports.moves import carry_out
+from trimtab.planning.reports.rules import report_rules
 from trimtab.planning.results import Blocked, Plan
-from trimtab.planning.rule_verdicts import judge_rules
-from trimtab.planning.sequencing import describe_steps
-from trimtab.planning.standing import Standing
-from trimtab.planning.trial import Trial
+from trimtab.planning.search.headroom import nodes_without_headroom
+from trimtab.planning.state import measures
+from trimtab.planning.state.state import State
 
 
 def plan(
@@ -30,45 +35,54 @@ def plan(
 ) -> Plan:
     """Return placements and moves with their reasons, and why anything that is wanted was refused.
 
-    `exceeded_since` comes from the previous plan; None skips the hold time. The operator places workloads as they
-    come, without waiting for a search, and so passes `place=False`. Without `with_headroom`, the moves are the
-    same, but the nodes without headroom are not named.
+    `exceeded_since` comes from the previous plan; None skips the stabilisation window. The operator places workloads
+    as they come, without waiting for a search, and so passes `place=False`. Without `with_headroom`, the moves are
+    the same, but the nodes without headroom are not named.
     """
-    trial = Trial(snapshot, policy, now)
-    scorings = [scoring for group in Placer(trial).place_pending() for scoring in group] if place else []
-    at, before, figures = trial.at.copy(), measures.imbalance(trial), measures.figures(trial)
-    free = np.flatnonzero(free_nodes(trial)).tolist() if policy.consolidation.enabled else []
-    without_headroom = nodes_without_headroom(trial) if with_headroom else []
+    state = State(snapshot, policy, now)
+    scorings = [scoring for group in Placer(state).place_pending() for scoring in group] if place else []
+    at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
+    violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
+    faults = Faults()
+    free = faults.guard(state, Consolidation.name, partial(free_to_switch_off, state), tuple[str, ...]())
+    without_headroom = nodes_without_headroom(state) if with_headroom else []
 
-    standing, timers = Standing(trial), HoldTimers(exceeded_since, policy.rebalancing.hold_seconds, now)
-    undrained = force(trial, standing)
-    verdict = balance(trial, standing, timers)
-    rules, unrepaired = judge_rules(trial, at)
-    trial.release_reservations()
-    standing.reclaim()
+    proposals, goals = OpenProposals(state), list[Goal]()
+    window = StabilisationWindow(exceeded_since, policy.rebalancing.hold_seconds, now)
+    with state.savepoint() as search:
+        for _, kinds in groupby(GOALS, key=lambda kind: issubclass(kind, BalancingGoal)):
+            goals += Tier(state, list(kinds), window, faults).pursue(proposals)
+        stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
+        balance = report_balance(state, goals, faults)
+        rules, unrepaired = report_rules(state, violations, at)
+        steps = proposals.reclaim(search.steps)
     if policy.rebalancing.mode == "Paused":  # The search was only to name the blockers.
-        trial.restore(0, [step for step in trial.steps if step.migrations])
+        steps = [step for step in steps if step.migrations]
+    moves = tuple(carry_out(state, steps, faults))
 
-    blocked = [*(unplaced(trial, scoring) for scoring in scorings if not scoring.node), *undrained, *unrepaired]
+    moved = {move.workload for move in moves}  # A later goal may move what an earlier one could not.
+    stuck = [entry for entry in stuck if entry.workload not in moved]
+    blocked = [*(unplaced(state, scoring) for scoring in scorings if not scoring.node), *stuck, *unrepaired]
     return Plan(
         placements=tuple(scoring for scoring in scorings if scoring.node),
-        moves=tuple(describe_steps(trial)),
+        moves=moves,
         blocked=tuple({entry.workload: entry for entry in reversed(blocked)}.values())[::-1],
         imbalance_before=before,
-        imbalance_after=measures.imbalance(trial),
-        balance=verdict,
+        imbalance_after=measures.imbalance(state),
+        balance=balance,
         figures=figures,
-        drain_blockers=_by_node(trial, undrained),
+        drain_blockers=_on_draining_nodes(state, stuck),
         rules=rules,
         without_headroom=tuple(without_headroom),
-        free_nodes=tuple(trial.nodes.names[node] for node in free),
-        dropped=standing.dropped,
-        exceeded_since=timers.exceeded_since,
+        free_nodes=free,
+        dropped=proposals.dropped,
+        exceeded_since=window.exceeded_since,
+        faults=faults,
     )
 
 
-def _by_node(trial: Trial, undrained: list[Blocked]) -> dict[str, tuple[Blocked, ...]]:
-    blockers: dict[int, list[Blocked]] = {node: [] for node in np.flatnonzero(trial.nodes.draining).tolist()}
-    for entry in undrained:
-        blockers[trial.at[trial.workloads.index[entry.workload]]].append(entry)
-    return {trial.nodes.names[node]: tuple(entries) for node, entries in blockers.items()}
+def _on_draining_nodes(state: State, blocked: list[Blocked]) -> dict[str, tuple[Blocked, ...]]:
+    blockers: dict[int, list[Blocked]] = {node: [] for node in np.flatnonzero(state.nodes.draining).tolist()}
+    for entry in blocked:
+        blockers.get(state.at[state.workloads.index[entry.workload]], []).append(entry)
+    return {state.nodes.names[node]: tuple(entries) for node, entries in blockers.items()}

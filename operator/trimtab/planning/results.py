@@ -1,11 +1,60 @@
 """What the planner returns. Everything here goes by names, so it outlives the snapshot that it was made from."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from trimtab.api.allocation import Allocation
-from trimtab.api.migration import Expected, Goal, MoveReason
-from trimtab.planning.refusals import Rejections
+from trimtab.api.migration import Expected, GoalName, MoveReason
+from trimtab.api.reasons import Reason
+from trimtab.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why one thing that was asked for cannot be done now."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Rejections:
+    """How many nodes refuse for each reason. Status, Events and the command line all word this one record."""
+
+    counts: tuple[tuple[Reason, int], ...]  # the most common first
+    nodes: int  # all that were asked
+    nearest: Reason  # that of the nodes that came nearest to taking it
+    rules: tuple[str, ...] = ()  # those behind the rejections
+
+    def by_reason(self) -> list[tuple[str, int]]:
+        merged = Counter[str]()
+        for reason, count in self.counts:
+            merged[reason.word] += count
+        return merged.most_common()
+
+    @property
+    def reason(self) -> str:
+        return self.nearest.word
+
+    @property
+    def reasons(self) -> list[Reason]:
+        return [reason for reason, _ in self.counts]
+
+    @cached_property
+    def causes(self) -> str:
+        rules = f" ({listed(self.rules, 3)})" if self.rules else ""
+        return ", ".join(
+            counted(count, reason.phrase, reason.plural) + rules * (reason in (Reason.RULE, Reason.PREFERENCE))
+            for reason, count in self.counts
+        )
+
+    def __str__(self) -> str:
+        if not self.nodes:
+            return "there is no node to go to"
+        fitting = self.nodes - sum(count for _, count in self.counts)
+        return f"{fitting}/{self.nodes} nodes fit" + (f": {self.causes}" if self.counts else "")
 
 
 @dataclass(frozen=True)
@@ -27,7 +76,7 @@ class Move:
     workload: str
     source: str
     target: str
-    goal: Goal
+    goal: GoalName
     rule: str | None
     expected: Expected
     step: int  # shared by the moves of one bundle
@@ -46,6 +95,8 @@ class Blocked:
     workload: str
     reason: str
     message: str
+    # For one that no node takes in a drain: True if no moves could finish the drain, False if the search gave up.
+    impossible: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -61,13 +112,13 @@ class Balance:
 
 
 @dataclass(frozen=True)
-class RuleVerdict:
+class RuleReport:
     members: int
     violations: int  # now
     left: int  # after the plan's moves
     impossible: str | None  # why no placement of its members could keep it
     unlabelled: tuple[str, ...]  # nodes that hold members and lack the label of its topologyKey
-    hindrance: str | None  # why the violations that are left are not repaired
+    blocker: str | None  # why the violations that are left are not repaired
 
 
 @dataclass(frozen=True)
@@ -80,11 +131,17 @@ class Plan:
     balance: Balance
     figures: str  # the numbers behind `balance`
     drain_blockers: Mapping[str, tuple[Blocked, ...]]  # for each Draining node
-    rules: Mapping[str, RuleVerdict]
+    rules: Mapping[str, RuleReport]
     without_headroom: tuple[str, ...]  # nodes whose workloads would not fit on the others, before the moves
     free_nodes: tuple[str, ...]  # under consolidation: those that can be switched off, before the moves
     dropped: Mapping[str, str] = field(default_factory=dict)  # proposals that no longer make sense, and why
     exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
+    faults: Mapping[GoalName, Exception] = field(default_factory=dict)  # goals whose code failed
+
+    @property
+    def fault_message(self) -> str:
+        each = (f"The search for {goal} moves failed: {error!r}." for goal, error in self.faults.items())
+        return " ".join([*each, "That is a fault in Trimtab. Other goals go on."]) if self.faults else ""
 
     @property
     def message(self) -> str:

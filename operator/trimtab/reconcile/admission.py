@@ -9,24 +9,28 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
-from trimtab.api.migration import GOALS, Migration
+from trimtab.api.migration import Migration
 from trimtab.api.policy import MigrationPolicy
 from trimtab.model.arrays import CPU
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
-from trimtab.planning.fit import Fit
-from trimtab.planning.placement import Placer
-from trimtab.planning.recheck import Objection, StepCheck, no_longer_safe
-from trimtab.planning.trial import Step, Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.recheck import StepCheck
+from trimtab.planning.goals import purpose_of, urgency
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.results import Rejection
+from trimtab.planning.state.purpose import MANUAL, Step
+from trimtab.planning.state.state import State
 from trimtab.reconcile import lifecycle
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.tracking import hold_room
+from trimtab.reconcile.withdrawal import no_longer_safe
 from trimtab.reconcile.writes import Writes
 
 # A person's bundle arrives one object at a time, and is taken for complete after this long.
 _BUNDLE_SECONDS = 3
-_NO_SLOT = Objection("WaitingForSlot", "as many moves are under way as the policy allows")
-_SOON = Objection("Admitting", "it is about to be admitted")
+_NO_SLOT = Rejection("WaitingForSlot", "as many moves are under way as the policy allows")
+_SOON = Rejection("Admitting", "it is about to be admitted")
 
 
 class _Slots:
@@ -52,30 +56,30 @@ class _Slots:
 
 
 class Admission:
-    def __init__(self, pool: Pool, trial: Trial, writes: Writes, vouched: Container[str]) -> None:
+    def __init__(self, pool: Pool, state: State, writes: Writes, vouched: Container[str]) -> None:
         """`vouched` names the proposals that the latest plan still wants."""
-        self._pool, self._trial, self._writes, self._vouched = pool, trial, writes, vouched
-        self._check, self._halted = StepCheck(trial), is_halted(pool)
-        self._started_this_hour = trial.snapshot.started_this_hour
+        self._pool, self._state, self._writes, self._vouched = pool, state, writes, vouched
+        self._check, self._halted = StepCheck(state), is_halted(pool)
+        self._started_this_hour = state.snapshot.started_this_hour
 
     def run(self) -> None:
-        pool, snapshot, workloads = self._pool, self._trial.snapshot, self._trial.workloads
+        pool, snapshot, workloads = self._pool, self._state.snapshot, self._state.workloads
         self._withdraw_unsafe()
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
-        proposals.sort(key=lambda m: (GOALS.index(m.goal), m.metadata.creation_timestamp or 0))
+        proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
         holding = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in holding}
         running = _Slots(pool.policy.migrations, (route for w, route in routes.items() if w not in not_begun))
         for migration in holding:
             route = routes.get(np.intp(workloads.index[migration.spec.workload]))
-            if objection := self._locked([migration]) or self._bundle_incomplete(migration):
-                self._wait([migration], objection)
+            if rejection := self._locked([migration]) or self._bundle_incomplete(migration):
+                self._wait([migration], rejection)
             elif route is None or not running.free(*route):
                 self._wait([migration], _NO_SLOT)
             else:
                 running.take(*route)
-                self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._trial.now))
+                self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._state.now))
 
         # Members of a bundle that wait for a slot count as having one, so that nothing gets in before them.
         promised = _Slots(pool.policy.migrations, routes.values())
@@ -88,58 +92,59 @@ class Admission:
 
     def _withdraw_unsafe(self) -> None:
         """Expire moves that hold room and have not begun, if what they were admitted on no longer holds."""
-        pool, trial = self._pool, self._trial
-        bundles = {m.spec.bundle or m.key: m for m in trial.snapshot.migrations if m.name in trial.snapshot.holding}
-        awaited = {name for migration in trial.snapshot.migrations for name in migration.spec.after}
+        pool, state = self._pool, self._state
+        bundles = {m.spec.bundle or m.key: m for m in state.snapshot.migrations if m.name in state.snapshot.holding}
+        awaited = {name for migration in state.snapshot.migrations for name in migration.spec.after}
         for migration in bundles.values():
             bundle = lifecycle.bundle_of(pool, migration)
             if lifecycle.has_begun(bundle):
                 continue
             bundle = [member for member in bundle if not member.ended]
-            workloads = [trial.workloads.index[m.spec.workload] for m in bundle if m.name in trial.snapshot.holding]
+            workloads = [state.workloads.index[m.spec.workload] for m in bundle if m.name in state.snapshot.holding]
             makes_room = any(member.name in awaited for member in bundle)
-            must_mend = migration.planned and migration.spec.reason == "Rule" and not makes_room
-            if len(workloads) == len(bundle) and (why := no_longer_safe(trial, workloads, migration.goal, must_mend)):
+            must_repair = migration.planned and migration.spec.reason == "Rule" and not makes_room
+            purpose = purpose_of(migration.goal, pool.policy)
+            if len(workloads) == len(bundle) and (why := no_longer_safe(state, workloads, purpose, must_repair)):
                 for member in bundle:
                     self._writes.set_status(
-                        member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", trial.now)
+                        member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", state.now)
                     )
 
     def _consider(self, bundle: list[Migration], slots: _Slots) -> None:
-        pool, trial = self._pool, self._trial
-        begun = any(member.name in trial.snapshot.holding for member in lifecycle.bundle_of(pool, bundle[0]))
+        pool, state = self._pool, self._state
+        begun = any(member.name in state.snapshot.holding for member in lifecycle.bundle_of(pool, bundle[0]))
         # A drain may have hundreds waiting. The planner keeps checking those, so their fit can wait for a slot.
         queued = _NO_SLOT if slots.full and bundle[0].planned and not begun else None
         outcome = self._not_ready(bundle) or queued or self._step(bundle)
         if isinstance(outcome, Step) and not begun and not any(slots.free(s, t) for _, s, t in outcome.moves()):
             outcome = _NO_SLOT
-        if isinstance(outcome, Objection):
+        if isinstance(outcome, Rejection):
             self._wait(bundle, outcome)
             return
         members = zip(bundle, outcome.moves(), strict=True)  # Allocated largest first, as they were checked.
-        for migration, (index, source, target) in sorted(members, key=lambda m: -trial.workloads.size[m[1][0], CPU]):
-            trial.arrive(index, target)
-            workload, allocation = pool.workloads[migration.spec.workload], trial.grants.of(index, target)
-            trial.grants.settle(index, target, allocation)
-            held = hold_room(workload.status, migration, trial.nodes.names[target], allocation, trial.now)
+        for migration, (index, source, target) in sorted(members, key=lambda m: -state.workloads.size[m[1][0], CPU]):
+            state.arrive(index, target)
+            workload, allocation = pool.workloads[migration.spec.workload], state.allocations.of(index, target)
+            state.allocations.confirm(index, target)
+            held = hold_room(workload.status, migration, state.nodes.names[target], allocation, state.now)
             self._writes.revise(workload, held)
             slots.take(source, target)
             self._started_this_hour += migration.balancing
 
-    def _not_ready(self, bundle: list[Migration]) -> Objection | None:
+    def _not_ready(self, bundle: list[Migration]) -> Rejection | None:
         pool, policy = self._pool, self._pool.policy.rebalancing
         for migration in bundle:
-            if problems := problems_of(pool, migration, self._trial.now):
-                return Objection(problems[0].reason, "; ".join(map(str, problems)))
+            if problems := problems_of(pool, migration, self._state.now):
+                return Rejection(problems[0].reason, "; ".join(map(str, problems)))
             workload = pool.workloads.get(migration.spec.workload)
             if workload is None:
-                return Objection("UnknownWorkload", f"spec.workload: there is no {migration.spec.workload} here")
+                return Rejection("UnknownWorkload", f"spec.workload: there is no {migration.spec.workload} here")
             if workload.node_name is None:
-                return Objection("NotPlaced", f"{workload.name} has no node yet")
-            if objection := self._unapproved(migration) or self._waiting_for_others(migration):
-                return objection
+                return Rejection("NotPlaced", f"{workload.name} has no node yet")
+            if rejection := self._unapproved(migration) or self._waiting_for_others(migration):
+                return rejection
             if workload.last_move.hold:
-                return Objection("Moving", f"{workload.name} already has a move")
+                return Rejection("Moving", f"{workload.name} already has a move")
             unvouched = migration.planned and migration.name not in self._vouched
             if (
                 unvouched
@@ -149,66 +154,66 @@ class Admission:
                 return _SOON
         if bundle[0].spec.bundle and not bundle[0].planned:
             newest = max(migration.metadata.creation_timestamp or 0 for migration in bundle)
-            if self._trial.now < newest + _BUNDLE_SECONDS:
+            if self._state.now < newest + _BUNDLE_SECONDS:
                 return _SOON
         balancing = sum(migration.balancing for migration in bundle)
-        if balancing and not policy.is_open(self._trial.now):
-            return Objection("OutsideWindow", "no window for balancing moves is open")
+        if balancing and not policy.is_open(self._state.now):
+            return Rejection("OutsideWindow", "no window for balancing moves is open")
         if balancing and self._started_this_hour + balancing > policy.max_moves_per_hour:
-            return Objection("BudgetSpent", f"maxMovesPerHour ({policy.max_moves_per_hour}) is used up")
+            return Rejection("BudgetSpent", f"maxMovesPerHour ({policy.max_moves_per_hour}) is used up")
         return self._locked(bundle)
 
-    def _unapproved(self, migration: Migration) -> Objection | None:
+    def _unapproved(self, migration: Migration) -> Rejection | None:
         mode = self._pool.policy.rebalancing.mode
         if migration.spec.reason == "Manual":
             return None
         if mode == "Paused":
-            return Objection("Paused", "the policy's mode is Paused")
+            return Rejection("Paused", "the policy's mode is Paused")
         if migration.spec.approved or (mode == "Auto" and not self._halted):
             return None
         halted = "too many moves failed in a row, so " if mode == "Auto" else ""
-        return Objection("AwaitingApproval", f"{halted}spec.approved must be set on {migration.name}")
+        return Rejection("AwaitingApproval", f"{halted}spec.approved must be set on {migration.name}")
 
-    def _waiting_for_others(self, migration: Migration) -> Objection | None:
+    def _waiting_for_others(self, migration: Migration) -> Rejection | None:
         for name in migration.spec.after:
             earlier = self._pool.migrations.get(name)
             # The operator's own prerequisites only make room, and the fit check still follows if one is gone.
             if earlier.phase != "Succeeded" if earlier else not migration.planned:
-                return Objection("WaitingForMigration", f"{name} must succeed first")
+                return Rejection("WaitingForMigration", f"{name} must succeed first")
         return None
 
-    def _locked(self, bundle: list[Migration]) -> Objection | None:
+    def _locked(self, bundle: list[Migration]) -> Rejection | None:
         for migration in bundle:
             if lock := self._pool.workloads[migration.spec.workload].spec.locked_by:
-                return Objection("Locked", f"{migration.spec.workload} is locked by {lock}")
+                return Rejection("Locked", f"{migration.spec.workload} is locked by {lock}")
         return None
 
-    def _bundle_incomplete(self, migration: Migration) -> Objection | None:
+    def _bundle_incomplete(self, migration: Migration) -> Rejection | None:
         """No member runs until the room of every member is stored."""
         pool = self._pool
         for member in lifecycle.bundle_of(pool, migration):
             if not member.ended:
-                if member.name not in self._trial.snapshot.holding:
-                    return Objection("WaitingForBundle", f"{member.name} must have its room too")
+                if member.name not in self._state.snapshot.holding:
+                    return Rejection("WaitingForBundle", f"{member.name} must have its room too")
                 name = member.spec.workload
                 if self._writes.revised(name) or pool.workloads[name].key in pool.unconfirmed:
                     return _SOON
         return None
 
-    def _step(self, bundle: list[Migration]) -> Step | Objection:
-        trial, chosen = self._trial, None
-        if undecided := [trial.workloads.index[m.spec.workload] for m in bundle if m.target is None]:
-            scoring = Placer(trial, 1).score(undecided, Fit(trial, "Manual"))
+    def _step(self, bundle: list[Migration]) -> Step | Rejection:
+        state, chosen = self._state, None
+        if undecided := [state.workloads.index[m.spec.workload] for m in bundle if m.target is None]:
+            scoring = Placer(state, 1).score(undecided, fit_for(state, MANUAL))
             if (chosen := scoring.node) is None:
-                return Objection(scoring.rejections.reason, str(scoring.rejections))
+                return Rejection(scoring.rejections.reason, str(scoring.rejections))
         moves = [(m.spec.workload, self._pool.workloads[m.spec.workload].node_name, m.target or chosen) for m in bundle]
-        return self._check.resolve(moves, bundle[0].goal)
+        return self._check.resolve(moves, purpose_of(bundle[0].goal, state.policy))
 
-    def _wait(self, bundle: list[Migration], objection: Objection) -> None:
+    def _wait(self, bundle: list[Migration], rejection: Rejection) -> None:
         for migration in bundle:
-            if objection is not _SOON or migration.status.phase is None:
-                message = f"Waiting: {objection.message}."
+            if rejection is not _SOON or migration.status.phase is None:
+                message = f"Waiting: {rejection.message}."
                 status = lifecycle.in_phase(
-                    self._pool, migration, "Proposed", objection.reason, message, self._trial.now
+                    self._pool, migration, "Proposed", rejection.reason, message, self._state.now
                 )
                 self._writes.set_status(migration, status)

@@ -3,20 +3,20 @@
 import numpy as np
 
 from trimtab.model.pool import Pool
-from trimtab.planning.fit import Fit
-from trimtab.planning.recheck import Objection
-from trimtab.planning.resizing import allocate_in_place
-from trimtab.planning.results import Blocked
-from trimtab.planning.trial import Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.results import Blocked, Rejection
+from trimtab.planning.state.purpose import MANUAL
+from trimtab.planning.state.state import State
+from trimtab.reconcile.resizing import allocate_in_place
 from trimtab.reconcile.writes import Writes
 
 
-def allocate(pool: Pool, trial: Trial, writes: Writes) -> tuple[dict[str, Blocked], bool]:
+def allocate(pool: Pool, state: State, writes: Writes) -> tuple[dict[str, Blocked], bool]:
     """Revise allocations that are out of step with their specs. Return those that cannot be, and whether any was.
 
-    Afterwards the trial's totals are out of date, and a new one is needed.
+    The state must not presume any allocation. Afterwards it is out of date, and a new one is needed.
     """
-    workloads, fit = trial.workloads, Fit(trial, "Manual")
+    workloads, fit = state.workloads, fit_for(state, MANUAL)
     blocked, resized, changed = {}, set(), False
     unmet = np.flatnonzero(workloads.unmet & (workloads.node >= 0) & ~workloads.moving).tolist()
     # Those that are pinned already come first, or their CPUs could be given to others.
@@ -29,13 +29,13 @@ def allocate(pool: Pool, trial: Trial, writes: Writes) -> tuple[dict[str, Blocke
             continue
         if pool.may_make_keys is None and workload.name in pool.with_keys:
             continue
-        outcome, had = allocate_in_place(fit, index), trial.grants.of(index, node) is not None
-        if isinstance(outcome, Objection):
+        outcome, had = allocate_in_place(fit, index), state.allocations.of(index, node) is not None
+        if isinstance(outcome, Rejection):
             what = "It keeps its old allocation, because it cannot be resized" if had else "It has no allocation"
             blocked[workload.name] = Blocked(workload.name, outcome.reason, f"{what}: {outcome.message}.")
             continue
         writes.revise(workload, workload.status.allocated(outcome))
-        trial.grants.take(outcome)
+        state.allocations.count(outcome)
         changed = True
         if had:
             resized.add(node)

@@ -5,9 +5,9 @@ from collections import defaultdict
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_names
-from trimtab.planning.results import Blocked, Plan, RuleVerdict
-from trimtab.planning.wording import counted, listed
+from trimtab.planning.results import Blocked, Plan, RuleReport
 from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.wording import counted, listed
 
 
 def drained(workloads: int, blockers: tuple[Blocked, ...], holdup: Fact | None) -> Fact:
@@ -47,28 +47,28 @@ def headroom(plan: Plan) -> Fact:
     return Fact("SurvivesNodeLoss", False, "NoHeadroom", message)
 
 
-def rule_status(pool: Pool, rule: PlacementRule, verdict: RuleVerdict | None, now: float) -> RuleStatus:
-    """`verdict` is None for an invalid rule, which is not applied."""
-    if verdict is None:
+def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float) -> RuleStatus:
+    """`report` is None for an invalid rule, which is not applied."""
+    if report is None:
         return stamped(rule.status.replace(members=None, violations=None), rule, trouble(rule.problems()), now)
-    satisfied = _satisfied(verdict)
+    satisfied = _satisfied(report)
     if absent := absent_names(pool, rule):
         ready = trouble(absent)
     else:  # A preference that is not met must not hold up a deployment.
         ready = [satisfied._replace(type="Ready", holds=satisfied.holds or rule.spec.enforcement == "Preferred")]
-    status = rule.status.replace(members=verdict.members, violations=verdict.violations)
+    status = rule.status.replace(members=report.members, violations=report.violations)
     return stamped(status, rule, [satisfied, *ready], now)
 
 
-def _satisfied(verdict: RuleVerdict) -> Fact:
-    if verdict.impossible:
-        return Fact("Satisfied", False, "Unsatisfiable", f"It cannot hold: {verdict.impossible}.")
-    if verdict.unlabelled and not verdict.violations:
-        message = f"Members are on {listed(verdict.unlabelled)}, without the label that spec.topologyKey names."
+def _satisfied(report: RuleReport) -> Fact:
+    if report.impossible:
+        return Fact("Satisfied", False, "Unsatisfiable", f"It cannot hold: {report.impossible}.")
+    if report.unlabelled and not report.violations:
+        message = f"Members are on {listed(report.unlabelled)}, without the label that spec.topologyKey names."
         return Fact("Satisfied", False, "MissingLabel", message)
-    if not verdict.violations:
+    if not report.violations:
         return Fact("Satisfied", True, "Satisfied", "It holds.")
-    broken = f"{counted(verdict.violations, 'member has', 'members have')} to move."
-    if verdict.left:
-        return Fact("Satisfied", False, "RepairBlocked", f"{broken} {verdict.hindrance or 'Some are moving already.'}")
+    broken = f"{counted(report.violations, 'member has', 'members have')} to move."
+    if report.left:
+        return Fact("Satisfied", False, "RepairBlocked", f"{broken} {report.blocker or 'Some are moving already.'}")
     return Fact("Satisfied", False, "RepairPlanned", f"{broken} The moves follow as the policy's mode allows.")

@@ -152,9 +152,7 @@ def _needless(pool: Pool, bundle: list[Migration]) -> str | None:
     sources = (pool.nodes.get(member.source or "") for member in bundle)
     if first.goal == "Drain" and not any(node and node.spec.state == "Draining" for node in sources):
         names = {member.name for member in bundle}
-        if not any(
-            m.goal == "Drain" and not m.ended and names.intersection(m.spec.after) for m in pool.migrations.values()
-        ):
+        if not any(not m.ended and names.intersection(m.spec.after) for m in pool.migrations.values()):
             return "The drain was lifted."
     return None
 

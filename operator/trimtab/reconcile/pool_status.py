@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from trimtab.api.amounts import Amounts
 from trimtab.api.base import Status
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
 from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.api.usage_report import UsageReport
-from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
+from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node, rank
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_in_overrides, problems_of
 from trimtab.model.snapshot import Snapshot
-from trimtab.planning.audit import audit
-from trimtab.planning.balancing import MOVES_PLANNED
-from trimtab.planning.placement import most_idle_node
+from trimtab.planning.goals.drain import Drain
+from trimtab.planning.placement.placer import busyness
+from trimtab.planning.reports.balance import MOVES_PLANNED
 from trimtab.planning.results import Plan
-from trimtab.planning.trial import Trial
+from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
+from trimtab.reconcile.audit import audit
 from trimtab.reconcile.conditions import Fact, overridden, stamped, trouble
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.writes import Writes
@@ -44,19 +47,21 @@ class PoolStatuses:
     def write(self, writes: Writes, snapshot: Snapshot, plan: Plan, now: float) -> None:
         pool = self._pool
         balanced, policy = self._balanced(plan), pool.policy_resource
-        trial = Trial(snapshot, pool.policy, now)
-        differences = audit(trial)
+        state = State(snapshot, pool.policy, now, presume=False)
+        differences = audit(state)
         if policy is not None:
             problems = problems_of(pool, policy, now)
             message = " ".join(["The policy is in force.", *(f"{absent}." for absent in absent_in_overrides(pool))])
             facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", message)]
+            if plan.faults:
+                facts.append(Fact("Degraded", True, "PlannerFault", plan.fault_message))
             if is_halted(pool):
                 message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
                 facts.append(Fact("Halted", True, "RepeatedFailures", message))
             imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before, _GAP_DRIFT_POINTS)
             summary = policy.status.replace(
                 imbalance_percent=imbalance,
-                most_idle_node=most_idle_node(trial),
+                most_idle_node=_most_idle_node(state),
                 survives_node_loss=not plan.without_headroom,
                 nodes_without_headroom=plan.without_headroom[:_MOST_NAMED],
             )
@@ -73,16 +78,18 @@ class PoolStatuses:
             facts = [*self._readiness(node, snapshot, index, now), *overridden(node), *([] if policy else [balanced])]
             if node.spec.state == "Draining":
                 left = counts[index] + int((snapshot.workloads.target == index).sum())
-                facts.append(goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, name)))
+                facts.append(
+                    goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, plan, name))
+                )
             if pool.policy.consolidation.enabled:
                 occupied = bool(counts[index] or (snapshot.workloads.target == index).any())
                 facts.append(goal_status.free(occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes))
             facts.append(goal_status.consistent(differences.get(index, [])))
             status = stamped(
-                node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(trial, index)), node, facts, now
+                node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(state, index)), node, facts, now
             )
-            status = _with_requested(status, trial, index)
-            figures = _with_figures(node, status, trial, index, now)
+            status = _with_requested(status, state, index)
+            figures = _with_figures(node, status, state, index, now)
             if status != node.status:
                 writes.set_status(node, figures)
             elif figures != status and name not in self._figures_written:
@@ -100,9 +107,11 @@ class PoolStatuses:
             if judged.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(rule.problems()):
                 writes.set_status(rule, goal_status.rule_status(self._pool, rule, plan.rules.get(rule.name), now))
 
-    def _holdup(self, snapshot: Snapshot, node: str) -> Fact | None:
+    def _holdup(self, snapshot: Snapshot, plan: Plan, node: str) -> Fact | None:
         """Why the moves off a draining node do not run, if a person has to act."""
         mode = self._pool.policy.rebalancing.mode
+        if Drain.name in plan.faults:
+            return Fact("Drained", False, "PlannerFault", plan.fault_message)
         if mode == "Paused":
             return Fact("Drained", False, "Paused", "The policy's mode is Paused.")
         waiting = (m for m in snapshot.migrations if m.planned and m.source == node and m.phase == "Proposed")
@@ -148,14 +157,14 @@ class PoolStatuses:
         return Status(conditions=tuple(c.replace(observed_generation=None) for c in status.conditions))
 
 
-def _with_requested(status: NodeStatus, trial: Trial, index: int) -> NodeStatus:
-    booked = trial.given_out(index).tolist()
+def _with_requested(status: NodeStatus, state: State, index: int) -> NodeStatus:
+    booked = state.given_out(index).tolist()
     requested = Amounts(cpu=min(booked[CPU] / NANOCORES, MAX_CORES), memory=min(int(booked[MEMORY]), MAX_BYTES))
     return status.replace(requested=requested)
 
 
-def _with_figures(node: ComputeNode, status: NodeStatus, trial: Trial, index: int, now: float) -> NodeStatus:
-    nodes, cpu, memory = trial.nodes, None, None
+def _with_figures(node: ComputeNode, status: NodeStatus, state: State, index: int, now: float) -> NodeStatus:
+    nodes, cpu, memory = state.nodes, None, None
     if nodes.known[index]:
         shares = (nodes.expected[index, :2] / nodes.capacity[index]).tolist()
         cpu, memory = map(_steady_percent, (status.cpu_percent, status.memory_percent), shares)
@@ -171,18 +180,23 @@ def _with_figures(node: ComputeNode, status: NodeStatus, trial: Trial, index: in
     return status.replace(cpu_percent=cpu, memory_percent=memory, score_basis=basis)
 
 
+def _most_idle_node(state: State) -> str | None:
+    among = np.flatnonzero(state.nodes.open)
+    return state.nodes.names[among[rank(busyness(state)[among], 1)[0]]] if len(among) else None
+
+
 def _drift(shown: NodeStatus, true: NodeStatus) -> int:
     pairs = (shown.cpu_percent, true.cpu_percent), (shown.memory_percent, true.memory_percent)
     return max(abs((old or 0) - (new or 0)) for old, new in pairs)
 
 
-def _shared_cpus(trial: Trial, node: int) -> str | None:
-    spec = trial.nodes.records[node].spec
-    if spec is None or not trial.nodes.valid[node] or spec.capacity.cpu > MAX_CPUS:
+def _shared_cpus(state: State, node: int) -> str | None:
+    spec = state.nodes.records[node].spec
+    if spec is None or not state.nodes.valid[node] or spec.capacity.cpu > MAX_CPUS:
         return None
-    if not trial.grants.pinned[node] and not spec.reserved_cpus:
+    if not state.allocations.pinned[node] and spec.topology is None:
         return f"0-{int(spec.capacity.cpu) - 1}" if spec.capacity.cpu >= 2 else "0"
-    return format_cpu_list(trial.grants.stock(node).cpus.shared_cpus())
+    return format_cpu_list(state.allocations.inventory(node).cpus.shared_cpus())
 
 
 def _shifted(before: int | None, now: int | None) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Container, Mapping
 
 from trimtab.api.workload import ComputeWorkload
-from trimtab.model.arrays import NOWHERE
 from trimtab.model.pool import Pool
 from trimtab.model.templates import with_templates
-from trimtab.planning.fit import Fit
-from trimtab.planning.placement import Placer, unplaced
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.placement.placer import Placer, unplaced
 from trimtab.planning.results import Blocked
-from trimtab.planning.trial import Trial
+from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 from trimtab.reconcile import sets, workload_status
 from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.allocating import allocate
@@ -27,16 +27,15 @@ class QuickPass:
         self.unallocated: dict[str, Blocked] = {}
         self.unplaced: dict[str, Blocked] = {}
         self.newly_unplaced: set[str] = set()
-        self.trial, self._templates = self._new_trial()
-        if self.trial.workloads.unmet.any():
-            self.unallocated, self.unfinished = allocate(pool, self.trial, writes)
-            if self.unfinished:
-                self.trial, self._templates = self._new_trial()
-        self.placer = Placer(self.trial, workload_status.MOST_SCORES)
+        self.state, self._templates = self._new_state(presume=False)
+        if (self.state.workloads.unmet & ~self.state.workloads.pending).any():
+            self.unallocated, self.unfinished = allocate(pool, self.state, writes)
+            self.state, self._templates = self._new_state(presume=True)
+        self.placer = Placer(self.state, workload_status.MOST_SCORES)
 
     def admit(self, vouched: Container[str]) -> None:
-        if self.trial.snapshot.migrations:
-            Admission(self._pool, self.trial, self._writes, vouched).run()
+        if self.state.snapshot.migrations:
+            Admission(self._pool, self.state, self._writes, vouched).run()
 
     def place(self, unplaced_before: Mapping[str, Blocked]) -> None:
         """A workload that fits nowhere for the same reasons as before has its status already."""
@@ -48,7 +47,7 @@ class QuickPass:
             for scoring in group if in_doubt.isdisjoint(scoring.workload for scoring in group) else ():
                 workload = pool.workloads[scoring.workload]
                 if scoring.node is None:
-                    blocked = self.unplaced[workload.name] = unplaced(self.trial, scoring)
+                    blocked = self.unplaced[workload.name] = unplaced(self.state, scoring)
                     described = workload.status.observed_generation == workload.metadata.generation
                     if described and blocked == unplaced_before.get(workload.name):
                         continue
@@ -67,32 +66,28 @@ class QuickPass:
         sets.remove_orphans(pool, writes)
         sets.flag_invalid(pool, writes, self._now)
         if self._templates and not self.unfinished and not (pool.with_keys and pool.may_make_keys is None):
-            fit, size = Fit(self.trial, "Placement"), len(pool.workloads)
-            for group, model in zip(self.trial.snapshot.sets, self._templates, strict=True):
+            fit, size = fit_for(self.state, PLACEMENT), len(pool.workloads)
+            for group, model in zip(self.state.snapshot.sets, self._templates, strict=True):
                 refused += filter(None, [sets.scale(pool, fit, group, model, writes)])
                 if len(pool.workloads) > size:
                     self.unfinished = True
                     break
         return refused
 
-    def _new_trial(self) -> tuple[Trial, range]:
+    def _new_state(self, presume: bool) -> tuple[State, range]:
         pool = self._pool
         snapshot, templates = pool.snapshot(self._now), range(0)
         if snapshot.sets:
             specs = [(group.spec.template.spec, sets.replica_labels(pool.sets[group.name])) for group in snapshot.sets]
-            snapshot, templates = with_templates(snapshot, specs, pool.rules.values(), pool.policy)
-        trial = Trial(snapshot, pool.policy, self._now)
+            snapshot, templates = with_templates(snapshot, specs, pool.policy)
+        state = State(snapshot, pool.policy, self._now, presume)
         # Room is spent again only once the write that frees it is stored, so that what is stored always adds up.
         self._vacated.update(self._writes.vacated())
         for name, (nodes, allocations) in self._vacated.items():
-            workload = trial.workloads.index[name]
-            for node in (trial.nodes.index[node] for node in sorted(nodes) if node in trial.nodes.index):
-                if trial.also_at[workload] == NOWHERE:
-                    trial.grants.settle(workload, node, None)
-                    trial.occupy(workload, node)
-                else:
-                    trial.reserve(workload, node)
+            workload = state.workloads.index[name]
+            for node in (state.nodes.index[node] for node in sorted(nodes) if node in state.nodes.index):
+                state.reserve(workload, node, allocate=False)
             for allocation in allocations:
-                trial.grants.take(allocation)
-                trial.book_as_recorded(workload, allocation)  # It may be shrinking.
-        return trial, templates
+                state.allocations.count(allocation)
+                state.book_as_recorded(workload, allocation)  # It may be shrinking.
+        return state, templates

@@ -11,9 +11,10 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.pool import Key, Pool
 from trimtab.model.snapshot import Snapshot
+from trimtab.planning.goals.proposals import still_possible
 from trimtab.planning.planner import plan
-from trimtab.planning.recheck import still_possible
 from trimtab.planning.results import Blocked, Plan
+from trimtab.planning.state.state import State
 from trimtab.reconcile import lifecycle, workload_status
 from trimtab.reconcile.history import due_for_removal
 from trimtab.reconcile.pool_status import PoolStatuses
@@ -97,17 +98,17 @@ class Reconciler:
 
     def _describe(self, name: str, quick: QuickPass, writes: Writes, rescore: bool) -> None:
         """Bring a workload's scores and conditions up to date."""
-        pool, trial = self.pool, quick.trial
-        workload, index = pool.workloads[name], trial.workloads.index[name]
-        placement, valid = workload.status.placement, trial.workloads.records[index].valid
+        pool, state = self.pool, quick.state
+        workload, index = pool.workloads[name], state.workloads.index[name]
+        placement, valid = workload.status.placement, state.workloads.records[index].valid
         if workload.node_name is None and valid and name not in quick.unplaced:
             return  # Its turn to be placed is still to come.
         outdated = rescore or not placement or placement.fingerprint != workload_status.fingerprint(workload)
         if outdated and valid and workload.node_name is not None:
-            scored = workload_status.with_scores(workload, quick.placer.rescore(index), trial.now)
+            scored = workload_status.with_scores(workload, quick.placer.rescore(index), state.now)
             workload = writes.revise(workload, scored)
         blocked, unallocated = quick.unplaced.get(name) or self._blocked.get(name), quick.unallocated.get(name)
-        writes.revise(workload, workload_status.with_conditions(pool, trial, workload, blocked, unallocated))
+        writes.revise(workload, workload_status.with_conditions(pool, state, workload, blocked, unallocated))
 
     def question(self, now: float) -> Question:
         generations = {name: rule.metadata.generation for name, rule in self.pool.rules.items()}
@@ -130,7 +131,7 @@ class Reconciler:
         # A workload's next proposal waits until the end of its last one is recorded, so that it never has two.
         busy = {m.spec.workload for m in pool.migrations.values() if not m.status.condition(RECORDED)}
         new = [move.workload for move in answer.moves if move.migration is None]
-        if new and busy.isdisjoint(new) and still_possible(answer.moves, snapshot, pool.policy, now):
+        if new and busy.isdisjoint(new) and still_possible(answer.moves, State(snapshot, pool.policy, now)):
             for migration in new_migrations(pool, answer.moves):
                 writes.create(migration)
                 self._vouched.add(migration.name)

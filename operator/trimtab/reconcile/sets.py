@@ -18,13 +18,13 @@ from trimtab.api.workload_set import SET_LABEL, TEMPLATE_LABEL, ComputeWorkloadS
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.snapshot import ReplicaSet
-from trimtab.planning.fit import Fit
-from trimtab.planning.replicas import Replicas
+from trimtab.planning.constraints.fit import Fit
+from trimtab.planning.placement.replicas import Replicas
+from trimtab.planning.placement.strategies import RefusedError
 from trimtab.planning.results import Blocked
-from trimtab.planning.strategies import RefusedError
-from trimtab.planning.wording import counted
 from trimtab.reconcile.conditions import Fact, stamped, trouble
 from trimtab.reconcile.writes import Writes
+from trimtab.wording import counted
 
 _MOST_LISTED_NODES = 500
 _LONGEST_PREFIX = 56  # leaves room in a label value for the number
@@ -61,16 +61,16 @@ def remove_orphans(pool: Pool, writes: Writes) -> None:
 
 def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -> Blocked | None:
     """Bring one set to its size, and write its status. Return why it cannot grow, if it cannot."""
-    trial, workload_set = fit.trial, pool.sets[group.name]
-    members = {index: pool.workloads[trial.workloads.names[index]] for index in group.members.tolist()}
+    state, workload_set = fit.state, pool.sets[group.name]
+    members = {index: pool.workloads[state.workloads.names[index]] for index in group.members.tolist()}
     if any(member.key in pool.unconfirmed for member in members.values()) or workload_set.metadata.deletion_timestamp:
         return None
-    replicas, pending = Replicas(fit, group, model), [i for i in members if trial.workloads.pending[i]]
-    unplaced, refused, wanted = [index for index in pending if trial.at[index] < 0], None, 0
-    spec, at = workload_set.spec, trial.at[group.members]
+    replicas, pending = Replicas(fit, group, model), [i for i in members if state.workloads.pending[i]]
+    unplaced, refused, wanted = [index for index in pending if state.at[index] < 0], None, 0
+    spec, at = workload_set.spec, state.at[group.members]
     # While replicas of Each or Fill move, their counts on the nodes say nothing about what is wanted.
-    moving = replicas.per_node and spec.replicas > 0 and bool((trial.also_at[group.members] >= 0).any())
-    draining = replicas.per_node and spec.node_limit > 0 and bool(trial.nodes.draining[at[at >= 0]].any())
+    moving = replicas.per_node and spec.replicas > 0 and bool((state.also_at[group.members] >= 0).any())
+    draining = replicas.per_node and spec.node_limit > 0 and bool(state.nodes.draining[at[at >= 0]].any())
     try:
         wanted = 0 if (moving or draining) and not pending else sum(replicas.growth().values())
     except RefusedError as error:
@@ -90,7 +90,7 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
 
     if refused:
         ready = Fact("Ready", False, refused.reason, refused.message)
-    elif unplaced and not doomed and fit.verdicts(unplaced[:1]).all():
+    elif unplaced and not doomed and fit.reasons(unplaced[:1]).all():
         stuck = fit.rejections(unplaced[:1])
         ready = Fact("Ready", False, stuck.reason, f"{members[unplaced[0]].name} is not placed: {stuck}.")
     elif replicas.astray and not doomed:
@@ -105,7 +105,7 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
     else:
         ready = Fact("Ready", True, "Scaled", f"{counted(len(members), 'replica is', 'replicas are')} placed.")
     status = _figures(workload_set, replicas, members, fit, placed=len(members) - len(pending))
-    writes.set_status(workload_set, stamped(status, workload_set, [ready], trial.now))
+    writes.set_status(workload_set, stamped(status, workload_set, [ready], state.now))
     return refused
 
 
@@ -124,7 +124,7 @@ def _surplus(
     whole_nodes: bool,
 ) -> list[int]:
     """First those whose node is gone. Then, on each node: older templates, late arrivals, and the highest numbers."""
-    trial, excess, spec = fit.trial, replicas.surplus(whole_nodes), workload_set.spec
+    state, excess, spec = fit.state, replicas.surplus(whole_nodes), workload_set.spec
     current = replica_labels(workload_set)[TEMPLATE_LABEL]
 
     def dispensability(index: int) -> tuple[bool, float, int, str]:
@@ -132,11 +132,11 @@ def _surplus(
         arrival = (member.last_move.time or 0) if replicas.per_node else 0
         return member.metadata.labels.get(TEMPLATE_LABEL) != current, arrival, len(member.name), member.name
 
-    astray = [index for index in members if trial.at[index] < 0]
+    astray = [index for index in members if state.at[index] < 0]
     too_many = len(astray) * (not spec.replicas) if replicas.per_node else len(members) - spec.replicas
     doomed = astray[::-1][: max(too_many, 0)]
     for index in sorted(members.keys() - astray, key=dispensability, reverse=True):
-        if excess.get(node := trial.nodes.names[trial.at[index]]):
+        if excess.get(node := state.nodes.names[state.at[index]]):
             excess[node] -= 1
             doomed.append(index)
     return doomed
@@ -174,7 +174,7 @@ def _inheritable(pairs: Mapping[str, str]) -> dict[str, str]:
 def _figures(
     workload_set: ComputeWorkloadSet, replicas: Replicas, members: Mapping[int, ComputeWorkload], fit: Fit, placed: int
 ) -> SetStatus:
-    capacity, names = replicas.capacity, fit.trial.nodes.names
+    capacity, names = replicas.capacity, fit.state.nodes.names
     template = replica_labels(workload_set)[TEMPLATE_LABEL]
     listed = np.sort(np.lexsort((-capacity.copies, -replicas.counts))[:_MOST_LISTED_NODES]).tolist()
     return workload_set.status.replace(

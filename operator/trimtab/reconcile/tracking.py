@@ -10,7 +10,7 @@ from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, Failure, Hold, LastMove, MigrationRecord, WorkloadStatus
 from trimtab.model.pool import HOUR, Pool
 from trimtab.model.samples import from_future
-from trimtab.planning.mobility import live_failures
+from trimtab.planning.constraints.mobility import live_failures
 
 RECORDED = "Recorded"
 

@@ -7,9 +7,10 @@ from trimtab.allocation.demand import needs_of
 from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
-from trimtab.planning.mobility import Obstacle, notes_on, own_obstacle
+from trimtab.planning.constraints.mobility import Mobility, notes_on
+from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.results import Blocked, Scoring
-from trimtab.planning.trial import Trial
+from trimtab.planning.state.state import State
 from trimtab.reconcile.conditions import Fact, overridden, stamped, trouble
 from trimtab.reconcile.tracking import abandoned_hold
 
@@ -39,10 +40,10 @@ def with_scores(workload: ComputeWorkload, scoring: Scoring, now: float) -> Work
 
 
 def with_conditions(
-    pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None, unallocated: Blocked | None
+    pool: Pool, state: State, workload: ComputeWorkload, blocked: Blocked | None, unallocated: Blocked | None
 ) -> WorkloadStatus:
     """`blocked` says why it gets no place or no move, and `unallocated` why not what it asks for on its node."""
-    node, now = workload.node_name, trial.now
+    node, now = workload.node_name, state.now
     problems = problems_of(pool, workload, now)
     if node is not None and workload.status.node_name is None:
         scheduled = Fact("Scheduled", False, "UnknownNode", f"There is no ComputeNode {node}.")
@@ -65,14 +66,14 @@ def with_conditions(
     else:
         facts = [scheduled._replace(type="Ready")]
     if node is not None:
-        facts += _limitations(pool, trial, workload, blocked)
+        facts += _limitations(pool, state, workload, blocked)
     return stamped(workload.status, workload, [scheduled, *facts, *overridden(workload)], now)
 
 
-def _limitations(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: Blocked | None) -> list[Fact]:
+def _limitations(pool: Pool, state: State, workload: ComputeWorkload, blocked: Blocked | None) -> list[Fact]:
     """Conditions that are present only while they are False."""
-    index, facts = trial.workloads.index[workload.name], []
-    obstacle = own_obstacle(trial.workloads.records[index], "Imbalance", pool.policy, trial.now)
+    index, facts = state.workloads.index[workload.name], []
+    blocker = Mobility(state, Evenness.purpose(pool.policy)).of_record(state.workloads.records[index])
     if hold := abandoned_hold(pool, workload):
         message = (
             f"{hold.migration_name} was deleted while it may have been running, so room stays held on {hold.target}."
@@ -81,11 +82,9 @@ def _limitations(pool: Pool, trial: Trial, workload: ComputeWorkload, blocked: B
         facts.append(Fact("Movable", False, "MigrationDeleted", message))
     elif blocked is not None:
         facts.append(Fact("Movable", False, blocked.reason, blocked.message))
-    elif obstacle is not Obstacle.NONE:
-        facts.append(
-            Fact("Movable", False, obstacle.reason, f"It {obstacle.phrase}.{notes_on(trial, [index], obstacle)}")
-        )
-    workloads = trial.workloads
+    elif blocker:
+        facts.append(Fact("Movable", False, blocker.word, f"It {blocker.phrase}.{notes_on(state, [index], [blocker])}"))
+    workloads = state.workloads
     seen = workloads.running[index] and not workloads.starting[index]
     if pool.policy.usage.basis == "Dynamic" and seen and not workloads.sampled[index]:
         facts.append(Fact("Measured", False, "NoSample", "It has no fresh sample, and counts at its size."))

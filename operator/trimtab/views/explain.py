@@ -5,20 +5,25 @@ import numpy as np
 from trimtab.api.base import Json, Resource
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
+from trimtab.api.reasons import Reason
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import COLUMNS, MEMORY
-from trimtab.planning import candidates, remedies
-from trimtab.planning.candidates import Candidate
-from trimtab.planning.fit import Fit
-from trimtab.planning.mobility import OBSTACLES, obstacles
-from trimtab.planning.refusals import REFUSALS
-from trimtab.planning.wording import amount, counted, duration, listed, percent
+from trimtab.planning.constraints import remedy
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.mobility import Mobility
+from trimtab.planning.goals import purpose_of
+from trimtab.planning.goals.drain import Drain
+from trimtab.planning.goals.evenness import Evenness
+from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.reconcile.lifecycle import bundle_of
+from trimtab.views import candidates, remedies
+from trimtab.views.candidates import Candidate
 from trimtab.views.explain_workload import explain_workload
 from trimtab.views.explanation import Explanation, Finding
 from trimtab.views.lookup import display_name
 from trimtab.views.outlook import Outlook
 from trimtab.views.overview import describe_nodes
+from trimtab.wording import amount, counted, duration, listed, percent
 
 # Each costs a check of all nodes.
 _MOST_UNPLACED = 10
@@ -55,22 +60,22 @@ def explain(outlook: Outlook, resource: Resource) -> Json:
                 "load": dict(zip(COLUMNS, each.load, strict=True)),
             }
             for each in result.candidates
-            if not each.refusal
+            if not each.reason
         ],
-        "refusals": [_refusal(each) for each in result.candidates if each.refusal],
+        "refusals": [_refusal(each) for each in result.candidates if each.reason],
         "moveRefusals": [_refusal(each) for each in result.refusing_move],
     } | result.details
 
 
 def _refusal(candidate: Candidate) -> Json:
-    refusal = candidate.refusal
-    return {"node": candidate.node, "reason": refusal.reason, "cause": refusal.singular, "message": candidate.message}
+    reason = candidate.reason
+    return {"node": candidate.node, "reason": reason.word, "cause": reason.phrase, "message": candidate.message}
 
 
 def _node(outlook: Outlook, node: ComputeNode) -> Explanation:
-    trial, name = outlook.trial(), node.name
-    index, workloads = trial.nodes.index[name], trial.workloads
-    figures, fit = describe_nodes(outlook, trial)[index], Fit(trial, "Placement")
+    state, name = outlook.state(), node.name
+    index, workloads = state.nodes.index[name], state.workloads
+    figures, fit = describe_nodes(outlook, state)[index], fit_for(state, PLACEMENT)
     load = "Its load is unknown."
     if figures["cpu"] is not None:
         load = f"Its load is {percent(figures['cpu'])}% in CPU and {percent(figures['memory'])}% in memory."
@@ -87,30 +92,30 @@ def _node(outlook: Outlook, node: ComputeNode) -> Explanation:
         result.state.append(Finding("Overloaded", f"It is above overloadPercent ({limit})."))
     if name in outlook.plan.without_headroom:
         result.state.append(Finding("NoHeadroom", "If it were lost, its workloads would not all find room."))
-    elif figures["workloads"] and trial.nodes.scored[index]:
+    elif figures["workloads"] and state.nodes.scored[index]:
         result.state.append(Finding("Headroom", "If it were lost, its workloads would fit on the others."))
-    if closed := REFUSALS[fit.closed[index]]:
-        result.remedies.append(f"To have it take workloads: {remedies.FOR_REFUSAL[closed].format(nodes=name)}")
+    if closed := Reason.of(fit.closed[index]):
+        result.remedies.append(f"To have it take workloads: {remedy(closed, nodes=name)}")
     unplaced = [i for w in outlook.blocked if workloads.pending[i := workloads.index[w]]]
     for workload in [] if closed else unplaced[:_MOST_UNPLACED]:
-        verdicts = np.where(np.arange(len(trial.nodes)) == index, fit.verdicts([workload], only=index), 0)
-        for refused in candidates.refusing(fit, [workload], verdicts):
+        reasons = np.where(np.arange(len(state.nodes)) == index, fit.reasons([workload], np.array([index])), 0)
+        for refused in candidates.refusing(fit, [workload], reasons):
             text = f"It does not take {workloads.names[workload]}, which is pending: it {refused.message}."
-            result.state.append(Finding(refused.refusal.reason, text))
+            result.state.append(Finding(refused.reason.word, text))
 
     moves = [move for move in outlook.moves() if name in (move["source"], move["target"])]
     leaving = {move["workload"]: move for move in moves if move["source"] == name}
     result.details["moves"] = moves
     if waiting := [move["name"] for move in moves if move["state"] == "AwaitingApproval"]:
         result.remedies.append(f"Approve its moves with `trimtab approve {' '.join(waiting)}`.")
-    if not trial.nodes.draining[index] and trial.nodes.known[index]:
+    if not state.nodes.draining[index] and state.nodes.known[index]:
         result.add_balance(outlook)
-    held = obstacles(trial, "Drain" if trial.nodes.draining[index] else "Imbalance")
+    held = fit_for(state, (Drain if state.nodes.draining[index] else Evenness).purpose(state.policy)).blockers()
     here = sorted(np.flatnonzero(workloads.node == index).tolist(), key=lambda w: -workloads.size[w, MEMORY])
     result.details["workloads"] = []
     for workload in here:
-        own, obstacle = workloads.names[workload], OBSTACLES[held[workload]]
-        reason, message = obstacle.reason, obstacle.phrase
+        own, blocker = workloads.names[workload], Reason.of(held[workload])
+        reason, message = (blocker.word, blocker.phrase) if blocker else ("Movable", "can move")
         if move := leaving.get(own):
             reason, message = move["state"], f"goes to {move['target'] or 'the best node'} ({move['state']})"
         elif blocked := outlook.blocked.get(own):
@@ -158,18 +163,18 @@ def _migration(outlook: Outlook, migration: Migration) -> Explanation:
         if migration.phase != "Succeeded" and move["workload"] in pool.workloads:
             result.remedies.append(f"See what follows with `trimtab why workload/{move['workload']}`.")
         return result
-    trial = outlook.trial()
-    workload = trial.workloads.index.get(move["workload"])
-    if workload is not None and trial.workloads.records[workload].valid:
-        if move["state"] in {obstacle.reason for obstacle in OBSTACLES[1:]} - {"Locked", "Moving", "InvalidSpec"}:
-            result.add_obstacle(trial, workload, migration.goal, move["workload"])
-        elif migration.phase == "Proposed" and not trial.workloads.moving[workload]:
-            fit = Fit(trial, migration.goal)
-            refusing = candidates.refusing(fit, [workload], fit.verdicts([workload]))
-            causes = [c for c in refusing if move["target"] in (None, c.node) and c.refusal.reason == move["state"]]
-            result.movement += [Finding(c.refusal.reason, f"{c.node} {c.message}.") for c in causes if move["target"]]
+    state = outlook.state()
+    workload = state.workloads.index.get(move["workload"])
+    if workload is not None and state.workloads.records[workload].valid:
+        fit = fit_for(state, purpose_of(migration.goal, state.policy))
+        if move["state"] in {blocker.word for blocker in Mobility.remedies} - {"Locked", "Moving", "InvalidSpec"}:
+            result.add_blocker(state, workload, fit.purpose, move["workload"])
+        elif migration.phase == "Proposed" and not state.workloads.moving[workload]:
+            refusing = candidates.refusing(fit, [workload], fit.reasons([workload]))
+            causes = [c for c in refusing if move["target"] in (None, c.node) and c.reason.word == move["state"]]
+            result.movement += [Finding(c.reason.word, f"{c.node} {c.message}.") for c in causes if move["target"]]
             result.advise_on(causes)
-        result.candidates = candidates.for_start(trial, workload)
+        result.candidates = candidates.for_start(state, workload)
     if not migration.spec.cancel:
         result.remedies.append(f"Stop it with `trimtab cancel {migration.name}`.")
     return result

@@ -1,69 +1,70 @@
 """Why a workload is where it is, and why it moves or stays."""
 
-from trimtab.api.migration import BALANCING, Goal
+from trimtab.api.migration import BALANCING, GoalName
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import CPU, MEMORY, NOWHERE
 from trimtab.model.problems import problems_of
-from trimtab.planning import candidates
-from trimtab.planning.fit import Fit
-from trimtab.planning.mobility import failed_targets
-from trimtab.planning.placement import Placer
-from trimtab.planning.refusals import Refusal
-from trimtab.planning.search import RETURN_COOLDOWNS, no_return_until
-from trimtab.planning.trial import Trial
-from trimtab.planning.wording import amount, counted, duration, listed
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.mobility import failed_targets
+from trimtab.planning.goals import GOALS
+from trimtab.planning.goals.evenness import Evenness
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.search.best_move import RETURN_COOLDOWNS, no_return_until
+from trimtab.planning.state.state import State
 from trimtab.reconcile.conditions import overridden
 from trimtab.reconcile.tracking import abandoned_hold
 from trimtab.reconcile.workload_status import with_conditions
+from trimtab.views import candidates
 from trimtab.views.explanation import Explanation, Finding
 from trimtab.views.outlook import Outlook
+from trimtab.wording import amount, counted, duration, listed
 
 
 def explain_workload(outlook: Outlook, workload: ComputeWorkload) -> Explanation:
-    trial, name = outlook.trial(), workload.name
-    index, node = trial.workloads.index[name], outlook.pool.node_of(workload)
-    result = Explanation(_summary(trial, index, workload, node), node=node)
+    state, name = outlook.state(), workload.name
+    index, node = state.workloads.index[name], outlook.pool.node_of(workload)
+    result = Explanation(_summary(state, index, workload, node), node=node)
     if problems := problems_of(outlook.pool, workload, outlook.now):
         result.state += [Finding(problem.reason, str(problem)) for problem in problems]
         result.remedies.append("Correct its spec.")
     result.state += [Finding(fact.reason, fact.message) for fact in overridden(workload)]
-    if not trial.workloads.records[index].valid:
+    if not state.workloads.records[index].valid:
         return result
     if node is None:
-        _pending(outlook, result, trial, index)
+        _pending(outlook, result, state, index)
         return result
-    result.candidates = candidates.for_start(outlook.trial(), index)
+    result.candidates = candidates.for_start(outlook.state(), index)
     result.state += [_origin(outlook, workload, node), *_rank(result, node)]
     tracked = workload.replace(status=workload.status.replace(node_name=node))  # A manifest has only a spec.
-    conditions = with_conditions(outlook.pool, trial, tracked, None, outlook.unallocated.get(name)).conditions
+    conditions = with_conditions(outlook.pool, state, tracked, None, outlook.unallocated.get(name)).conditions
     troubles = {(c.reason, c.message) for c in conditions if c.status == "False" and c.type in ("Ready", "Measured")}
     result.state += [] if problems else map(Finding._make, sorted(troubles))
     if abandoned_hold(outlook.pool, workload):
         result.movement += [Finding(c.reason, c.message) for c in conditions if c.type == "Movable"]
     else:
-        _movement(outlook, result, trial, index)
+        _movement(outlook, result, state, index)
     note = workload.spec.mobility_note
     if note and not any(note in finding.message for finding in result.movement):
         result.movement.append(Finding("MobilityNote", note))
     return result
 
 
-def _summary(trial: Trial, index: int, workload: ComputeWorkload, node: str | None) -> str:
-    size, load = trial.workloads.size[index], trial.workloads.load[index]
+def _summary(state: State, index: int, workload: ComputeWorkload, node: str | None) -> str:
+    size, load = state.workloads.size[index], state.workloads.load[index]
     cpu = amount(size[CPU], True) if size[CPU] else "no CPU limit"
     text = f"It has {cpu} and {amount(size[MEMORY], False)}"
-    if trial.workloads.sampled[index] and workload.spec.state == "Running":
+    if state.workloads.sampled[index] and workload.spec.state == "Running":
         text += f", uses {amount(load[CPU], True)} and {amount(load[MEMORY], False)}"
     place = f"is {'stopped ' * (workload.spec.state == 'Stopped')}on {node}" if node else "has no node yet"
     return f"{text}, and {place}."
 
 
-def _pending(outlook: Outlook, result: Explanation, trial: Trial, index: int) -> None:
-    name = trial.workloads.names[index]
-    for group in Placer(trial, 1).place_pending():  # It is scored at its turn, with those before it placed.
+def _pending(outlook: Outlook, result: Explanation, state: State, index: int) -> None:
+    name = state.workloads.names[index]
+    for group in Placer(state, 1).place_pending():  # It is scored at its turn, with those before it placed.
         if any(scoring.workload == name for scoring in group):
             break
-    result.candidates = candidates.for_start(trial, index)
+    result.candidates = candidates.for_start(state, index)
     if scoring := outlook.placed.get(name):
         result.node = scoring.node
         result.state.append(Finding("Pending", f"The operator's next pass places it on {scoring.node}."))
@@ -71,9 +72,9 @@ def _pending(outlook: Outlook, result: Explanation, trial: Trial, index: int) ->
             result.state.append(Finding("Replica", f"The strategy of its set, {owner.name}, goes before the scores."))
         return
     owner = outlook.pool.workloads[name].owner
-    if blocked := outlook.blocked.get(name) or (outlook.unallocated.get(owner.name) if owner else None):
+    if blocked := outlook.blocked.get(name) or (outlook.refused_sets.get(owner.name) if owner else None):
         result.state.append(Finding(blocked.reason, f"It cannot be placed: {blocked.message.rstrip('.')}."))
-    result.advise_on([candidate for candidate in result.candidates if candidate.refusal])
+    result.advise_on([candidate for candidate in result.candidates if candidate.reason])
     if not result.candidates:
         result.remedies.append("Add a ComputeNode to this namespace.")
 
@@ -95,17 +96,17 @@ def _origin(outlook: Outlook, workload: ComputeWorkload, node: str) -> Finding:
 
 
 def _rank(result: Explanation, node: str) -> list[Finding]:
-    fitting = [candidate.node for candidate in result.candidates if not candidate.refusal]
+    fitting = [candidate.node for candidate in result.candidates if not candidate.reason]
     if node in fitting:
         place = f"number {fitting.index(node) + 1}" if node != fitting[0] else "the best"
         among = f"{place} of the {len(fitting)} nodes that fit" if len(fitting) > 1 else "the only node that fits"
         return [Finding("Rank", f"If it started now, {node} would be {among}.")]
     own = (candidate for candidate in result.candidates if candidate.node == node)
-    return [Finding(c.refusal.reason, f"If it started now, it would not go to {node}, which {c.message}.") for c in own]
+    return [Finding(c.reason.word, f"If it started now, it would not go to {node}, which {c.message}.") for c in own]
 
 
-def _movement(outlook: Outlook, result: Explanation, trial: Trial, index: int) -> None:
-    name, node = trial.workloads.names[index], int(trial.at[index])
+def _movement(outlook: Outlook, result: Explanation, state: State, index: int) -> None:
+    name, node = state.workloads.names[index], int(state.at[index])
     if moves := [move for move in outlook.moves() if move["workload"] == name]:
         for move in moves:
             result.add_move(move)
@@ -115,35 +116,36 @@ def _movement(outlook: Outlook, result: Explanation, trial: Trial, index: int) -
         if name in outlook.planned and outlook.policy.rebalancing.mode == "Recommend":
             result.remedies.append("In mode Recommend it runs once the operator has proposed it, and you approve.")
         return
-    goal = _goal(trial, index)
+    goal = next((goal for goal in GOALS if goal.cause(state, index)), Evenness)
+    fit = fit_for(state, goal.purpose(state.policy))
     if blocked := outlook.blocked.get(name):
         result.movement.append(Finding(blocked.reason, blocked.message))
-    elif goal != "Imbalance":
-        cause = "Its node is draining" if goal == "Drain" else "It is a member of a required rule that is broken"
-        result.movement.append(Finding(goal, f"{cause}."))
-    if result.add_obstacle(trial, index, goal):
+    elif goal is not Evenness:
+        result.movement.append(Finding(goal.name, f"{goal.cause(state, index)}."))
+    if result.add_blocker(state, index, fit.purpose):
         return
-    bundle = [member for member in trial.rules.group(index, by_node=True) if trial.at[member] == node != NOWHERE]
+    bundle = [member for member in fit.rules.bundles.group(index) if state.at[member] == node != NOWHERE]
     for member in bundle:
-        if result.add_obstacle(trial, member, goal, f"It goes together with {trial.workloads.names[member]}, which"):
+        if result.add_blocker(
+            state, member, fit.purpose, f"It goes together with {state.workloads.names[member]}, which"
+        ):
             return
-    fit = Fit(trial, goal)
-    verdicts = fit.verdicts(bundle)
-    refusing = candidates.refusing(fit, bundle, verdicts)
-    fitting = {candidate.node for candidate in result.candidates if not candidate.refusal}
+    reasons = fit.reasons(bundle)
+    refusing = candidates.refusing(fit, bundle, reasons)
+    fitting = {candidate.node for candidate in result.candidates if not candidate.reason}
     result.refusing_move = [candidate for candidate in refusing if candidate.node in fitting]
-    if failed := failed_targets(trial, index):
-        names = listed(dict.fromkeys(trial.nodes.names[target] for target in failed))
+    if failed := failed_targets(state, index):
+        names = listed(dict.fromkeys(state.nodes.names[target] for target in failed))
         result.movement.append(Finding("FailedTargets", f"Moves to {names} failed lately, so other nodes go first."))
-    if goal == "Imbalance":
-        result.movement += _no_return(trial, bundle)
-    if not (verdicts == Refusal.NONE).any():
+    if goal is Evenness:
+        result.movement += _no_return(state, bundle)
+    if reasons.all():
         if not blocked:
-            rejections = fit.rejections(bundle, verdicts)
+            rejections = fit.rejections(bundle, reasons)
             subject = "it" if len(bundle) == 1 else f"it and the {counted(len(bundle) - 1, 'workload')} tied to it"
             result.movement.append(Finding(rejections.reason, f"No other node would take {subject}: {rejections}."))
         result.advise_on(refusing)
-    elif goal != "Imbalance":
+    elif goal is not Evenness:
         if outlook.policy.rebalancing.mode == "Paused":
             result.add("Paused", "The policy's mode is Paused.")
         elif blocked:
@@ -160,28 +162,20 @@ def _movement(outlook: Outlook, result: Explanation, trial: Trial, index: int) -
         result.remedies.append(f"Ask for a move with `trimtab migrate {name}`.")
 
 
-def _no_return(trial: Trial, bundle: list[int]) -> list[Finding]:
-    origin, left = trial.workloads.origin[bundle[0]], no_return_until(trial)[bundle[0]] - trial.now
-    if trial.policy.rebalancing.method != "Steady" or origin == NOWHERE or left <= 0:
+def _no_return(state: State, bundle: list[int]) -> list[Finding]:
+    origin, left = state.workloads.origin[bundle[0]], no_return_until(state)[bundle[0]] - state.now
+    if state.policy.rebalancing.method != "Steady" or origin == NOWHERE or left <= 0:
         return []
-    text = f"Balancing took it from {trial.nodes.names[origin]}, so Steady does not send it back there for another"
+    text = f"Balancing took it from {state.nodes.names[origin]}, so Steady does not send it back there for another"
     return [Finding("NoReturn", f"{text} {duration(left)}: {RETURN_COOLDOWNS} times cooldownSeconds after that move.")]
 
 
-def _peaks(outlook: Outlook, goal: Goal) -> list[Finding]:
+def _peaks(outlook: Outlook, goal: GoalName) -> list[Finding]:
     """Peaks come from dated samples, and are in the operator's memory alone."""
     policy, pool = outlook.policy, outlook.pool
     samples = [*(r.spec for r in pool.reports.values()), *(w.spec.usage for w in pool.workloads.values())]
-    heeded = goal == "Imbalance" and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
+    heeded = goal == Evenness.name and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
     if not heeded or not any(sample and sample.sample_time is not None for sample in samples):
         return []
     text = "The operator makes it only if it also helps with every workload at its recent peak (usage.peakSeconds)"
     return [Finding("RecentPeaks", f"{text}, which this command cannot see.")]
-
-
-def _goal(trial: Trial, index: int) -> Goal:
-    """The most urgent reason that it has to move."""
-    if trial.at[index] != NOWHERE and trial.nodes.draining[trial.at[index]]:
-        return "Drain"
-    broken = any(rule.required and rule.violations(trial.at) for rule in trial.rules.of.get(index, ()))
-    return "Rule" if broken else "Imbalance"

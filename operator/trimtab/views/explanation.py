@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trimtab.api.base import Json
-from trimtab.api.migration import BALANCING, Goal
-from trimtab.planning import measures, remedies
-from trimtab.planning.candidates import Candidate
-from trimtab.planning.mobility import OBSTACLES, Obstacle, notes_on, obstacles
-from trimtab.planning.refusals import Refusal
-from trimtab.planning.trial import Trial
-from trimtab.planning.wording import duration, listed
+from trimtab.api.reasons import Reason
+from trimtab.planning.constraints import ranks, remedy
+from trimtab.planning.constraints.fit import Fit
+from trimtab.planning.constraints.mobility import notes_on
+from trimtab.planning.state import measures
+from trimtab.planning.state.purpose import Purpose
+from trimtab.planning.state.state import State
+from trimtab.views import remedies
+from trimtab.views.candidates import Candidate
 from trimtab.views.outlook import Outlook
+from trimtab.wording import duration, listed
 
 _LONGEST_WAIT_SECONDS = 2**26  # longer than any setting
 _MOST_REMEDIES = 3
@@ -51,23 +54,23 @@ class Explanation:
         if move["state"] == "AwaitingApproval":
             self.remedies.append(f"Approve it with `trimtab approve {move['name']}`.")
 
-    def add_obstacle(self, trial: Trial, workload: int, goal: Goal, subject: str = "It") -> bool:
+    def add_blocker(self, state: State, workload: int, purpose: Purpose, subject: str = "It") -> bool:
         """Return whether the workload has one."""
-        obstacle = OBSTACLES[obstacles(trial, goal)[workload]]
-        if obstacle:
-            lock = f" by {trial.workloads.records[workload].locked_by}" * (obstacle is Obstacle.LOCKED)
-            wait = _seconds_left(trial, workload, goal, obstacle)
-            notes = notes_on(trial, [workload], obstacle) + (f" That ends in {duration(wait)}." if wait else "")
-            if lock or wait or all(finding.reason != obstacle.reason for finding in self.movement):
-                self.movement.append(Finding(obstacle.reason, f"{subject} {obstacle.phrase}{lock}.{notes}"))
-            allowance = "allowForBalance" if goal in BALANCING else "allowForDrain"
-            advice = remedies.FOR_OBSTACLE[obstacle].format(allowance=allowance)
-            self.remedies.append(advice if subject == "It" else f"For {trial.workloads.names[workload]}: {advice}")
-        return bool(obstacle)
+        blocker = _blocker(state, workload, purpose)
+        if blocker:
+            lock = f" by {state.workloads.records[workload].locked_by}" * (blocker is Reason.LOCKED)
+            wait = _seconds_left(state, workload, purpose, blocker)
+            notes = notes_on(state, [workload], [blocker]) + (f" That ends in {duration(wait)}." if wait else "")
+            if lock or wait or all(finding.reason != blocker.word for finding in self.movement):
+                self.movement.append(Finding(blocker.word, f"{subject} {blocker.phrase}{lock}.{notes}"))
+            allowance = "allowForBalance" if purpose.optional else "allowForDrain"
+            advice = remedy(blocker, allowance=allowance)
+            self.remedies.append(advice if subject == "It" else f"For {state.workloads.names[workload]}: {advice}")
+        return bool(blocker)
 
     def add_balance(self, outlook: Outlook) -> None:
         balance = outlook.plan.balance
-        self.add(balance.reason, f"{measures.figures(outlook.trial())} {balance.message}".strip())
+        self.add(balance.reason, f"{measures.figures(outlook.state())} {balance.message}".strip())
         self.add_dissent(outlook)
 
     def add_dissent(self, outlook: Outlook) -> None:
@@ -76,20 +79,24 @@ class Explanation:
 
     def advise_on(self, refusing: Sequence[Candidate]) -> None:
         """For the nodes that came nearest to taking it."""
-        nodes = defaultdict[Refusal, list[str]](list)
+        nodes = defaultdict[Reason, list[str]](list)
         for candidate in refusing:
-            nodes[candidate.refusal].append(candidate.node)
-        for refusal in sorted(nodes, reverse=True)[:_MOST_REMEDIES]:
-            self.remedies.append(remedies.FOR_REFUSAL[refusal].format(nodes=listed(nodes[refusal], 3)))
+            nodes[candidate.reason].append(candidate.node)
+        for reason in sorted(nodes, key=ranks().__getitem__, reverse=True)[:_MOST_REMEDIES]:
+            self.remedies.append(remedy(reason, nodes=listed(nodes[reason], 3)))
 
 
-def _seconds_left(trial: Trial, workload: int, goal: Goal, obstacle: Obstacle) -> int | None:
+def _blocker(state: State, workload: int, purpose: Purpose) -> Reason:
+    return Reason.of(Fit(state, purpose).blockers()[workload])
+
+
+def _seconds_left(state: State, workload: int, purpose: Purpose, blocker: Reason) -> int | None:
     """Found by asking the planner about later times, so that no timer is reckoned twice."""
-    later = copy(trial)
+    later = copy(state)
 
     def holds(seconds: int) -> bool:
-        later.now = trial.now + seconds
-        return bool(obstacles(later, goal)[workload] == obstacle)
+        later.now = state.now + seconds
+        return _blocker(later, workload, purpose) is blocker
 
     still, over = 0, _LONGEST_WAIT_SECONDS
     if holds(over):

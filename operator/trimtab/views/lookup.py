@@ -8,7 +8,7 @@ from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.kinds import KINDS
 from trimtab.api.spelling import nearest
 from trimtab.model.pool import Pool
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 Labeller = Callable[[str], str]
 

@@ -12,15 +12,20 @@ from trimtab.reconcile.writes import Writes
 
 
 def preview(pool: Pool, now: float) -> Plan:
-    """Plan without hold time or mode, on the pool as the operator would have left it before its first search."""
-    blocked = catch_up(pool, now, scale=True)
+    """Plan at once and in any mode, on the pool as the operator would have left it before its first search."""
+    unallocated, refused_sets = catch_up(pool, now, scale=True)
     policy = pool.policy
     result = plan(pool.snapshot(now), policy.replace(rebalancing=policy.rebalancing.replace(mode="Auto")), now)
-    return replace(result, blocked=(*blocked, *result.blocked))
+    moved = {move.workload for move in result.moves}  # These get their allocations where they go.
+    staying = (entry for name, entry in unallocated.items() if name not in moved)
+    return replace(result, blocked=(*staying, *refused_sets.values(), *result.blocked))
 
 
-def catch_up(pool: Pool, now: float, scale: bool = False) -> list[Blocked]:
-    """Take in what has happened, allocate in place, and make the sets' replicas, which are left pending."""
+def catch_up(pool: Pool, now: float, scale: bool = False) -> tuple[dict[str, Blocked], dict[str, Blocked]]:
+    """Take in what has happened, allocate in place, and make the sets' replicas, which are left pending.
+
+    Return the workloads that lack their allocations, and the sets that cannot grow.
+    """
     names = set(pool.workloads)
     while True:
         writes = Writes(pool)
@@ -28,15 +33,15 @@ def catch_up(pool: Pool, now: float, scale: bool = False) -> list[Blocked]:
         follow(pool, writes, sorted(name for name in names if _has_news(pool, name)), now)
         pool.touched.clear()
         quick = QuickPass(pool, writes, {}, now)
-        blocked = list(quick.unallocated.values())
+        refused_sets = {}
         if scale and pool.sets:
             for _ in quick.placer.place_pending():
-                pass  # They take their room on the trial, as they will in the plan.
-            blocked += quick.scale()
+                pass  # They take their places in the state, as they will in the plan.
+            refused_sets = {entry.workload: entry for entry in quick.scale()}
         done = [write for write in writes.finish() if write.resource.kind != ComputeWorkloadSet.kind]
         pool.unconfirmed.clear()
         if not done:
-            return blocked
+            return quick.unallocated, refused_sets
         for write in done:
             pool.remove(write.resource.key) if write.verb == "delete" else pool.put(write.resource)
         names = pool.touched & pool.workloads.keys()

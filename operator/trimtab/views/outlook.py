@@ -7,23 +7,23 @@ from trimtab.api.migration import Migration
 from trimtab.model.pool import Key, Pool
 from trimtab.planning.planner import plan
 from trimtab.planning.results import Move
-from trimtab.planning.trial import Trial
-from trimtab.planning.wording import progress_text
+from trimtab.planning.state.state import State
 from trimtab.reconcile import lifecycle
 from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.pool_status import PoolStatuses
 from trimtab.reconcile.writes import Writes
 from trimtab.views.offline import catch_up
+from trimtab.wording import progress_text
 
 
 class Outlook:
-    """It takes the pool over, and changes it. The hold time is skipped, since only the operator knows its timers."""
+    """It takes the pool over, and changes it. It skips holdSeconds, since only the operator has those timers."""
 
     def __init__(self, pool: Pool, now: float) -> None:
         self.pool, self.now, self.policy = pool, now, pool.policy
         judges = (pool.policy_resource,) if pool.policy_resource else pool.nodes.values()
         self._stored_verdict = next(filter(None, (each.status.condition("Balanced") for each in judges)), None)
-        self.unallocated = {entry.workload: entry for entry in catch_up(pool, now, scale=True)}
+        self.unallocated, self.refused_sets = catch_up(pool, now, scale=True)
         self.snapshot = pool.snapshot(now)
         self.plan = plan(self.snapshot, self.policy, now)
         self.blocked = {entry.workload: entry for entry in self.plan.blocked}
@@ -32,8 +32,8 @@ class Outlook:
         self.planned = {move.workload: move for move in self.plan.moves if move.migration is None}
         self._statuses = dict(self._judge())
 
-    def trial(self) -> Trial:
-        return Trial(self.snapshot, self.policy, self.now)
+    def state(self) -> State:
+        return State(self.snapshot, self.policy, self.now)
 
     def conditions(self, resource: Resource) -> tuple[Condition, ...]:
         """Of anything but a workload."""
@@ -74,7 +74,7 @@ class Outlook:
         statuses.write(writes, self.snapshot, self.plan, now)
         statuses.write_rules(writes, self.plan, {n: rule.metadata.generation for n, rule in pool.rules.items()}, now)
         workloads, vouched = dict(pool.workloads), {move.migration for move in self.plan.moves if move.migration}
-        Admission(pool, self.trial(), writes, vouched).run()
+        Admission(pool, self.state(), writes, vouched).run()
         admitted = {name: pool.workloads[name].last_move.hold for name in writes.revised_workloads()}
         for name in admitted:  # What is about to be admitted is not under way.
             pool.put(workloads[name])

@@ -8,18 +8,18 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
 from trimtab.model.problems import problems_of
-from trimtab.planning import measures
-from trimtab.planning.trial import Trial
+from trimtab.planning.state import measures
+from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
 from trimtab.views.lookup import display_name
 from trimtab.views.outlook import Outlook
 
 # The conditions that call for a person, and the status at which they do.
-_ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True"}
+_ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True", "Degraded": "True"}
 
 
 def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
-    pool, plan, trial = outlook.pool, outlook.plan, outlook.trial()
+    pool, plan, state = outlook.pool, outlook.plan, outlook.state()
     policy, dissent, headroom = outlook.policy.rebalancing, outlook.dissent(), goal_status.headroom(plan)
     moves = outlook.moves()
     for move in moves:
@@ -31,7 +31,7 @@ def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
         "method": policy.method,
         "workloads": len(pool.workloads),
         "imbalance": {
-            "now": measures.imbalance(trial),
+            "now": measures.imbalance(state),
             "placed": plan.imbalance_before,
             "after": plan.imbalance_after,
             "threshold": policy.threshold,
@@ -44,7 +44,7 @@ def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
             "nodesWithoutHeadroom": list(plan.without_headroom),
             "message": headroom.message,
         },
-        "nodes": describe_nodes(outlook, trial),
+        "nodes": describe_nodes(outlook, state),
         "moves": moves,
         "pending": [
             {"workload": name, "displayName": display_name(pool.workloads[name]), "node": scoring.node}
@@ -54,11 +54,11 @@ def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
     }
 
 
-def describe_nodes(outlook: Outlook, trial: Trial) -> list[Json]:
+def describe_nodes(outlook: Outlook, state: State) -> list[Json]:
     """Load counts the moves under way as done, as the imbalance does. It is None where it is unknown."""
-    nodes, described = trial.nodes, []
-    counts, load = count_by_node(trial.workloads.node, len(nodes)).tolist(), trial.utilisation().tolist()
-    overloaded, given = measures.excess(trial).sum(axis=1) > 0, trial.given_out().tolist()
+    nodes, described = state.nodes, []
+    counts, load = count_by_node(state.workloads.node, len(nodes)).tolist(), state.utilisation().tolist()
+    overloaded, given = measures.excess(state).sum(axis=1) > 0, state.given_out().tolist()
     for index, name in enumerate(nodes.names):
         node = outlook.pool.nodes[name]
         ready, drained = (outlook.condition(node, type_) for type_ in ("Ready", "Drained"))
@@ -94,9 +94,9 @@ def _blocked(outlook: Outlook) -> Iterator[Json]:
         yield from (_entry(resource, *alarm) for alarm in alarms if alarm[0] != "RepairPlanned")
     owners: list[ComputeWorkloadSet | ComputeWorkload] = [*pool.sets.values(), *pool.workloads.values()]
     for owner in sorted(owners, key=lambda each: (isinstance(each, ComputeWorkload), each.name)):
-        # A set that cannot grow is among the unallocated, under its own name.
-        blocked = outlook.blocked.get(owner.name) if isinstance(owner, ComputeWorkload) else None
-        blocked = blocked or outlook.unallocated.get(owner.name)
+        blocked = outlook.refused_sets.get(owner.name)
+        if isinstance(owner, ComputeWorkload):
+            blocked = outlook.blocked.get(owner.name) or outlook.unallocated.get(owner.name)
         if problems := problems_of(pool, owner, outlook.now):
             yield _entry(owner, problems[0].reason, "; ".join(map(str, problems)))
         elif blocked:

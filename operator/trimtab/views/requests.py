@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from trimtab.api.base import Metadata
 from trimtab.api.migration import Migration, MigrationSpec
 from trimtab.api.names import generated_name
+from trimtab.api.reasons import Reason
 from trimtab.model.pool import Pool
-from trimtab.planning.fit import Fit
-from trimtab.planning.mobility import OBSTACLES, Obstacle, notes_on, obstacles
-from trimtab.planning.placement import Placer
-from trimtab.planning.recheck import Objection, StepCheck
-from trimtab.planning.results import Blocked, Move
-from trimtab.planning.trial import Trial
-from trimtab.planning.wording import listed
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.mobility import notes_on
+from trimtab.planning.constraints.recheck import StepCheck
+from trimtab.planning.goals.drain import Drain
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.results import Blocked, Move, Rejection
+from trimtab.planning.state.purpose import MANUAL
+from trimtab.planning.state.state import State
 from trimtab.views.offline import catch_up, preview
 from trimtab.views.related import of_drain
 from trimtab.views.what_if import set_draining
+from trimtab.wording import listed
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ def preview_drain(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevie
     for name in nodes:
         set_draining(pool, name)
     plan, steps, awaited = preview(pool, now), set[int](), set[str]()
+    if Drain.name in plan.faults:
+        raise plan.faults[Drain.name]  # No moves and no blockers would look like an empty node.
     for move in reversed(plan.moves):
         if move.source in nodes or move.workload in awaited:
             steps.add(move.step)
@@ -48,40 +53,39 @@ class MoveRequest:
     target: str  # the one asked for, or the best just now
 
 
-def request_move(pool: Pool, name: str, target: str | None, together: bool, now: float) -> MoveRequest | Objection:
+def request_move(pool: Pool, name: str, target: str | None, together: bool, now: float) -> MoveRequest | Rejection:
     """Judged by the checks of admission. `together` takes along the workloads that a required rule ties to it."""
     catch_up(pool, now)
-    trial, source = Trial(pool.snapshot(now), pool.policy, now), pool.node_of(pool.workloads[name])
+    state, source = State(pool.snapshot(now), pool.policy, now), pool.node_of(pool.workloads[name])
     if source is None:
-        return Objection("NotPlaced", f"{name} has no node yet")
-    index, names = trial.workloads.index[name], trial.workloads.names
-    tied = [w for w in trial.rules.group(index, by_node=True) if w != index and trial.at[w] == trial.at[index]]
-    movers, held = [index, *tied] if together else [index], obstacles(trial, "Manual")
+        return Rejection("NotPlaced", f"{name} has no node yet")
+    index, names, fit = state.workloads.index[name], state.workloads.names, fit_for(state, MANUAL)
+    tied = [w for w in fit.rules.bundles.group(index) if w != index and state.at[w] == state.at[index]]
+    movers, held = [index, *tied] if together else [index], fit.blockers()
     for mover in movers:
         own = (m for m in pool.migrations_of(names[mover]) if not m.ended and (not m.planned or pool.holds_room(m)))
         if other := next(own, None):
-            return Objection("Moving", f"{names[mover]} already has the move {other.name}")
-        if (obstacle := OBSTACLES[held[mover]]) not in (Obstacle.NONE, Obstacle.LOCKED):
-            note = notes_on(trial, [mover], obstacle)
-            return Objection(obstacle.reason, f"{names[mover]} {obstacle.phrase}{note and '.'}{note}")
+            return Rejection("Moving", f"{names[mover]} already has the move {other.name}")
+        if (blocker := Reason.of(held[mover])) not in (Reason.NONE, Reason.LOCKED):
+            note = notes_on(state, [mover], [blocker])
+            return Rejection(blocker.word, f"{names[mover]} {blocker.phrase}{note and '.'}{note}")
 
-    fit = Fit(trial, "Manual")
-    scoring = Placer(trial).score(movers, fit)
+    scoring = Placer(state).score(movers, fit)
     chosen, others = target or scoring.node, listed(node for node, _ in scoring.scores)
     outcome = (
-        StepCheck(trial).resolve([(names[mover], source, chosen) for mover in movers], "Manual")
+        StepCheck(state).resolve([(names[mover], source, chosen) for mover in movers], MANUAL)
         if chosen
-        else Objection(scoring.rejections.reason, str(scoring.rejections))
+        else Rejection(scoring.rejections.reason, str(scoring.rejections))
     )
-    if isinstance(outcome, Objection):
+    if isinstance(outcome, Rejection):
         message = outcome.message
         if tied and not together:
             message += f". It must stay with {listed(names[w] for w in tied)}, which --together takes along"
         elif target:
             message += f". It fits on {others}" if others else f". {scoring.rejections}"
-        if note := notes_on(trial, movers, scoring.rejections):
+        if note := notes_on(state, movers, scoring.rejections.reasons):
             message += f".{note}"
-        return Objection(outcome.reason, message)
+        return Rejection(outcome.reason, message)
     bundle = generated_name("bundle", name, now) if len(movers) > 1 else None
     migrations = tuple(
         Migration(

@@ -11,13 +11,13 @@ from trimtab.api.workload import LastMove
 from trimtab.model.arrays import count_by_node
 from trimtab.model.pool import Pool
 from trimtab.model.samples import CLOCK_SKEW_SECONDS
-from trimtab.planning.fit import Fit
-from trimtab.planning.headroom import needs_restart
-from trimtab.planning.packing import pack
+from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.results import Blocked, Plan
-from trimtab.planning.trial import Step, Trial
-from trimtab.planning.wording import counted
+from trimtab.planning.search.headroom import restart
+from trimtab.planning.state.purpose import MANUAL, RESTART, Step
+from trimtab.planning.state.state import State
 from trimtab.views.offline import catch_up, preview
+from trimtab.wording import counted
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class WhatIf:
     plan: Plan
     nodes: tuple[NodeChange, ...]
     restarts: tuple[Restart, ...]
-    broken_rules: Mapping[str, str]  # the required ones that the plan does not mend, and why
+    broken_rules: Mapping[str, str]  # the required ones that the plan does not repair, and why
 
     @property
     def passes(self) -> bool:
@@ -75,11 +75,11 @@ def what_if(
         for name, after in _loads(_carried_out(pool, plan, now)).items()
     )
     broken = {
-        name: f"It cannot hold: {verdict.impossible}."
-        if verdict.impossible
-        else verdict.hindrance or f"{counted(verdict.left, 'member has', 'members have')} to move."
-        for name, verdict in plan.rules.items()
-        if verdict.left and pool.rules[name].spec.enforcement == "Required"
+        name: f"It cannot hold: {report.impossible}."
+        if report.impossible
+        else report.blocker or f"{counted(report.left, 'member has', 'members have')} to move."
+        for name, report in plan.rules.items()
+        if report.left and pool.rules[name].spec.enforcement == "Required"
     }
     return WhatIf(plan, nodes, tuple(restarts), broken)
 
@@ -88,7 +88,7 @@ def loads(pool: Pool, now: float) -> dict[str, Load]:
     """With moves under way counted as done."""
     if pool.migrations or pool.reports:
         catch_up(pool, now)
-    return _loads(Trial(pool.snapshot(now), pool.policy, now))
+    return _loads(State(pool.snapshot(now), pool.policy, now))
 
 
 def set_draining(pool: Pool, name: str) -> None:
@@ -108,52 +108,50 @@ def _state(node: ComputeNode) -> str:
     return node.spec.state if node.spec.availability == "Online" else node.spec.availability
 
 
-def _loads(trial: Trial) -> dict[str, Load]:
-    counts, shares = count_by_node(trial.at, len(trial.nodes)).tolist(), trial.utilisation().tolist()
+def _loads(state: State) -> dict[str, Load]:
+    counts, shares = count_by_node(state.at, len(state.nodes)).tolist(), state.utilisation().tolist()
     return {
         name: Load(share[0], share[1], count) if known else Load(None, None, count)
-        for name, share, count, known in zip(trial.nodes.names, shares, counts, trial.nodes.known, strict=True)
+        for name, share, count, known in zip(state.nodes.names, shares, counts, state.nodes.known, strict=True)
     }
 
 
-def _carried_out(pool: Pool, plan: Plan, now: float) -> Trial:
-    trial = Trial(pool.snapshot(now), pool.policy, now)
-    workloads, nodes = trial.workloads.index, trial.nodes.index
+def _carried_out(pool: Pool, plan: Plan, now: float) -> State:
+    state = State(pool.snapshot(now), pool.policy, now)
+    workloads, nodes = state.workloads.index, state.nodes.index
     for placement in plan.placements:
-        trial.arrive(workloads[placement.workload], nodes[placement.node or ""], placement.allocation)
+        state.place(workloads[placement.workload], nodes[placement.node or ""], placement.allocation)
     for _, group in groupby(plan.moves, key=lambda move: move.step):
         rows = [(workloads[move.workload], nodes[move.source], nodes[move.target]) for move in group]
         movers, sources, targets = zip(*rows, strict=True)
-        trial.apply(Step(movers, sources, targets, "Manual"))
-    return trial
+        state.apply(Step(movers, sources, targets, MANUAL))
+    return state
 
 
 def _lose(pool: Pool, lost: Collection[str], now: float) -> tuple[list[Restart], list[Blocked]]:
-    """Take nodes offline, and restart their workloads under the limits that the check of headroom keeps to."""
+    """Take nodes offline, and restart their workloads as the check of headroom does."""
     catch_up(pool, now)
     _cut_off(pool, lost)
-    trial = Trial(pool.snapshot(now), pool.policy, now)
-    workloads, nodes = trial.workloads, trial.nodes
-    there = np.isin(trial.at, [nodes.index[name] for name in lost])
-    needed = np.flatnonzero(there & needs_restart(workloads)).tolist()
-    with trial.anticipating():
-        left, fit, stranded = pack(trial, trial.rules.bundles(needed), "Rule"), Fit(trial, "Rule"), []
-        for bundle in left:
+    state = State(pool.snapshot(now), pool.policy, now)
+    workloads, nodes = state.workloads, state.nodes
+    with state.anticipating():
+        fit, stranded = fit_for(state, RESTART), []
+        for bundle in restart(state, np.isin(nodes.names, list(lost))):
             rejections = fit.rejections(bundle)
             for index in bundle:
-                message = f"It cannot restart after the loss of {nodes.names[trial.at[index]]}: {rejections}."
+                message = f"It cannot restart after the loss of {nodes.names[state.at[index]]}: {rejections}."
                 stranded.append(Blocked(workloads.names[index], rejections.reason, message))
     restarts, later = [], now + CLOCK_SKEW_SECONDS + 1
-    for index, source, target in sorted(move for step in trial.steps for move in step.moves()):
+    for index, source, target in sorted(move for step in state.steps for move in step.moves()):
         workload = pool.workloads[workloads.names[index]]
-        restart = Restart(workload.name, nodes.names[source], nodes.names[target], workload.mobility)
+        entry = Restart(workload.name, nodes.names[source], nodes.names[target], workload.mobility)
         # As a move that is later than any sample can be, so that the target's sample is shifted by it.
-        last = LastMove(source=restart.source, target=restart.target, start_time=later, time=later)
+        last = LastMove(source=entry.source, target=entry.target, start_time=later, time=later)
         status = workload.status.replace(
-            node_name=restart.target, observed_node_name=workload.spec.node_name, last_move=last
+            node_name=entry.target, observed_node_name=workload.spec.node_name, last_move=last
         )
-        pool.put(workload.replace(status=status.allocated(trial.grants.of(index, target))))
-        restarts.append(restart)
+        pool.put(workload.replace(status=status.allocated(state.allocations.of(index, target))))
+        restarts.append(entry)
     return restarts, stranded
 
 

@@ -15,10 +15,11 @@ from trimtab.cli.common.terminal import Failure, plain
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.templates import with_templates
-from trimtab.planning.capacity import capacity_for
-from trimtab.planning.fit import Fit
-from trimtab.planning.placement import Placer
-from trimtab.planning.trial import Trial
+from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.placement.capacity import capacity_for
+from trimtab.planning.placement.placer import Placer
+from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 from trimtab.reconcile.sets import replica_labels
 from trimtab.views.offline import catch_up
 
@@ -34,29 +35,29 @@ def describe_pool(pool: Pool, sets: Sequence[str], asked: WorkloadSpec | None, n
             raise Failure(f"ComputeWorkloadSet {each.name}: {problems[0]}")
     templates = {s.name: (s.spec.template.spec, replica_labels(s)) for s in chosen if not problems_of(pool, s, now)}
     templates |= {"": (asked, {})} if asked is not None else {}
-    snapshot, models = with_templates(pool.snapshot(now), list(templates.values()), pool.rules.values(), pool.policy)
-    trial = Trial(snapshot, pool.policy, now)
-    for _ in Placer(trial, 1).place_pending():
+    snapshot, models = with_templates(pool.snapshot(now), list(templates.values()), pool.policy)
+    state = State(snapshot, pool.policy, now)
+    for _ in Placer(state, 1).place_pending():
         pass
-    fit, answers = Fit(trial, "Placement"), []
+    fit, answers = fit_for(state, PLACEMENT), []
     for name, model in zip(templates, models, strict=True):
         room = capacity_for(fit, model)
         nodes = [
             {"name": n, "capacity": room.of(i), "limitedBy": room.limited_by[i]}
-            for i, n in enumerate(trial.nodes.names)
+            for i, n in enumerate(state.nodes.names)
         ]
         answers.append(
             {"set": name or None, "capacity": room.total, "limitedBy": room.mostly_limited_by, "nodes": nodes}
         )
-    valid = [node for node in range(len(trial.nodes)) if trial.nodes.valid[node]]
-    return {"namespace": pool.namespace, "templates": answers, "nodes": [_topology(trial, node) for node in valid]}
+    valid = [node for node in range(len(state.nodes)) if state.nodes.valid[node]]
+    return {"namespace": pool.namespace, "templates": answers, "nodes": [_topology(state, node) for node in valid]}
 
 
-def _topology(trial: Trial, node: int) -> Json:
-    cpus = trial.grants.stock(node).cpus
+def _topology(state: State, node: int) -> Json:
+    cpus = state.allocations.inventory(node).cpus
     numa_of = {cpu: numa for numa, members in enumerate(cpus.numa_cpus) for cpu in members}
     return {
-        "name": trial.nodes.names[node],
+        "name": state.nodes.names[node],
         "sharedCpus": format_cpu_list(cpus.shared_cpus()),
         "cpus": [
             {

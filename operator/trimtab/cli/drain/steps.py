@@ -14,12 +14,12 @@ from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.drain.watch import DrainWatch, print_blockers
 from trimtab.cluster.clock import current_time
 from trimtab.manifests.gitops import ownership_warning
-from trimtab.planning.wording import counted, listed
 from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import NotFoundError, find, labeller
 from trimtab.views.related import of_drain
 from trimtab.views.requests import DrainPreview, preview_drain
 from trimtab.views.what_if import overruling
+from trimtab.wording import counted, listed
 
 # On a node that was Cordoned, so that undoing its drain does not open it.
 STATE_BEFORE = f"{GROUP}/state-before-drain"

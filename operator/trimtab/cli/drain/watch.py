@@ -17,17 +17,17 @@ from trimtab.cli.common.progress import Follower, describe
 from trimtab.cli.plan.output import blocked_table
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
-from trimtab.planning.mobility import BRIEF
+from trimtab.planning.constraints.mobility import BRIEF
 from trimtab.planning.results import Blocked
-from trimtab.planning.wording import counted, listed
 from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import Labeller
 from trimtab.views.related import awaits_approval, of_drain
 from trimtab.views.requests import DrainPreview, preview_drain
+from trimtab.wording import counted, listed
 
 # Reading and planning the whole pool is costly, so a drain that stands still is judged only this often.
 _JUDGE_SECONDS = 5
-_PASSING = {obstacle.reason for obstacle in BRIEF}
+_PASSING = {blocker.word for blocker in BRIEF}
 
 
 def print_blockers(blockers: Sequence[Blocked], label: Labeller) -> None:

@@ -93,6 +93,7 @@ def plan(
         name: what_if(pool, moment, pool.nodes.keys() & drain, pool.nodes.keys() & without, before.get(name))
         for name, pool in sorted(manifests.pools.items())
     }
+    problems += [f"{name}: {result.plan.fault_message}" for name, result in results.items() if result.plan.faults]
     print_plans(results, manifests.pools, output, check, problems)
     if problems:
         raise Failure(*problems)

@@ -16,8 +16,8 @@ from trimtab.manifests.loading import Manifests
 from trimtab.manifests.overlay import applied, merged
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
-from trimtab.planning.wording import listed
 from trimtab.views.what_if import Load, loads
+from trimtab.wording import listed
 
 _MOST_WARNINGS = 20
 

@@ -11,9 +11,9 @@ from trimtab.cli.common.terminal import plain
 from trimtab.cli.plan import markdown
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Plan
-from trimtab.planning.wording import counted, percent
 from trimtab.views.lookup import Labeller, labeller
 from trimtab.views.what_if import Load, NodeChange, WhatIf
+from trimtab.wording import counted, percent
 
 _Table = tuple[Sequence[str], Sequence[Sequence[object]]]
 # A larger pool lists only the nodes that change.
@@ -77,7 +77,7 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
         "survivesNodeLoss": not plan.without_headroom,
         "nodesWithoutHeadroom": list(plan.without_headroom),
         "freeToSwitchOff": list(plan.free_nodes),
-        "blocked": [{"workload": b.workload, "reason": b.reason, "message": b.message} for b in plan.blocked],
+        "blocked": [{key: value for key, value in asdict(b).items() if value is not None} for b in plan.blocked],
         "brokenRules": [{"rule": rule, "message": message} for rule, message in result.broken_rules.items()],
         "restarts": [asdict(restart) for restart in result.restarts],
         "nodes": [asdict(node) for node in result.nodes],

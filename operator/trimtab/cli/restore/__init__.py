@@ -14,7 +14,7 @@ from trimtab.cluster import preflight
 from trimtab.cluster.client import Cluster, ClusterError, load_configuration
 from trimtab.manifests.backup import read_backup
 from trimtab.manifests.documents import InputError, read_objects
-from trimtab.planning.wording import counted
+from trimtab.wording import counted
 
 
 @click.command()

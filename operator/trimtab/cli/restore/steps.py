@@ -14,7 +14,7 @@ from trimtab.cluster.fence import Fence
 from trimtab.manifests import backup
 from trimtab.manifests.backup import MANAGER, ORDER, SECRET, PoolBackup, key_of, label_of, uid_of
 from trimtab.model.pool import Key
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 _PARALLEL, _MAX_ERRORS = 8, 10
 # Strict, or CRDs that are older than the backup would drop fields without a word.

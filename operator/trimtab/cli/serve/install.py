@@ -21,7 +21,6 @@ from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
 from trimtab.cli.serve import able_to_serve
 from trimtab.cluster.client import ApiError, Cluster, ClusterError, load_configuration, path_of
-from trimtab.planning.wording import counted
 from trimtab.sandbox.binaries import find_binaries
 from trimtab.serve import installation, systemd
 from trimtab.serve.config import DriverEntry
@@ -29,6 +28,7 @@ from trimtab.serve.errors import ServeError
 from trimtab.serve.etcd import choose_etcd
 from trimtab.serve.folder import DataFolder
 from trimtab.serve.installation import Installation
+from trimtab.wording import counted
 
 _REPORT_SECONDS = 120
 _OWN_OPTIONS = (

@@ -9,10 +9,10 @@ from trimtab.api.base import Json
 from trimtab.api.instants import format_instant
 from trimtab.cli.common.printing import print_data, print_table
 from trimtab.cli.common.terminal import plain
-from trimtab.planning.wording import counted
 from trimtab.simulation.outcome import Outcome
 from trimtab.simulation.replay import Pace
 from trimtab.views.lookup import Labeller
+from trimtab.wording import counted
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cli.common.layout import called, more, moves_table, section
 from trimtab.cli.common.printing import table, text
-from trimtab.planning.wording import counted, listed, percent
+from trimtab.wording import counted, listed, percent
 
 MOST_NODES = 24
 _WIDEST_BAR, _NARROWEST_BAR = 24, 5

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from trimtab.api.base import Json
 from trimtab.cli.common.layout import called, more, moves_table, section
 from trimtab.cli.common.printing import table, text
-from trimtab.planning.wording import amount, listed, percent
+from trimtab.wording import amount, listed, percent
 
 _MOST_ROWS = 10
 _TITLES = {

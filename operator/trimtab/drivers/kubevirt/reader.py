@@ -19,7 +19,7 @@ from trimtab.drivers.kubevirt.targets import Demands, blocker
 from trimtab.drivers.kubevirt.usage import add_usage
 from trimtab.drivers.kubevirt.view import View, look, requested
 from trimtab.drivers.platform import Found, Inventory, Stored
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 NAMESPACE_LABEL = f"{GROUP}/namespace"
 

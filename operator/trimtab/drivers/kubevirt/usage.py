@@ -9,7 +9,7 @@ from trimtab.drivers.kubevirt.api import METRICS, Api, path
 from trimtab.drivers.kubevirt.pods import amounts
 from trimtab.drivers.kubevirt.view import View
 from trimtab.drivers.platform import Found, Inventory, PlatformError
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 
 def add_usage(inventory: Inventory, api: Api, view: View, nodes: Collection[str]) -> None:

@@ -19,7 +19,7 @@ from trimtab.drivers.libvirt.domains import Domain, in_transit
 from trimtab.drivers.libvirt.hosts import Host
 from trimtab.drivers.naming import label_text
 from trimtab.drivers.platform import Found
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 UUID_LABEL, _NAME_LABEL = f"libvirt.{GROUP}/uuid", f"libvirt.{GROUP}/name"
 # These depend on the host, so they stay as they are while the domain is between two.

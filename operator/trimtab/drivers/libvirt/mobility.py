@@ -7,7 +7,7 @@ from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.drivers.libvirt.definition import Image
 from trimtab.drivers.libvirt.domains import Domain
 from trimtab.drivers.libvirt.hosts import Host
-from trimtab.planning.wording import amount, listed
+from trimtab.wording import amount, listed
 
 
 def local_disks(domain: Domain, host: Host) -> list[Image]:

@@ -23,7 +23,7 @@ from trimtab.drivers.libvirt.inventory import UUID_LABEL
 from trimtab.drivers.libvirt.pinning import repinned
 from trimtab.drivers.libvirt.presence import Presence, Repair, read_presence, repair_for
 from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from trimtab.drivers.libvirt.inventory import UUID_LABEL, Guest
 from trimtab.drivers.libvirt.usage import WINDOW_SECONDS, Counter, CpuMeter
 from trimtab.drivers.naming import object_name
 from trimtab.drivers.platform import Inventory, Stored
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 _REFRESH_SECONDS = 300
 _LONG_MIGRATION_SECONDS = 600

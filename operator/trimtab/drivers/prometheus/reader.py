@@ -16,7 +16,7 @@ from trimtab.drivers.prometheus.client import Client
 from trimtab.drivers.prometheus.config import PrometheusConfig
 from trimtab.drivers.prometheus.matching import Matcher
 from trimtab.model.samples import from_future
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 Values = dict[str, list[float]]  # of one node or workload, by the query's field
 

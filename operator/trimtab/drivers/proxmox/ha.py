@@ -9,7 +9,7 @@ from trimtab.api.rule import PlacementRule
 from trimtab.drivers.naming import distinct_name, object_name
 from trimtab.drivers.platform import Found
 from trimtab.drivers.proxmox.listing import Guest, Listing
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 
 @dataclass(frozen=True)

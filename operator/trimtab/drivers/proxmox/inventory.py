@@ -18,7 +18,7 @@ from trimtab.drivers.proxmox import zfs
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
 from trimtab.drivers.proxmox.ties import Freedom, Ties, freedom_of
-from trimtab.planning.wording import counted, listed
+from trimtab.wording import counted, listed
 
 _PREFIX = f"proxmox.{GROUP}"
 _UNINSPECTED = Freedom("Never", notes=("Its disks and devices have not been inspected yet.",))

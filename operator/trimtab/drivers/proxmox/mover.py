@@ -12,7 +12,7 @@ from trimtab.drivers.proxmox.privileges import Privileges
 from trimtab.drivers.proxmox.reader import replication_targets, trusted_listing
 from trimtab.drivers.proxmox.tasks import HA_REQUEST, Task, Tasks
 from trimtab.drivers.proxmox.ties import Ties, freedom_of, ha_objection
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 
 class ProxmoxMover:

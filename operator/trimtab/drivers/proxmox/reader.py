@@ -17,7 +17,7 @@ from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.inventory import Survey, describe
 from trimtab.drivers.proxmox.listing import Host, Listing, guest_of, read_listing
 from trimtab.drivers.proxmox.privileges import Privileges
-from trimtab.planning.wording import counted, listed
+from trimtab.wording import counted, listed
 
 
 def trusted_listing(api: Api) -> tuple[Listing, set[str]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trimtab.api.base import Json
 from trimtab.api.workload import Mobility
 from trimtab.drivers.proxmox.listing import Guest, Listing
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from trimtab.api.driver import Notice
 from trimtab.api.quantities import GIB
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
-from trimtab.planning.wording import listed
+from trimtab.wording import listed
 
 # What Proxmox itself is taken to need, at least and as a share of the host.
 _OWN_BYTES, _OWN_SHARE = 2 * GIB, 0.02

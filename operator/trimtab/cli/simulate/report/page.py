@@ -12,7 +12,7 @@ from trimtab.cli.common.terminal import plain
 from trimtab.cli.simulate import output
 from trimtab.cli.simulate.output import Comparison, Run
 from trimtab.cli.simulate.report import plots
-from trimtab.planning.wording import counted
+from trimtab.wording import counted
 
 MAX_LISTED_MOVES = 2000
 _CLOSE_UP_NODES = 20

@@ -1,0 +1,49 @@
+"""A node takes no more CPU and memory than it has, or than the overcommit limits allow."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trimtab.api.reasons import Reason
+from trimtab.model.arrays import CPU, MEMORY, Floats
+from trimtab.model.totals import Column
+from trimtab.planning.constraints.base import Constraint, Limit
+from trimtab.planning.state.state import State
+
+
+class Capacity(Constraint):
+    remedies = {
+        Reason.CORES: "Give the workload fewer CPUs, or add a larger node.",
+        Reason.MEMORY: "Free memory on {nodes}, add a node, shrink the workload, or raise overcommit.memoryPercent.",
+        Reason.CPU: "Free CPU on {nodes}, add a node, shrink the workload, or raise overcommit.cpuPercent.",
+        Reason.MEMORY_IN_USE: "Lower the memory in use on {nodes}.",
+    }
+    advice = "more free capacity or overcommit"
+
+    def concerns(self) -> bool:
+        return False
+
+    def limits(self) -> Iterator[Limit]:
+        state, memory = self.state, memory_limit(self.state, self.purpose.memory_percent)
+        allocates = state.workloads.allocating.any()
+        yield Limit(Reason.CORES, CPU, state.nodes.capacity[:, CPU])
+        yield Limit(Reason.MEMORY, MEMORY, memory)
+        unsliced = (lambda: memory - state.allocations.sliced[:, MEMORY]) if allocates else memory
+        yield Limit(Reason.MEMORY, MEMORY, unsliced, Column.BOOKED_MEMORY)
+        if allocates or state.policy.cpu_percent:
+            yield Limit(Reason.CPU, CPU, self._shared_cpu if allocates else self._shared_cpu(), Column.SHARED_CPU)
+        if state.policy.usage.basis == "Dynamic":
+            yield Limit(Reason.MEMORY_IN_USE, MEMORY, state.nodes.capacity[:, MEMORY], Column.HELD_MEMORY)
+
+    def _shared_cpu(self) -> Floats:
+        """Shared workloads have only the CPUs that pinning leaves, and need some even where they are unlimited."""
+        allocations, percent = self.state.allocations, self.state.policy.cpu_percent
+        if percent:
+            return np.floor(allocations.shared_cores() * percent / 100)
+        return np.where((allocations.pinned > 0) & (allocations.shared_cores() == 0), 0, np.inf)
+
+
+def memory_limit(state: State, looser_percent: int | None = None) -> Floats:
+    """(nodes,): the most that the memory sizes on each may add up to."""
+    percent = max(state.policy.overcommit.memory_percent, looser_percent or 0)
+    return np.floor(state.nodes.allocatable[:, MEMORY] * percent / 100)

@@ -1,0 +1,119 @@
+"""Whether a workload may move at all, wherever to."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from trimtab.api.policy import Disruption, PolicySpec
+from trimtab.api.reasons import Reason
+from trimtab.api.workload import Failure
+from trimtab.model.arrays import NOWHERE
+from trimtab.model.records import WorkloadRecord
+from trimtab.planning.constraints.base import Constraint, Reasons, first_of
+from trimtab.planning.constraints.selectors import Selectors
+from trimtab.planning.state.state import State
+
+FIRST_BACKOFF_SECONDS = 10
+BACKOFF_FACTOR = 3
+LONGEST_BACKOFF_SECONDS = 600
+
+_DISRUPTIONS: dict[str, set[Disruption]] = {
+    "Restart": {"Restart"},
+    "DiskCopy": {"DiskCopy"},
+    "RestartAndDiskCopy": {"Restart", "DiskCopy"},
+}
+BRIEF = (Reason.LOCKED, Reason.BACKOFF, Reason.MOVING)  # These pass by themselves, and soon.
+BY_SPEC = (Reason.NEVER, Reason.RESTART, Reason.DISK_COPY)  # These come from spec.mobility.
+
+
+class Mobility(Constraint):
+    remedies = {
+        Reason.INVALID_SPEC: "Correct its spec.",
+        Reason.NEVER: "Change its spec.mobility, or override that in the policy.",
+        Reason.RESTART: "Add Restart to the policy's migrations.{allowance}.",
+        Reason.DISK_COPY: "Add DiskCopy to the policy's migrations.{allowance}.",
+        Reason.REBALANCE_OFF: "Set its spec.rebalance to true. Drains and required rules move it as it is.",
+        Reason.STOPPED: "Start it. A drain moves it even while it is stopped.",
+        Reason.STRANDED: "Bring its node back, or set spec.nodeName to where it runs now.",
+        Reason.GAVE_UP: "Fix what made its Migrations fail.",
+        Reason.CANCELLED: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
+        Reason.BACKOFF: "Wait, and see why its last Migration failed.",
+        Reason.STARTING: "Wait for its first sample.",
+        Reason.COOLDOWN: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
+        Reason.MOVING: "Wait for that move to end.",
+        # Last, because proposals wait for a lock, and it must not hide what ends them.
+        Reason.LOCKED: "Wait for spec.lockedBy to clear.",
+    }
+
+    def concerns(self) -> bool:
+        return False
+
+    def blockers(self) -> Reasons | None:
+        state, workloads, purpose = self.state, self.state.workloads, self.purpose
+        placed = workloads.pending & (state.at != NOWHERE)  # in this plan
+        resting = state.now < workloads.moved_time + state.policy.rebalancing.cooldown_seconds
+        checks = [
+            (Reason.STRANDED, np.append(state.nodes.offline, True)[workloads.node] & ~placed),
+            (Reason.STOPPED, ~workloads.running & (not purpose.moves_stopped)),
+            (Reason.STARTING, placed | (workloads.starting & purpose.optional)),
+            (Reason.COOLDOWN, resting & purpose.cooldown),
+            (Reason.MOVING, state.claimed if purpose.planned else workloads.moving),
+        ]
+        found, order = first_of([check for check in checks if check[1].any()] or checks[:1]), list(self.remedies)
+        assert found is not None
+        for index in np.flatnonzero(~workloads.ordinary).tolist():
+            if own := self.of_record(workloads.records[index]):
+                found[index] = min(own, Reason.of(found[index]) or own, key=order.index)
+        return found
+
+    def of_record(self, workload: WorkloadRecord) -> Reason:
+        """What in a workload's own record keeps it from moving."""
+        purpose, policy, now = self.purpose, self.state.policy, self.state.now
+        if not workload.valid:
+            return Reason.INVALID_SPEC
+        if workload.mobility == "Never":
+            return Reason.NEVER
+        if purpose.planned:
+            harmless = () if workload.running else ["Restart"]
+            if barred := _DISRUPTIONS.get(workload.mobility, set()).difference(purpose.disruptions, harmless):
+                return Reason.RESTART if "Restart" in barred else Reason.DISK_COPY
+            if not workload.rebalance and purpose.optional:
+                return Reason.REBALANCE_OFF
+            failures = live_failures(workload.failures, policy, now)
+            if len(failures) >= policy.migrations.max_attempts:
+                return Reason.GAVE_UP
+            if now < workload.cancel_time + max(policy.rebalancing.cooldown_seconds, FIRST_BACKOFF_SECONDS):
+                return Reason.CANCELLED
+            if failures and now < failures[-1].time + backoff_seconds(len(failures)):
+                return Reason.BACKOFF
+        return Reason.LOCKED if workload.locked_by else Reason.NONE
+
+
+def backoff_seconds(failures: int) -> float:
+    return min(FIRST_BACKOFF_SECONDS * float(BACKOFF_FACTOR) ** min(failures - 1, 20), LONGEST_BACKOFF_SECONDS)
+
+
+def live_failures(failures: tuple[Failure, ...], policy: PolicySpec, now: float) -> tuple[Failure, ...]:
+    """The failed attempts that still count. Giving up ends after one cooldown, and wipes the slate."""
+    if not failures:
+        return ()
+    rest = max(policy.rebalancing.cooldown_seconds, backoff_seconds(len(failures)))
+    if len(failures) < policy.migrations.max_attempts:
+        # The next attempt may have to wait for a slot, and then run to its timeout.
+        rest += 2 * policy.migrations.timeout_seconds
+    return failures if now < failures[-1].time + rest else ()
+
+
+def failed_targets(state: State, workload: int) -> list[int]:
+    """The nodes that recent moves of a workload failed to reach, oldest failure first."""
+    failures = live_failures(state.workloads.records[workload].failures, state.policy, state.now)
+    return [state.nodes.index[name] for failure in failures if (name := failure.target or "") in state.nodes.index]
+
+
+def notes_on(state: State, workloads: Iterable[int], causes: Collection[Reason]) -> str:
+    """Their mobility notes, each after a space, if their mobility or their own choice of nodes is among the causes."""
+    records = [record for workload in workloads if (record := state.workloads.records[workload]).mobility_note]
+    if records and set(causes).isdisjoint(BY_SPEC):
+        chosen = not set(causes).isdisjoint(Selectors.remedies)
+        records = [record for record in records if chosen and (record.node_choice or record.node_selector)]
+    return "".join(f" {note}" for note in dict.fromkeys(record.mobility_note for record in records))

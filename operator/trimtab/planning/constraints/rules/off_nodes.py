@@ -1,0 +1,11 @@
+"""OffNodes: no member is on any of the chosen nodes."""
+
+from trimtab.model.arrays import Mask
+from trimtab.model.rules import RuleScope
+from trimtab.planning.constraints.rules.base import Rule
+
+
+class OffNodes(Rule):
+    @staticmethod
+    def allowed_nodes(scope: RuleScope) -> Mask:
+        return ~scope.chosen

@@ -1,0 +1,106 @@
+"""Drain: empty the nodes that are Draining."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from trimtab.api.policy import PolicySpec
+from trimtab.api.reasons import Reason
+from trimtab.model.arrays import Mask
+from trimtab.planning.constraints.base import Group
+from trimtab.planning.constraints.mobility import notes_on
+from trimtab.planning.goals.base import Goal
+from trimtab.planning.results import Blocked
+from trimtab.planning.search.ordering import in_safe_order, without_needless
+from trimtab.planning.search.packing import pack
+from trimtab.planning.search.rearranging import Rearranger
+from trimtab.planning.search.targets import Targets
+from trimtab.planning.state.purpose import Purpose, Step
+from trimtab.planning.state.state import State
+from trimtab.wording import listed
+
+
+class Drain(Goal):
+    name = "Drain"
+    _blocked: list[Blocked]
+
+    @classmethod
+    def purpose(cls, policy: PolicySpec) -> Purpose:
+        return replace(
+            super().purpose(policy), moves_stopped=True, memory_percent=policy.overcommit.drain_memory_percent
+        )
+
+    @classmethod
+    def aim(cls, state: State, step: Step) -> str:
+        drained = [state.nodes.names[node] for node in step.sources if state.nodes.draining[node]]
+        return f"Drains {drained[0]}" if drained else "Makes room for a drain"
+
+    @classmethod
+    def cause(cls, state: State, workload: int) -> str | None:
+        return "Its node is draining" if state.on(state.nodes.draining)[workload] else None
+
+    def still_needed(self, proposals: list[Step]) -> list[Step]:
+        return [step for step in self.own(proposals) if self.state.nodes.draining[step.sources,].any()]
+
+    def search(self) -> None:
+        """A workload that can move again soon is packed with the others, and its place is reserved."""
+        state, self._blocked = self.state, []
+        if not (leaving := state.on(state.nodes.draining)).any():
+            return
+        targets, blockers = Targets(self.fit), self.fit.blockers()
+        waiting = np.isin(blockers, (Reason.LOCKED, Reason.BACKOFF))
+        movable = [bundle for bundle in self._bundles(leaving) if ((blockers == 0) | waiting)[bundle,].all()]
+        with state.savepoint() as packing:
+            left = pack(targets, movable, others=True)
+            with state.anticipating():
+                solver = Rearranger(targets, others=True) if left else None
+                by_node = groupby(sorted(left, key=lambda b: state.at[b[0]]), key=lambda b: state.at.item(b[0]))
+                impossible = {node for node, own in by_node if solver and solver.impossible(list(own))}
+            later = [step for step in packing.steps if waiting[step.workloads,].any()]
+            if later:
+                now = in_safe_order(state, [step for step in packing.rollback() if step not in later])
+                state.apply(*without_needless(state, now, set(np.flatnonzero(leaving).tolist())))
+            packing.commit()
+        for workload, _, target in (move for step in later for move in step.moves()):
+            state.reserve(workload, target)
+        for bundle in self._bundles(state.on(state.nodes.draining) & (blockers != Reason.MOVING)):
+            self._blocked += self._explain(
+                bundle, [Reason.of(each) for each in blockers[bundle,]], state.at[bundle[0]] in impossible
+            )
+
+    def shortfall(self, added: list[Step]) -> int:
+        """The workloads that it has no place for."""
+        return sum(entry.impossible is not None for entry in self._blocked)
+
+    def blocked(self) -> list[Blocked]:
+        return self._blocked
+
+    def _bundles(self, workloads: Mask) -> list[list[int]]:
+        return self.fit.rules.bundles.split(np.flatnonzero(workloads).tolist(), self.state.at)
+
+    def _explain(self, bundle: Group, blockers: list[Reason], impossible: bool) -> Iterator[Blocked]:
+        state, names = self.state, self.state.workloads.names
+        opening = f"It cannot leave {state.nodes.names[state.at[bundle[0]]]}, which is draining"
+        if not any(blockers):
+            rejections = self.fit.rejections(bundle)
+            message = f"{opening}: {rejections}.{notes_on(state, bundle, rejections.reasons)}"
+            message += self._ending(bundle, impossible)
+            yield from (Blocked(names[w], rejections.reason, message, impossible) for w in bundle)
+            return
+        anchor, cause = next((workload, each) for workload, each in zip(bundle, blockers, strict=True) if each)
+        for workload, blocker in zip(bundle, blockers, strict=True):
+            why = f"it {blocker.phrase}" if blocker else f"it goes together with {names[anchor]}, which {cause.phrase}"
+            note = notes_on(state, [workload if blocker else anchor], [blocker or cause])
+            yield Blocked(names[workload], (blocker or Reason.RULE).word, f"{opening}: {why}.{note}")
+
+    def _ending(self, bundle: Group, impossible: bool) -> str:
+        state, nodes = self.state, np.flatnonzero(self.state.nodes.open)
+        if not len(nodes := nodes[self.fit.possible(bundle, nodes)]):
+            return ""  # No other workload is in its way.
+        if impossible:
+            return " No moves of other workloads would let the drain finish."
+        there = np.flatnonzero(np.isin(state.at, nodes) & ~state.workloads.ordinary).tolist()
+        locked = listed(state.workloads.names[w] for w in there if state.workloads.records[w].locked_by)
+        return " The search for moves that would let the drain finish gave up." + f" Locked: {locked}." * bool(locked)

@@ -1,0 +1,41 @@
+"""From steps to moves: what each is expected to gain, and which others it has to wait for."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from trimtab.api.migration import MAX_PREREQUISITES, Expected
+from trimtab.model.arrays import MEMORY
+from trimtab.planning.goals import goal_named
+from trimtab.planning.goals.tier import Faults
+from trimtab.planning.results import Move
+from trimtab.planning.search.ordering import prerequisites
+from trimtab.planning.state import measures
+from trimtab.planning.state.purpose import Step
+from trimtab.planning.state.state import State
+from trimtab.wording import percent
+
+
+def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[Move]:
+    """Apply the steps, and describe their moves."""
+    names, nodes = state.workloads.names, state.nodes.names
+    after, imbalance = state.utilisation(), measures.imbalance(state)
+    for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
+        before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
+        aim = faults.guard(state, goal.name, partial(goal.aim, state, step), f"For {goal.name}")
+        state.apply(step)
+        after, imbalance = state.utilisation(), measures.imbalance(state)
+        for member, (workload, source, target) in enumerate(step.moves()):
+            changes = (
+                f"{nodes[node]} {label} {percent(before[node, column])}% to {percent(after[node, column])}%"
+                for node in (source, target)
+                for column, label in enumerate(measures.LABELS)
+            )
+            expected = Expected(
+                summary=f"{aim}: {', '.join(changes)}",
+                imbalance_before_percent=percent(earlier),
+                imbalance_after_percent=percent(imbalance),
+                copied_memory=int(state.workloads.load[workload, MEMORY]),
+            )
+            route, awaited = (nodes[source], nodes[target]), tuple(names[w] for w in waits[:MAX_PREREQUISITES])
+            migration = step.migrations[member] if step.migrations else None
+            yield Move(names[workload], *route, step.purpose.goal, step.rule, expected, number, awaited, migration)

@@ -1,0 +1,76 @@
+"""How uneven and how overloaded a pool is."""
+
+import numpy as np
+
+from trimtab.model import moves
+from trimtab.model.arrays import COLUMNS, MEASURED_CPU, MEMORY, TOLERANCE, Floats, Mask, count_by_node
+from trimtab.planning.state.state import State
+from trimtab.wording import percent
+
+LABELS = ("CPU", "memory")
+
+
+def balanced_columns(state: State) -> list[int]:
+    return [column for resource, column in COLUMNS.items() if resource in state.policy.rebalancing.resources]
+
+
+def extremes(state: State, among: Mask) -> tuple[Floats, Floats]:
+    """The lowest and the highest smoothed utilisation of each resource."""
+    utilisation = state.utilisation().T[:2].compress(among, axis=1)
+    return (utilisation.min(axis=1), utilisation.max(axis=1)) if utilisation.size else (np.zeros(2), np.zeros(2))
+
+
+def uneven(state: State, among: Mask, gap: float, floor: float) -> list[int]:
+    """The balanced resources whose gap passes `gap` with the fullest node above `floor`."""
+    return passing(state, *extremes(state, among), gap, floor)
+
+
+def passing(state: State, lowest: Floats, highest: Floats, gap: float, floor: float) -> list[int]:
+    low, high = lowest.tolist(), highest.tolist()
+    return [c for c in balanced_columns(state) if high[c] - low[c] > gap + TOLERANCE and high[c] > floor + TOLERANCE]
+
+
+def excess(state: State) -> Floats:
+    """(nodes, 2): how far each node is above overloadPercent. CPU that is only counted by size does not overload."""
+    over = state.utilisation()[:, [MEASURED_CPU, MEMORY]] - state.policy.rebalancing.overload_percent / 100
+    counts = np.zeros(over.shape, bool)
+    counts[:, balanced_columns(state)] = state.nodes.known[:, None]
+    return np.where(counts & (over > TOLERANCE), over, 0)
+
+
+def empty_nodes(state: State) -> Mask:
+    """The open nodes that no workload is on, or going to."""
+    return state.nodes.open & (count_by_node(state.at, len(state.nodes)) == 0)
+
+
+def proxmox_load(state: State) -> Floats:
+    """The load that the Proxmox methods balance, after the state's steps."""
+    if state.policy.usage.basis == "Static":
+        return state.totals.expected[:, :2]
+    starting = state.workloads.starting
+    return moves.without(state.totals.expected, state.nodes.capacity, state.workloads, starting, state.at)
+
+
+def imbalance(state: State) -> float:
+    """The pool's imbalance, as its rebalancing method measures it."""
+    among = state.nodes.open
+    if state.policy.rebalancing.method != "Steady":
+        return moves.imbalance((proxmox_load(state) / state.nodes.capacity)[among])
+    lowest, highest = extremes(state, among)
+    return float((highest - lowest)[balanced_columns(state) or slice(None)].max())
+
+
+def figures(state: State) -> str:
+    """The measures, in a sentence."""
+    among = np.flatnonzero(state.nodes.open)
+    if len(among) < 2:
+        return ""
+    if state.policy.rebalancing.method != "Steady":
+        return f"The imbalance is {percent(imbalance(state))}%."
+    spans = []
+    for label, values in zip(LABELS, state.utilisation()[among].T, strict=False):
+        low, high = (
+            f"{percent(values[i])}% on {state.nodes.names[among[i]]}" for i in (values.argmin(), values.argmax())
+        )
+        spans.append(f"{label} from {low} to {high}")
+    return f"Load ranges in {spans[0]}, and in {spans[1]}."

@@ -1,0 +1,36 @@
+"""Where the workloads' records disagree with their node."""
+
+import numpy as np
+
+from trimtab.api.quantities import format_bytes
+from trimtab.model.arrays import MEMORY
+from trimtab.planning.constraints.capacity import memory_limit
+from trimtab.planning.state.state import State
+from trimtab.wording import listed
+
+
+def audit(state: State) -> dict[int, list[str]]:
+    """The differences on each node that has any. Each names the field that would have to give."""
+    nodes, workloads, overcommit = state.nodes, state.workloads, state.policy.overcommit
+    faults = {
+        node: state.allocations.inventory(node).audit(holders) for node, holders in state.allocations.holders.items()
+    }
+    booked = state.given_out()[:, MEMORY]
+    limits = memory_limit(state, overcommit.drain_memory_percent)
+    for node in np.flatnonzero((booked > limits) & nodes.valid).tolist():
+        given, limit = format_bytes(int(booked[node])), format_bytes(int(limits[node]))
+        message = f"spec.capacity.memory: {given} is given out, and the overcommit limit allows {limit}"
+        faults.setdefault(node, []).append(message)
+    for node in np.flatnonzero(state.allocations.pinned).tolist():
+        left, needed = len(state.allocations.inventory(node).cpus.shared_cpus()), state.allocations.spare_cpus(node)
+        if left < needed:
+            faults.setdefault(node, []).append(
+                f"spec.capacity.cpu: {left} CPUs are unpinned, and the shared workloads and the reserve need {needed}"
+            )
+    unserved: dict[int, list[str]] = {}
+    for workload in np.flatnonzero(workloads.unmet & (workloads.node >= 0)).tolist():
+        if state.allocations.of(workload, node := int(workloads.node[workload])) is None:
+            unserved.setdefault(node, []).append(workloads.names[workload])
+    for node, names in unserved.items():
+        faults.setdefault(node, []).append(f"spec.capacity: {listed(names)} runs here without what it asks for")
+    return {node: found for node, found in faults.items() if found}
