@@ -339,6 +339,13 @@ def test_shared_workloads_make_way_for_a_pinned_one():
     assert [(source, target) for _, source, target in routes(plan)] == [("b", "c"), ("a", "b")]
 
 
+def test_a_move_waits_for_enough_although_an_earlier_one_has_no_cpus_yet():
+    pool = [draining("a"), node("b", 8), node("c", 8), fixed("b", 4, cpu=2), several("m", 3, "b", cpu=2)]
+    pool += [pinned(name, 2, on="a", nodes={"except": ["c"]}) for name in ("x", "y", "z")]
+    plan = judged(policy(resources=[], overcommit={"cpuPercent": 100}), pool)
+    assert sorted(len(move.after) for move in plan.moves if move.target == "b") == [1, 2, 3]
+
+
 def test_hopeless_workloads_on_one_node_do_not_keep_another_from_draining():
     hopeless = [draining("z"), several("s", 120, "z", 1, nodeSelector={"x": "y"}), workload("huge", "z", 60)]
     assert routes(plan_of(MAKING_WAY, workload("m", "b", 30), hopeless)) == [("m", "b", "c"), ("big", "a", "b")]

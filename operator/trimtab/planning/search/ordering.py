@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
+from trimtab.api.allocation import Allocation
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.state.purpose import Step
@@ -45,14 +46,25 @@ def prerequisites(state: State, steps: Sequence[Step]) -> list[list[int]]:
             in_the_way = list(dict.fromkeys(workload for place in dict.fromkeys(places) for workload in leaving[place]))
             # A group was judged by where its members are going, so they have to get there.
             ties = [workload for rule in rules if rule.ties for workload in leaving[rule]]
-            waits.append(list(dict.fromkeys([*_blocking(state, step, in_the_way), *ties])))
+            blocking = _blocking(state, step, in_the_way)
+            waits.append(list(dict.fromkeys([*blocking, *ties])))
+            allocations = _allocations_after(state, step, blocking) if blocking else {}
             for workload, source, target in step.moves():
-                state.arrive(workload, target)
+                state.arrive(workload, target, allocations.get(workload))
                 leaving[source].append(workload)
                 for rule in rules_of(state).required.of.get(workload, ()):
                     if rule.relates and (domain := rule.domain.item(source)) != rule.domain.item(target):
                         leaving[rule if rule.ties else (rule, domain)].append(workload)
     return waits
+
+
+def _allocations_after(state: State, step: Step, blocking: list[int]) -> dict[int, Allocation | None]:
+    """What a step is given once those that it waits for have left. Before that there may be nothing to give."""
+    with state.savepoint():
+        for workload in blocking:
+            state.leave(workload, state.also_at.item(workload))
+        state.apply(step)
+        return {workload: state.allocations.of(workload, target) for workload, _, target in step.moves()}
 
 
 def _blocking(state: State, step: Step, in_the_way: list[int]) -> list[int]:
