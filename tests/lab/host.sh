@@ -38,6 +38,8 @@ auth_unix_rw = "none"
 auth_unix_ro = "none"
 unix_sock_rw_perms = "0700"
 unix_sock_ro_perms = "0700"
+log_filters = "1:qemu.qemu_migration"
+log_outputs = "3:stderr 1:file:/var/log/migrations.log"
 CONF
 cat > /etc/libvirt/qemu.conf <<CONF
 user = "root"

@@ -269,9 +269,11 @@ def test_a_source_whose_daemon_dies_at_the_switch(site, target_lives):
     site.start(bandwidthMiB=1, timeoutSeconds=2)
     site.begin("big", "b")
     site.copying()
+    earlier = len((log := a.folder / "var" / "log" / "migrations.log").read_text())
     os.kill(frozen := b.daemon_pid(), signal.SIGSTOP)  # So the migration stays at the switch.
     domain.migrateSetMaxSpeed(1000)
-    wait_for(lambda: domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED)
+    # A paused guest is not enough: the target takes over only if the source has asked it to finish.
+    wait_for(lambda: "Finish3" in log.read_text()[earlier:] and domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED)
     a.kill_daemon()
     os.kill(frozen, signal.SIGCONT) if target_lives else b.switch_off()
     wait_for(lambda: any(w.reason == "MoveWaits" for w in site.pool.get("Driver", "libvirt").status.warnings))
