@@ -165,3 +165,10 @@ def test_tables_have_display_names_which_stay_text(trimtab):
 @pytest.mark.parametrize("option", ["--drain", "--without"])
 def test_a_node_is_named_as_for_drain(trimtab, option):
     assert trimtab.plan(POOL, option, "node/a") == trimtab.plan(POOL, option, "A") == trimtab.plan(POOL, option, "a")
+
+
+def test_the_table_counts_the_blocked_workloads_that_it_leaves_out(trimtab):
+    pool = [node("a"), *(workload(f"w{number:03}", memory=99) for number in range(103))]
+    shown = trimtab.run("plan", "-f", "-", stdin=pool).stdout
+    assert (shown.count("InsufficientMemory"), shown.splitlines()[-1]) == (100, "And 3 more. `-o json` lists all.")
+    assert len(trimtab.plan(pool)["pools"][0]["blocked"]) == 103

@@ -18,6 +18,7 @@ from trimtab.wording import counted, percent
 _Table = tuple[Sequence[str], Sequence[Sequence[object]]]
 # A larger pool lists only the nodes that change.
 _MOST_NODES = 20
+_MOST_BLOCKED = 100  # One rule can block thousands, all for one reason.
 
 
 def print_plans(
@@ -29,7 +30,10 @@ def print_plans(
             click.echo(plain(result.plan.message))
             for headers, rows in _tables(result, labeller(pools[namespace]), "->"):
                 click.echo()
-                print_table(headers, rows)
+                shown = rows[:_MOST_BLOCKED] if headers[0] == "BLOCKED" else rows
+                print_table(headers, shown)
+                if len(shown) < len(rows):
+                    click.echo(f"And {len(rows) - len(shown)} more. `-o json` lists all.")
     elif output == "markdown":
         blocks = [f"**{verdict(results)}**"] if check and not problems else []
         blocks += [markdown.table(["ERROR"], [[problem] for problem in problems])] if problems else []
