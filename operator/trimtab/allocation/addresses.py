@@ -6,15 +6,15 @@ from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_network
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
 from trimtab.api.allocation import Addresses, Allocation
 from trimtab.api.reasons import Reason
 
-_NO_IPV4 = Room(0, "IPv4 addresses", Reason.ADDRESSES)
-_NO_IPV6 = Room(0, "IPv6 prefixes", Reason.ADDRESSES)
-_NO_LINK = Room(0, "host links", Reason.ADDRESSES)
+_NO_IPV4 = FreeCapacity(0, "IPv4 addresses", Reason.ADDRESSES)
+_NO_IPV6 = FreeCapacity(0, "IPv6 prefixes", Reason.ADDRESSES)
+_NO_LINK = FreeCapacity(0, "host links", Reason.ADDRESSES)
 
 # Link-local pairs from 169.254.1.0 on. They stop short of the /24 in which clouds serve their metadata.
 _FIRST_LINK, _LINKS = int(IPv4Address("169.254.1.0")), 168 * 128
@@ -34,7 +34,7 @@ class AddressAllocator(Stepwise):
         network = demand.needs.network
         return network is not None and (self._networked or network.ipv4)
 
-    def room(self, request: Request) -> Room | None:
+    def room(self, request: Request) -> FreeCapacity | None:
         """Where enough would be left even if all of the pool's addresses were from here, nothing is counted."""
         need = request.demand.needs.network
         supplies = [_LINKS - self._own_links.total()]
@@ -54,7 +54,7 @@ class AddressAllocator(Stepwise):
             self._book.count(allocation.addresses, sign)
             self._own_links[allocation.addresses.link or ""] += sign
 
-    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | Room:
+    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
         held, network = (current and current.addresses) or Addresses(), request.demand.needs.network
         ipv4 = (held.ipv4 or self._free_ipv4()) if network and network.ipv4 else None
         if network and network.ipv4 and ipv4 is None:

@@ -16,7 +16,7 @@ Part = dict[str, object]
 
 
 @dataclass(frozen=True)
-class Room:
+class FreeCapacity:
     """How many more copies of a demand fit, and what runs out then."""
 
     copies: int
@@ -76,7 +76,7 @@ class Host:
 class Allocator(Protocol):
     """One kind of resource on one node. It keeps no record of its own: it is built from the workloads' allocations."""
 
-    def room(self, request: Request) -> Room | None:
+    def room(self, request: Request) -> FreeCapacity | None:
         """How many fit. None if the demand asks for nothing of this kind."""
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation
 from trimtab.api.quantities import format_units
@@ -16,9 +16,9 @@ class CountedAllocator:
     def __init__(self, host: Host) -> None:
         self.total, self.used = Counter(host.spec.capacity.counted), Counter[str]()
 
-    def room(self, request: Request) -> Room | None:
+    def room(self, request: Request) -> FreeCapacity | None:
         fitting = [(max(self.total[name] - self.used[name], 0) // each, name) for name, each in request.demand.counted]
-        return Room(*min(fitting), Reason.RESOURCE) if fitting else None
+        return FreeCapacity(*min(fitting), Reason.RESOURCE) if fitting else None
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
         copies = len(owners)

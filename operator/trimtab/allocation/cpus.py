@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.cpu_plans import Plans, Shape, Shares
 from trimtab.allocation.cpu_resize import keep_cpus
 from trimtab.allocation.demand import Demand
@@ -59,10 +59,12 @@ class CpuAllocator:
     def shared_cpus(self) -> list[int]:
         return [cpu for cpu in self.total if cpu not in self.used and cpu not in self.in_slices]
 
-    def room(self, request: Request) -> Room | None:
+    def room(self, request: Request) -> FreeCapacity | None:
         if not request.demand.pinned:
             return None
-        return Room(self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", Reason.PINNED_CPUS)
+        return FreeCapacity(
+            self._copies(self._plans(request.demand), request.spare_cpus), "pinned CPUs", Reason.PINNED_CPUS
+        )
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
         copies = len(owners)

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
 from trimtab.api.allocation import Allocation
 from trimtab.api.inventory import Gpu
 from trimtab.api.reasons import Reason
 
-_NO_MODEL = Room(0, "GPUs of that model", Reason.GPU_MODEL)
-NO_GPUS = Room(0, "GPUs", Reason.GPUS)
+_NO_MODEL = FreeCapacity(0, "GPUs of that model", Reason.GPU_MODEL)
+NO_GPUS = FreeCapacity(0, "GPUs", Reason.GPUS)
 
 
 class GpuAllocator(Stepwise):
@@ -30,7 +30,7 @@ class GpuAllocator(Stepwise):
         self.used.update(dict.fromkeys(allocation.gpus, sign))
         self._used_groups.update(dict.fromkeys(allocation.iommu_groups, sign))
 
-    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | Room:
+    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
         need, held = request.demand.needs.gpus, set(current.gpus) if current else set[str]()
         count, models = (need.count, need.models) if need else (0, ())
         if models and self._gpus and not any(gpu.model in models for gpu in self._gpus):

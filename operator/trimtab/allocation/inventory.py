@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from trimtab.allocation.addresses import AddressAllocator
-from trimtab.allocation.allocator import Allocator, Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import Allocator, FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.counted import CountedAllocator
 from trimtab.allocation.cpus import CpuAllocator
 from trimtab.allocation.demand import GPUS, PINNED_CPUS, Demand
@@ -29,7 +29,7 @@ class Claim:
     """What a workload that runs without an allocation is taken to use."""
 
     record: Allocation  # the parts that the node has
-    shortages: tuple[Room, ...]  # the others, of which the node gives out nothing more
+    shortages: tuple[FreeCapacity, ...]  # the others, of which the node gives out nothing more
 
     @property
     def node_name(self) -> str:
@@ -48,12 +48,12 @@ class Inventory:
         self._allocators: list[Allocator] = [
             *(self.cpus, self.slices, self._counted, self.gpus, self.volumes, AddressAllocator(host))
         ]
-        self._owed: list[Room] = []
-        self._rooms: dict[Request, Room | None] = {}
+        self._owed: list[FreeCapacity] = []
+        self._rooms: dict[Request, FreeCapacity | None] = {}
         for record in records:
             self.count(record, 1)
 
-    def room(self, request: Request) -> Room | None:
+    def room(self, request: Request) -> FreeCapacity | None:
         """That of the allocator that runs out first. None if none bounds it."""
         if self._owed and (owed := self._owed_to_others(request.demand)):
             return owed
@@ -78,12 +78,12 @@ class Inventory:
         blank = demand.blank(self.name)
         return [(record := blank.replace(**part)).replace(runtime=runtime_for(demand, record)) for part in parts]
 
-    def shortage(self, request: Request, owner: Owner, current: Allocation | None) -> Room | None:
+    def shortage(self, request: Request, owner: Owner, current: Allocation | None) -> FreeCapacity | None:
         """Why a proposal in place was refused."""
         for allocator in self._allocators:
             if allocator.propose(request, [owner], current) is None:
                 outcome = allocator.propose_one(request, owner, current) if isinstance(allocator, Stepwise) else None
-                return outcome if isinstance(outcome, Room) else allocator.room(request)
+                return outcome if isinstance(outcome, FreeCapacity) else allocator.room(request)
         return None
 
     def shortage_of(self, requests: Sequence[tuple[Request, Owner]]) -> Reason:
@@ -103,7 +103,7 @@ class Inventory:
 
     def claim(self, request: Request, owner: Owner) -> Claim:
         """Counted resources are claimed whether or not there are enough."""
-        part, shortages = Part(), list[Room]()
+        part, shortages = Part(), list[FreeCapacity]()
         for allocator in self._allocators:
             if proposed := allocator.propose(request, [owner], None):
                 part |= proposed[0]
@@ -128,7 +128,7 @@ class Inventory:
             return len(self._host.spec.gpus) - self.gpus.used.total()
         return self._counted.total[name] - self._counted.used[name]
 
-    def _owed_to_others(self, demand: Demand) -> Room | None:
+    def _owed_to_others(self, demand: Demand) -> FreeCapacity | None:
         return next((replace(room, copies=0) for room in self._owed if _EXCLUSIVE[room.reason](demand)), None)
 
     def usage(self, demand: Demand) -> list[tuple[float, float, float]]:

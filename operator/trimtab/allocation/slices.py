@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.cpus import CpuAllocator
 from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
@@ -16,9 +16,9 @@ from trimtab.api.needs import SliceNeed
 from trimtab.api.quantities import GIB
 from trimtab.api.reasons import Reason
 
-_NO_CPUS = Room(0, "CPUs for a slice", Reason.SLICE_CPUS)
-_NO_MEMORY = Room(0, "memory for a slice", Reason.SLICE_MEMORY)
-_TOO_SMALL = Room(0, "a slice that holds it", Reason.SLICE_SIZE)
+_NO_CPUS = FreeCapacity(0, "CPUs for a slice", Reason.SLICE_CPUS)
+_NO_MEMORY = FreeCapacity(0, "memory for a slice", Reason.SLICE_MEMORY)
+_TOO_SMALL = FreeCapacity(0, "a slice that holds it", Reason.SLICE_SIZE)
 _DEFAULT = SliceNeed()
 
 
@@ -82,7 +82,7 @@ class SliceAllocator(Stepwise):
         ]
         return min(fitting, key=lambda entry: entry[:3])[3] if fitting else None
 
-    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | Room:
+    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
         demand, held = request.demand, current.slice if current else None
         if piece := self.joinable(demand, held):
             return {"slice": piece}

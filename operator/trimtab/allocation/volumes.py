@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
-from trimtab.allocation.allocator import Host, Owner, Part, Request, Room
+from trimtab.allocation.allocator import FreeCapacity, Host, Owner, Part, Request
 from trimtab.allocation.demand import Demand
 from trimtab.allocation.stepwise import Stepwise
 from trimtab.api.allocation import Allocation, PlacedVolume
@@ -16,10 +16,10 @@ from trimtab.api.needs import Needs, Volume
 from trimtab.api.quantities import format_bytes
 from trimtab.api.reasons import Reason
 
-_NO_IMAGE = Room(0, "an active image", Reason.IMAGE)
-_NO_BACKEND = Room(0, "a storage backend", Reason.BACKEND)
-_NO_SPACE = Room(0, "storage", Reason.STORAGE)
-VOLUME_FIXED = Room(
+_NO_IMAGE = FreeCapacity(0, "an active image", Reason.IMAGE)
+_NO_BACKEND = FreeCapacity(0, "a storage backend", Reason.BACKEND)
+_NO_SPACE = FreeCapacity(0, "storage", Reason.STORAGE)
+VOLUME_FIXED = FreeCapacity(
     0, "spec.volumes: one that exists cannot shrink, or change its device, image or encryption", Reason.VOLUME_FIXED
 )
 
@@ -59,7 +59,7 @@ class VolumeAllocator(Stepwise):
                 self._used[volume.device] += sign * sizes.get(volume.name, 0)
                 self._volumes[volume.device] += sign
 
-    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | Room:
+    def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
         needs, kept = request.demand.needs, {volume.name: volume for volume in current.volumes} if current else {}
         before = current.needs if current and current.needs else Needs()
         if needs.image and needs.image != before.image and needs.image not in self._newest:
@@ -83,7 +83,7 @@ class VolumeAllocator(Stepwise):
             return _NO_SPACE
         placed = [kept.get(v.name) or self._new_volume(v, needs, devices.get(v.name), owner) for v in needs.volumes]
         part: Part = {"volumes": tuple(placed)}
-        return next((short for short in placed if isinstance(short, Room)), None) or part
+        return next((short for short in placed if isinstance(short, FreeCapacity)), None) or part
 
     def _choose_devices(self, needs: Needs, kept: dict[str, PlacedVolume], before: Needs) -> dict[str, str] | None:
         """Largest first, each on the device with the least free space that holds it. One that exists never moves."""
@@ -102,7 +102,9 @@ class VolumeAllocator(Stepwise):
                 free[device] -= volume.size
         return chosen
 
-    def _new_volume(self, volume: Volume, needs: Needs, device: str | None, owner: Owner) -> PlacedVolume | Room:
+    def _new_volume(
+        self, volume: Volume, needs: Needs, device: str | None, owner: Owner
+    ) -> PlacedVolume | FreeCapacity:
         # A disk that is copied here from another node is whole, and stays the version that it was made from.
         image, copied = _image(volume, needs), None if volume.read_only else dict(owner.versions).get(volume.name)
         if image and image not in self._newest:

@@ -77,7 +77,7 @@ def keys_made_for(cluster: Cluster, before: Resource | None, after: Resource) ->
         raise
 
 
-class KeyWarden:
+class SecretController:
     """Tells a pool whether keys can be made, and which recorded ones are missing. It reads only Secrets' metadata."""
 
     def __init__(

@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable
 from trimtab.api.base import Resource
 from trimtab.cluster.client import Cluster
 from trimtab.cluster.clock import current_time
-from trimtab.controller.keys import KeyWarden
+from trimtab.controller.keys import SecretController
 from trimtab.controller.outbox import Call, Outbox
 from trimtab.controller.pool_meter import PoolMeter
 from trimtab.controller.store import Store
 from trimtab.model.pool import Key, Pool
 from trimtab.planning.results import Plan
-from trimtab.reconcile.news import is_telling
-from trimtab.reconcile.reconciler import Question, Reconciler
+from trimtab.reconcile.event_filter import needs_decision
+from trimtab.reconcile.reconciler import PlanRequest, Reconciler
 from trimtab.reconcile.takeover import stamp
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _ERROR_PAUSE_SECONDS = 5
 _STAMP_PATIENCE_SECONDS = 30
 _DIGESTED_AT_ONCE = 500
 
-Search = Callable[[Question], Awaitable[Plan]]  # answers off the event loop
+Search = Callable[[PlanRequest], Awaitable[Plan]]  # answers off the event loop
 
 
 class Leader:
@@ -50,7 +50,7 @@ class Leader:
         self._search, self._meter, self._faults = search, meter, dict[str, str]()
         self._pool, self._reconciler = pool, Reconciler(pool)
         self._decision_due, self._search_due = asyncio.Event(), asyncio.Event()
-        self._warden = KeyWarden(cluster, call, pool, self._decision_due.set)
+        self._secrets = SecretController(cluster, call, pool, self._decision_due.set)
         self._outbox = Outbox(cluster, call, pool, store, may_write, on_written, self._decision_due.set)
 
     @property
@@ -71,21 +71,21 @@ class Leader:
                 self._outbox.send(stamp(self._pool, term, current_time()))
                 await self._outbox.drained(_STAMP_PATIENCE_SECONDS)
             self._pool.touched.update(self._pool.workloads)
-            self._warden.needed.set()
+            self._secrets.needed.set()
             self._decision_due.set()
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._decide_forever())
                 group.create_task(self._search_forever())
-                group.create_task(self._warden.run())
+                group.create_task(self._secrets.run())
         finally:
             self._outbox.close()
 
     def on_news(self, key: Key, before: Resource | None, after: Resource | None) -> None:
         self._outbox.settle(key)
         if self._pool.with_keys:
-            self._warden.needed.set()
+            self._secrets.needed.set()
         # Samples and the echoes of routine statuses never stop in a large pool. They wait for the next tick.
-        if is_telling(self._pool, before, after):
+        if needs_decision(self._pool, before, after):
             self._decision_due.set()
             self._search_due.set()
         elif self._reconciler.waits_for(key):
@@ -118,11 +118,11 @@ class Leader:
             started = time.monotonic()
             try:
                 self._meter.pulse.beat()
-                question = self._reconciler.question(current_time())
-                answer = await self._search(question)
-                self._outbox.send(self._reconciler.adopt(question, answer, current_time()))
-                self._note_faults(answer)
-                self._meter.note_search(self._pool, question, answer, time.monotonic() - started)
+                request = self._reconciler.plan_request(current_time())
+                planned = await self._search(request)
+                self._outbox.send(self._reconciler.adopt(request, planned, current_time()))
+                self._note_faults(planned)
+                self._meter.note_search(self._pool, request, planned, time.monotonic() - started)
             except Exception:
                 await self._recover()
             cost = time.monotonic() - started

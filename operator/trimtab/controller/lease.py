@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 
 from trimtab.api.base import Json
 from trimtab.cluster.client import ApiError, Cluster
-from trimtab.cluster.fence import ENDLESS_SECONDS, LEASE_NAME, leases_path
+from trimtab.cluster.pause_lock import ENDLESS_SECONDS, LEASE_NAME, leases_path
 from trimtab.controller.threads import Threads
 
 logger = logging.getLogger(__name__)

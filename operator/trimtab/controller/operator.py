@@ -27,7 +27,7 @@ from trimtab.controller.store import version_of
 from trimtab.controller.threads import Threads
 from trimtab.monitoring.monitor import Monitor, Pulse
 from trimtab.planning.results import Plan
-from trimtab.reconcile.reconciler import Question
+from trimtab.reconcile.reconciler import PlanRequest
 
 logger = logging.getLogger(__name__)
 
@@ -116,10 +116,10 @@ class Operator:
             pulse.beat()
             await asyncio.sleep(1)
 
-    async def _search(self, question: Question) -> Plan:
+    async def _search(self, request: PlanRequest) -> Plan:
         """Large pools queue among themselves. More threads would only take the interpreter from the event loop."""
-        large = len(question.snapshot.nodes) + len(question.snapshot.workloads) > _LARGE_POOL
-        return await (self._large_searches if large else self._small_searches).call(question.answer)
+        large = len(request.snapshot.nodes) + len(request.snapshot.workloads) > _LARGE_POOL
+        return await (self._large_searches if large else self._small_searches).call(request.run)
 
     def _loop_of(self, body: Json) -> PoolLoop:
         namespace = body["metadata"]["namespace"]

@@ -15,7 +15,7 @@ from trimtab.model.pool import Key, Pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.monitoring.monitor import SECONDS_BUCKETS, Pulse
 from trimtab.planning.results import Plan
-from trimtab.reconcile.reconciler import Question
+from trimtab.reconcile.reconciler import PlanRequest
 from trimtab.reconcile.tracking import RECORDED
 
 Tally = tuple[str, ...]  # what is counted, and then the values of its labels
@@ -70,9 +70,9 @@ class PoolMeter:
             if isinstance(stored, Migration) and stored.ended and self.leads():
                 self._tallies["ended", stored.phase, stored.spec.reason] += 1
 
-    def note_search(self, pool: Pool, question: Question, plan: Plan, seconds: float) -> None:
+    def note_search(self, pool: Pool, request: PlanRequest, plan: Plan, seconds: float) -> None:
         halted = bool(pool.policy_resource and pool.policy_resource.status.condition("Halted"))
-        self.reading = Reading(question.snapshot, plan, dict(self._tallies), halted, question.now)
+        self.reading = Reading(request.snapshot, plan, dict(self._tallies), halted, request.now)
         self.searches.observe(seconds)
         self.pulse.rest()
 

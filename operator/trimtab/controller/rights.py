@@ -4,7 +4,7 @@ from trimtab.api.base import GROUP
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.fence import LEASE_NAME
+from trimtab.cluster.pause_lock import LEASE_NAME
 from trimtab.cluster.preflight import Right
 
 # manifests/rbac.yaml grants exactly these.

@@ -4,10 +4,10 @@ import numpy as np
 
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, sum_by_node
 from trimtab.model.ledger import Ledger
+from trimtab.model.locations import Locations
 from trimtab.model.snapshot import Nodes, Snapshot, Workloads
 from trimtab.model.table import Rows
 from trimtab.model.totals import Column, Totals
-from trimtab.model.whereabouts import Whereabouts
 
 _LOAD = [CPU, MEMORY, CPU]  # spreads a pair over the three columns of a load
 
@@ -18,10 +18,10 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
     records, rows = ledger.nodes.copy()
     count, dynamic = len(records), ledger.usage.basis == "Dynamic"
     capacity = np.maximum(rows["capacity"], 1)
-    whereabouts = Whereabouts(workloads, workload_rows, positions, capacity, ledger.usage.settle_seconds)
+    locations = Locations(workloads, workload_rows, positions, capacity, ledger.usage.settle_seconds)
 
     reserved = rows["reserved"][:, _LOAD] * (1, 1, dynamic)
-    held, expected = (reserved + total for total in whereabouts.totals(workloads.load))
+    held, expected = (reserved + total for total in locations.totals(workloads.load))
     trend, stale, unsettled = expected, np.zeros(count, bool), np.zeros(count, bool)
     if dynamic:
         stale = rows["blind"] | (rows["time"] < now - ledger.usage.max_age_seconds)
@@ -34,13 +34,13 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
             load[:, MEMORY] -= np.clip((load - otherwise + reserved)[:, MEMORY], 0, rows["reclaimable"])
             return np.where(np.isnan(load), otherwise, np.maximum(load, least))
 
-        shifts = whereabouts.shifts(rows["time"], workloads.load)
+        shifts = locations.shifts(rows["time"], workloads.load)
         held = reading(rows["used"], shifts.held, held)
         expected = reading(rows["used"], shifts.expected, expected)
         trend = reading(
             rows["smooth"],
-            whereabouts.shifts(rows["smooth_time"], workloads.trend).expected,
-            reserved + whereabouts.totals(workloads.trend)[1],
+            locations.shifts(rows["smooth_time"], workloads.trend).expected,
+            reserved + locations.totals(workloads.trend)[1],
         )
         unsettled = shifts.unsettled
 

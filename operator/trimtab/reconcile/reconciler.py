@@ -29,7 +29,7 @@ _ROUTINE_PER_PASS = 100
 
 
 @dataclass(frozen=True)
-class Question:
+class PlanRequest:
     """All that a search needs. It shares nothing that changes, so it can be answered on another thread."""
 
     snapshot: Snapshot
@@ -39,7 +39,7 @@ class Question:
     rule_generations: Mapping[str, int]
     describes: bool
 
-    def answer(self) -> Plan:
+    def run(self) -> Plan:
         return plan(
             self.snapshot, self.policy, self.now, self.exceeded_since, place=False, with_headroom=self.describes
         )
@@ -110,35 +110,35 @@ class Reconciler:
         blocked, unallocated = quick.unplaced.get(name) or self._blocked.get(name), quick.unallocated.get(name)
         writes.revise(workload, workload_status.with_conditions(pool, state, workload, blocked, unallocated))
 
-    def question(self, now: float) -> Question:
+    def plan_request(self, now: float) -> PlanRequest:
         generations = {name: rule.metadata.generation for name, rule in self.pool.rules.items()}
-        return Question(
+        return PlanRequest(
             self.pool.snapshot(now), self.pool.policy, now, self._exceeded_since, generations, self._describes
         )
 
-    def adopt(self, question: Question, answer: Plan, now: float) -> list[Write]:
+    def adopt(self, request: PlanRequest, planned: Plan, now: float) -> list[Write]:
         """Turn a plan into writes, after checking it against the pool as it has become meanwhile."""
         pool, writes = self.pool, Writes(self.pool)
-        if pool.policy != question.policy:
+        if pool.policy != request.policy:
             return []
         snapshot = pool.snapshot(now)
-        self._exceeded_since = answer.exceeded_since
-        self._vouched = {move.migration for move in answer.moves if move.migration}
-        for name, why in answer.dropped.items():
+        self._exceeded_since = planned.exceeded_since
+        self._vouched = {move.migration for move in planned.moves if move.migration}
+        for name, why in planned.dropped.items():
             migration = pool.migrations.get(name)
             if migration and migration.phase == "Proposed" and not pool.holds_room(migration):
                 writes.set_status(migration, lifecycle.ended(pool, migration, "Expired", f"Dropped: {why}.", now))
         # A workload's next proposal waits until the end of its last one is recorded, so that it never has two.
         busy = {m.spec.workload for m in pool.migrations.values() if not m.status.condition(RECORDED)}
-        new = [move.workload for move in answer.moves if move.migration is None]
-        if new and busy.isdisjoint(new) and still_possible(answer.moves, State(snapshot, pool.policy, now)):
-            for migration in new_migrations(pool, answer.moves):
+        new = [move.workload for move in planned.moves if move.migration is None]
+        if new and busy.isdisjoint(new) and still_possible(planned.moves, State(snapshot, pool.policy, now)):
+            for migration in new_migrations(pool, planned.moves):
                 writes.create(migration)
                 self._vouched.add(migration.name)
         if self._describes:
-            self._note_changes(snapshot, answer)
-            self._statuses.write(writes, snapshot, answer, now)
-            self._statuses.write_rules(writes, answer, question.rule_generations, now)
+            self._note_changes(snapshot, planned)
+            self._statuses.write(writes, snapshot, planned, now)
+            self._statuses.write_rules(writes, planned, request.rule_generations, now)
             self.refresh.look(now)
         return writes.finish()
 
@@ -164,10 +164,10 @@ class Reconciler:
         pool = self.pool
         return {n for n in names if n in pool.workloads and (ComputeWorkload.kind, n) not in pool.unconfirmed}
 
-    def _note_changes(self, snapshot: Snapshot, answer: Plan) -> None:
+    def _note_changes(self, snapshot: Snapshot, planned: Plan) -> None:
         """Touch the workloads whose conditions change without any edit: by a plan, or as time passes."""
         workloads, touched = snapshot.workloads, self.pool.touched
-        blocked = {entry.workload: entry for entry in answer.blocked}
+        blocked = {entry.workload: entry for entry in planned.blocked}
         touched.update(name for name, _ in blocked.items() ^ self._blocked.items())
         unmeasured = {workloads.names[index] for index in np.flatnonzero(~workloads.sampled).tolist()}
         touched.update(unmeasured ^ self._unmeasured)

@@ -110,11 +110,11 @@ class _Run:
 
     def _search(self) -> None:
         pool, reconciler = self._pool, self._reconciler
-        question = reconciler.question(self._now)
-        answer = question.answer()
+        request = reconciler.plan_request(self._now)
+        planned = request.run()
         hold = pool.policy.rebalancing.hold_seconds
-        self._held_until = [round(since + hold + 0.001, 3) for since in answer.exceeded_since.values()]
-        if self._store(reconciler.adopt(question, answer, self._now)) or pool.migrations:
+        self._held_until = [round(since + hold + 0.001, 3) for since in planned.exceeded_since.values()]
+        if self._store(reconciler.adopt(request, planned, self._now)) or pool.migrations:
             self._decide()
 
     def _execute(self, step: int) -> None:

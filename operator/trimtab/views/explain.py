@@ -18,10 +18,10 @@ from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.reconcile.lifecycle import bundle_of
 from trimtab.views import candidates, remedies
 from trimtab.views.candidates import Candidate
+from trimtab.views.dry_run import DryRun
 from trimtab.views.explain_workload import explain_workload
 from trimtab.views.explanation import Explanation, Finding
 from trimtab.views.lookup import display_name
-from trimtab.views.outlook import Outlook
 from trimtab.views.overview import describe_nodes
 from trimtab.wording import amount, counted, duration, listed, percent
 
@@ -29,20 +29,20 @@ from trimtab.wording import amount, counted, duration, listed, percent
 _MOST_UNPLACED = 10
 
 
-def explain(outlook: Outlook, resource: Resource) -> Json:
-    current = outlook.pool.get(resource.key)
+def explain(dry_run: DryRun, resource: Resource) -> Json:
+    current = dry_run.pool.get(resource.key)
     if isinstance(current, ComputeWorkload):
-        result = explain_workload(outlook, current)
+        result = explain_workload(dry_run, current)
     elif isinstance(current, ComputeNode):
-        result = _node(outlook, current)
+        result = _node(dry_run, current)
     elif isinstance(current, Migration):
-        result = _migration(outlook, current)
+        result = _migration(dry_run, current)
     else:
         result = Explanation("Its set no longer wants it, and the operator's next pass deletes it.")
-    method = outlook.policy.placement.method
+    method = dry_run.policy.placement.method
     return {
         "kind": resource.kind,
-        "namespace": outlook.pool.namespace,
+        "namespace": dry_run.pool.namespace,
         "name": resource.name,
         "displayName": display_name(resource),
         "summary": result.summary,
@@ -72,44 +72,44 @@ def _refusal(candidate: Candidate) -> Json:
     return {"node": candidate.node, "reason": reason.word, "cause": reason.phrase, "message": candidate.message}
 
 
-def _node(outlook: Outlook, node: ComputeNode) -> Explanation:
-    state, name = outlook.state(), node.name
+def _node(dry_run: DryRun, node: ComputeNode) -> Explanation:
+    state, name = dry_run.state(), node.name
     index, workloads = state.nodes.index[name], state.workloads
-    figures, fit = describe_nodes(outlook, state)[index], fit_for(state, PLACEMENT)
+    figures, fit = describe_nodes(dry_run, state)[index], fit_for(state, PLACEMENT)
     load = "Its load is unknown."
     if figures["cpu"] is not None:
         load = f"Its load is {percent(figures['cpu'])}% in CPU and {percent(figures['memory'])}% in memory."
     given, allocatable = (amount(figures[key]["memory"], False) for key in ("requested", "allocatable"))
     holds = f"It holds {counted(figures['workloads'], 'workload')}, and has given out {given} of {allocatable}."
     result = Explanation(f"{holds} {load}", details={"load": figures})
-    for condition in sorted(outlook.conditions(node), key=lambda condition: condition.type != "Ready"):
+    for condition in sorted(dry_run.conditions(node), key=lambda condition: condition.type != "Ready"):
         if condition.type != "Balanced" and (condition.type, condition.status) != ("Consistent", "True"):
             label = f"{condition.reason}: " * (condition.type == "Ready")
             result.state.append(Finding(condition.reason, label + condition.message))
             result.remedies += filter(None, [remedies.FOR_REASON.get(condition.reason)])
     if figures["overloaded"]:
-        limit = outlook.policy.rebalancing.overload_percent
+        limit = dry_run.policy.rebalancing.overload_percent
         result.state.append(Finding("Overloaded", f"It is above overloadPercent ({limit})."))
-    if name in outlook.plan.without_headroom:
+    if name in dry_run.plan.without_headroom:
         result.state.append(Finding("NoHeadroom", "If it were lost, its workloads would not all find room."))
     elif figures["workloads"] and state.nodes.scored[index]:
         result.state.append(Finding("Headroom", "If it were lost, its workloads would fit on the others."))
     if closed := Reason.of(fit.closed[index]):
         result.remedies.append(f"To have it take workloads: {remedy(closed, nodes=name)}")
-    unplaced = [i for w in outlook.blocked if workloads.pending[i := workloads.index[w]]]
+    unplaced = [i for w in dry_run.blocked if workloads.pending[i := workloads.index[w]]]
     for workload in [] if closed else unplaced[:_MOST_UNPLACED]:
         reasons = np.where(np.arange(len(state.nodes)) == index, fit.reasons([workload], np.array([index])), 0)
         for refused in candidates.refusing(fit, [workload], reasons):
             text = f"It does not take {workloads.names[workload]}, which is pending: it {refused.message}."
             result.state.append(Finding(refused.reason.word, text))
 
-    moves = [move for move in outlook.moves() if name in (move["source"], move["target"])]
+    moves = [move for move in dry_run.moves() if name in (move["source"], move["target"])]
     leaving = {move["workload"]: move for move in moves if move["source"] == name}
     result.details["moves"] = moves
     if waiting := [move["name"] for move in moves if move["state"] == "AwaitingApproval"]:
         result.remedies.append(f"Approve its moves with `trimtab approve {' '.join(waiting)}`.")
     if not state.nodes.draining[index] and state.nodes.known[index]:
-        result.add_balance(outlook)
+        result.add_balance(dry_run)
     held = fit_for(state, (Drain if state.nodes.draining[index] else Evenness).purpose(state.policy)).blockers()
     here = sorted(np.flatnonzero(workloads.node == index).tolist(), key=lambda w: -workloads.size[w, MEMORY])
     result.details["workloads"] = []
@@ -118,25 +118,25 @@ def _node(outlook: Outlook, node: ComputeNode) -> Explanation:
         reason, message = (blocker.word, blocker.phrase) if blocker else ("Movable", "can move")
         if move := leaving.get(own):
             reason, message = move["state"], f"goes to {move['target'] or 'the best node'} ({move['state']})"
-        elif blocked := outlook.blocked.get(own):
+        elif blocked := dry_run.blocked.get(own):
             reason, message = blocked.reason, blocked.message
-        entry = {"name": own, "displayName": display_name(outlook.pool.workloads[own])}
+        entry = {"name": own, "displayName": display_name(dry_run.pool.workloads[own])}
         entry |= {"reason": reason, "message": message}
         result.details["workloads"].append(entry | {"memory": int(workloads.size[workload, MEMORY])})
-    if blockers := outlook.plan.drain_blockers.get(name):
+    if blockers := dry_run.plan.drain_blockers.get(name):
         result.remedies.append(f"See what each blocker needs, as in `trimtab why workload/{blockers[0].workload}`.")
     return result
 
 
-def _migration(outlook: Outlook, migration: Migration) -> Explanation:
-    pool, move, status = outlook.pool, outlook.describe(migration), migration.status
+def _migration(dry_run: DryRun, migration: Migration) -> Explanation:
+    pool, move, status = dry_run.pool, dry_run.describe(migration), migration.status
     route = f"from {move['source'] or 'its node'} to {move['target'] or 'the best node'}"
     since = status.completion_time or status.start_time or status.admission_time
     since = since or migration.metadata.creation_timestamp
-    age = f" for {duration(outlook.now - since)}" if since else ""
+    age = f" for {duration(dry_run.now - since)}" if since else ""
     phase = f"It has been {migration.phase}{age}." if age else f"It is {migration.phase}."
     if migration.ended:
-        phase = f"It ended as {migration.phase}" + (f" {duration(outlook.now - since)} ago." if since else ".")
+        phase = f"It ended as {migration.phase}" + (f" {duration(dry_run.now - since)} ago." if since else ".")
     result = Explanation(f"A move of {move['workload']} {route}. {phase}", node=move["target"], details={"move": move})
     rule = f" {migration.spec.rule_ref.name}" if migration.spec.rule_ref else ""
     origin = f"The operator planned it ({move['reason']}{rule})." if migration.planned else "A person asked for it."
@@ -155,7 +155,7 @@ def _migration(outlook: Outlook, migration: Migration) -> Explanation:
     result.add(move["state"], move["message"] or phase)
     if status.message and migration.phase != "Proposed" and status.message not in move["message"]:
         result.movement.append(Finding("Executor", status.message))
-    if request := outlook.condition(migration, "CancelRequested"):
+    if request := dry_run.condition(migration, "CancelRequested"):
         result.movement.append(Finding(request.reason, request.message))
     if move["state"] == "AwaitingApproval":
         result.remedies.append(f"Approve it with `trimtab approve {migration.name}`.")
@@ -163,7 +163,7 @@ def _migration(outlook: Outlook, migration: Migration) -> Explanation:
         if migration.phase != "Succeeded" and move["workload"] in pool.workloads:
             result.remedies.append(f"See what follows with `trimtab why workload/{move['workload']}`.")
         return result
-    state = outlook.state()
+    state = dry_run.state()
     workload = state.workloads.index.get(move["workload"])
     if workload is not None and state.workloads.records[workload].valid:
         fit = fit_for(state, purpose_of(migration.goal, state.policy))

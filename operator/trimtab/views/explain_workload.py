@@ -15,34 +15,34 @@ from trimtab.reconcile.conditions import overridden
 from trimtab.reconcile.tracking import abandoned_hold
 from trimtab.reconcile.workload_status import with_conditions
 from trimtab.views import candidates
+from trimtab.views.dry_run import DryRun
 from trimtab.views.explanation import Explanation, Finding
-from trimtab.views.outlook import Outlook
 from trimtab.wording import amount, counted, duration, listed
 
 
-def explain_workload(outlook: Outlook, workload: ComputeWorkload) -> Explanation:
-    state, name = outlook.state(), workload.name
-    index, node = state.workloads.index[name], outlook.pool.node_of(workload)
+def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
+    state, name = dry_run.state(), workload.name
+    index, node = state.workloads.index[name], dry_run.pool.node_of(workload)
     result = Explanation(_summary(state, index, workload, node), node=node)
-    if problems := problems_of(outlook.pool, workload, outlook.now):
+    if problems := problems_of(dry_run.pool, workload, dry_run.now):
         result.state += [Finding(problem.reason, str(problem)) for problem in problems]
         result.remedies.append("Correct its spec.")
     result.state += [Finding(fact.reason, fact.message) for fact in overridden(workload)]
     if not state.workloads.records[index].valid:
         return result
     if node is None:
-        _pending(outlook, result, state, index)
+        _pending(dry_run, result, state, index)
         return result
-    result.candidates = candidates.for_start(outlook.state(), index)
-    result.state += [_origin(outlook, workload, node), *_rank(result, node)]
+    result.candidates = candidates.for_start(dry_run.state(), index)
+    result.state += [_origin(dry_run, workload, node), *_rank(result, node)]
     tracked = workload.replace(status=workload.status.replace(node_name=node))  # A manifest has only a spec.
-    conditions = with_conditions(outlook.pool, state, tracked, None, outlook.unallocated.get(name)).conditions
+    conditions = with_conditions(dry_run.pool, state, tracked, None, dry_run.unallocated.get(name)).conditions
     troubles = {(c.reason, c.message) for c in conditions if c.status == "False" and c.type in ("Ready", "Measured")}
     result.state += [] if problems else map(Finding._make, sorted(troubles))
-    if abandoned_hold(outlook.pool, workload):
+    if abandoned_hold(dry_run.pool, workload):
         result.movement += [Finding(c.reason, c.message) for c in conditions if c.type == "Movable"]
     else:
-        _movement(outlook, result, state, index)
+        _movement(dry_run, result, state, index)
     note = workload.spec.mobility_note
     if note and not any(note in finding.message for finding in result.movement):
         result.movement.append(Finding("MobilityNote", note))
@@ -59,31 +59,31 @@ def _summary(state: State, index: int, workload: ComputeWorkload, node: str | No
     return f"{text}, and {place}."
 
 
-def _pending(outlook: Outlook, result: Explanation, state: State, index: int) -> None:
+def _pending(dry_run: DryRun, result: Explanation, state: State, index: int) -> None:
     name = state.workloads.names[index]
     for group in Placer(state, 1).place_pending():  # It is scored at its turn, with those before it placed.
         if any(scoring.workload == name for scoring in group):
             break
     result.candidates = candidates.for_start(state, index)
-    if scoring := outlook.placed.get(name):
+    if scoring := dry_run.placed.get(name):
         result.node = scoring.node
         result.state.append(Finding("Pending", f"The operator's next pass places it on {scoring.node}."))
-        if owner := outlook.pool.workloads[name].owner:
+        if owner := dry_run.pool.workloads[name].owner:
             result.state.append(Finding("Replica", f"The strategy of its set, {owner.name}, goes before the scores."))
         return
-    owner = outlook.pool.workloads[name].owner
-    if blocked := outlook.blocked.get(name) or (outlook.refused_sets.get(owner.name) if owner else None):
+    owner = dry_run.pool.workloads[name].owner
+    if blocked := dry_run.blocked.get(name) or (dry_run.refused_sets.get(owner.name) if owner else None):
         result.state.append(Finding(blocked.reason, f"It cannot be placed: {blocked.message.rstrip('.')}."))
     result.advise_on([candidate for candidate in result.candidates if candidate.reason])
     if not result.candidates:
         result.remedies.append("Add a ComputeNode to this namespace.")
 
 
-def _origin(outlook: Outlook, workload: ComputeWorkload, node: str) -> Finding:
+def _origin(dry_run: DryRun, workload: ComputeWorkload, node: str) -> Finding:
     last = workload.last_move
     if last.target == node and last.time is not None:
-        text = f"It came from {last.source} {duration(outlook.now - last.time)} ago"
-        done = [m for m in outlook.pool.migrations_of(workload.name) if m.phase == "Succeeded" and m.target == node]
+        text = f"It came from {last.source} {duration(dry_run.now - last.time)} ago"
+        done = [m for m in dry_run.pool.migrations_of(workload.name) if m.phase == "Succeeded" and m.target == node]
         if last.start_time is None and not done:
             return Finding("Moved", f"{text}, without a Migration.")
         if not (migration := max(done, key=lambda m: m.status.completion_time or 0, default=None)):
@@ -105,20 +105,20 @@ def _rank(result: Explanation, node: str) -> list[Finding]:
     return [Finding(c.reason.word, f"If it started now, it would not go to {node}, which {c.message}.") for c in own]
 
 
-def _movement(outlook: Outlook, result: Explanation, state: State, index: int) -> None:
+def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) -> None:
     name, node = state.workloads.names[index], int(state.at[index])
-    if moves := [move for move in outlook.moves() if move["workload"] == name]:
+    if moves := [move for move in dry_run.moves() if move["workload"] == name]:
         for move in moves:
             result.add_move(move)
-        if name in outlook.planned and outlook.planned[name].goal in BALANCING:
-            result.add_dissent(outlook)
-            result.movement += _peaks(outlook, outlook.planned[name].goal)
-        if name in outlook.planned and outlook.policy.rebalancing.mode == "Recommend":
+        if name in dry_run.planned and dry_run.planned[name].goal in BALANCING:
+            result.add_dissent(dry_run)
+            result.movement += _peaks(dry_run, dry_run.planned[name].goal)
+        if name in dry_run.planned and dry_run.policy.rebalancing.mode == "Recommend":
             result.remedies.append("In mode Recommend it runs once the operator has proposed it, and you approve.")
         return
     goal = next((goal for goal in GOALS if goal.cause(state, index)), Evenness)
     fit = fit_for(state, goal.purpose(state.policy))
-    if blocked := outlook.blocked.get(name):
+    if blocked := dry_run.blocked.get(name):
         result.movement.append(Finding(blocked.reason, blocked.message))
     elif goal is not Evenness:
         result.movement.append(Finding(goal.name, f"{goal.cause(state, index)}."))
@@ -146,19 +146,19 @@ def _movement(outlook: Outlook, result: Explanation, state: State, index: int) -
             result.movement.append(Finding(rejections.reason, f"No other node would take {subject}: {rejections}."))
         result.advise_on(refusing)
     elif goal is not Evenness:
-        if outlook.policy.rebalancing.mode == "Paused":
+        if dry_run.policy.rebalancing.mode == "Paused":
             result.add("Paused", "The policy's mode is Paused.")
         elif blocked:
             result.remedies.append("Make more room: it fits now, but the plan's other moves take that room.")
-        elif outlook.plan.moves:
+        elif dry_run.plan.moves:
             result.add("OthersMove", "The plan moves other workloads for that.")
     else:
-        if outlook.plan.balance.reason == "MovesPlanned":
-            others = listed(move.workload for move in outlook.plan.moves)
+        if dry_run.plan.balance.reason == "MovesPlanned":
+            others = listed(move.workload for move in dry_run.plan.moves)
             result.add("OthersMove", f"It could move, but the plan moves {others} instead.")
         else:
             result.movement.append(Finding("Movable", "It could move, but nothing calls for that."))
-            result.add_balance(outlook)
+            result.add_balance(dry_run)
         result.remedies.append(f"Ask for a move with `trimtab migrate {name}`.")
 
 
@@ -170,9 +170,9 @@ def _no_return(state: State, bundle: list[int]) -> list[Finding]:
     return [Finding("NoReturn", f"{text} {duration(left)}: {RETURN_COOLDOWNS} times cooldownSeconds after that move.")]
 
 
-def _peaks(outlook: Outlook, goal: GoalName) -> list[Finding]:
+def _peaks(dry_run: DryRun, goal: GoalName) -> list[Finding]:
     """Peaks come from dated samples, and are in the operator's memory alone."""
-    policy, pool = outlook.policy, outlook.pool
+    policy, pool = dry_run.policy, dry_run.pool
     samples = [*(r.spec for r in pool.reports.values()), *(w.spec.usage for w in pool.workloads.values())]
     heeded = goal == Evenness.name and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
     if not heeded or not any(sample and sample.sample_time is not None for sample in samples):

@@ -16,7 +16,7 @@ from trimtab.planning.state.purpose import Purpose
 from trimtab.planning.state.state import State
 from trimtab.views import remedies
 from trimtab.views.candidates import Candidate
-from trimtab.views.outlook import Outlook
+from trimtab.views.dry_run import DryRun
 from trimtab.wording import duration, listed
 
 _LONGEST_WAIT_SECONDS = 2**26  # longer than any setting
@@ -68,13 +68,13 @@ class Explanation:
             self.remedies.append(advice if subject == "It" else f"For {state.workloads.names[workload]}: {advice}")
         return bool(blocker)
 
-    def add_balance(self, outlook: Outlook) -> None:
-        balance = outlook.plan.balance
-        self.add(balance.reason, f"{measures.figures(outlook.state())} {balance.message}".strip())
-        self.add_dissent(outlook)
+    def add_balance(self, dry_run: DryRun) -> None:
+        balance = dry_run.plan.balance
+        self.add(balance.reason, f"{measures.figures(dry_run.state())} {balance.message}".strip())
+        self.add_dissent(dry_run)
 
-    def add_dissent(self, outlook: Outlook) -> None:
-        if dissent := outlook.dissent():
+    def add_dissent(self, dry_run: DryRun) -> None:
+        if dissent := dry_run.dissent():
             self.add(dissent.reason, f"The operator last said: {dissent.message}")
 
     def advise_on(self, refusing: Sequence[Candidate]) -> None:

@@ -11,17 +11,17 @@ from trimtab.model.problems import problems_of
 from trimtab.planning.state import measures
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
+from trimtab.views.dry_run import DryRun
 from trimtab.views.lookup import display_name
-from trimtab.views.outlook import Outlook
 
 # The conditions that call for a person, and the status at which they do.
 _ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True", "Degraded": "True"}
 
 
-def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
-    pool, plan, state = outlook.pool, outlook.plan, outlook.state()
-    policy, dissent, headroom = outlook.policy.rebalancing, outlook.dissent(), goal_status.headroom(plan)
-    moves = outlook.moves()
+def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
+    pool, plan, state = dry_run.pool, dry_run.plan, dry_run.state()
+    policy, dissent, headroom = dry_run.policy.rebalancing, dry_run.dissent(), goal_status.headroom(plan)
+    moves = dry_run.moves()
     for move in moves:
         workload = pool.workloads.get(move["workload"])
         move["displayName"] = display_name(workload) if workload else None
@@ -44,24 +44,24 @@ def overview(outlook: Outlook, drivers: Iterable[Driver] = ()) -> Json:
             "nodesWithoutHeadroom": list(plan.without_headroom),
             "message": headroom.message,
         },
-        "nodes": describe_nodes(outlook, state),
+        "nodes": describe_nodes(dry_run, state),
         "moves": moves,
         "pending": [
             {"workload": name, "displayName": display_name(pool.workloads[name]), "node": scoring.node}
-            for name, scoring in outlook.placed.items()
+            for name, scoring in dry_run.placed.items()
         ],
-        "blocked": [*_failing(drivers, pool.namespace), *_blocked(outlook)],
+        "blocked": [*_failing(drivers, pool.namespace), *_blocked(dry_run)],
     }
 
 
-def describe_nodes(outlook: Outlook, state: State) -> list[Json]:
+def describe_nodes(dry_run: DryRun, state: State) -> list[Json]:
     """Load counts the moves under way as done, as the imbalance does. It is None where it is unknown."""
     nodes, described = state.nodes, []
     counts, load = count_by_node(state.workloads.node, len(nodes)).tolist(), state.utilisation().tolist()
     overloaded, given = measures.excess(state).sum(axis=1) > 0, state.given_out().tolist()
     for index, name in enumerate(nodes.names):
-        node = outlook.pool.nodes[name]
-        ready, drained = (outlook.condition(node, type_) for type_ in ("Ready", "Drained"))
+        node = dry_run.pool.nodes[name]
+        ready, drained = (dry_run.condition(node, type_) for type_ in ("Ready", "Drained"))
         allocatable = nodes.allocatable[index].tolist()
         described.append(
             {
@@ -86,18 +86,18 @@ def _failing(drivers: Iterable[Driver], namespace: str) -> Iterator[Json]:
             yield _entry(driver, ready.reason, ready.message)
 
 
-def _blocked(outlook: Outlook) -> Iterator[Json]:
+def _blocked(dry_run: DryRun) -> Iterator[Json]:
     """Causes that lie with the pool come first, as they may well be behind those of single workloads."""
-    pool = outlook.pool
+    pool = dry_run.pool
     for resource in filter(None, (pool.policy_resource, *pool.nodes.values(), *pool.rules.values())):
-        alarms = {(c.reason, c.message): c for c in outlook.conditions(resource) if _ALARMS.get(c.type) == c.status}
+        alarms = {(c.reason, c.message): c for c in dry_run.conditions(resource) if _ALARMS.get(c.type) == c.status}
         yield from (_entry(resource, *alarm) for alarm in alarms if alarm[0] != "RepairPlanned")
     owners: list[ComputeWorkloadSet | ComputeWorkload] = [*pool.sets.values(), *pool.workloads.values()]
     for owner in sorted(owners, key=lambda each: (isinstance(each, ComputeWorkload), each.name)):
-        blocked = outlook.refused_sets.get(owner.name)
+        blocked = dry_run.refused_sets.get(owner.name)
         if isinstance(owner, ComputeWorkload):
-            blocked = outlook.blocked.get(owner.name) or outlook.unallocated.get(owner.name)
-        if problems := problems_of(pool, owner, outlook.now):
+            blocked = dry_run.blocked.get(owner.name) or dry_run.unallocated.get(owner.name)
+        if problems := problems_of(pool, owner, dry_run.now):
             yield _entry(owner, problems[0].reason, "; ".join(map(str, problems)))
         elif blocked:
             yield _entry(owner, blocked.reason, blocked.message)
@@ -105,7 +105,7 @@ def _blocked(outlook: Outlook) -> Iterator[Json]:
         if pool.workloads[name].last_move.failures and not any(not m.ended for m in pool.migrations_of(name)):
             failed = [migration for migration in pool.migrations_of(name) if migration.failed]
             if last := max(failed, key=lambda migration: migration.status.completion_time or 0, default=None):
-                yield _entry(last, last.phase, outlook.describe(last)["message"])
+                yield _entry(last, last.phase, dry_run.describe(last)["message"])
 
 
 def _entry(resource: Resource, reason: str, message: str) -> Json:

@@ -10,7 +10,7 @@ from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.usage_report import UsageReport
 from trimtab.cli.common.terminal import warn
 from trimtab.cluster.client import ApiError, Cluster, path_of
-from trimtab.cluster.fence import Fence
+from trimtab.cluster.pause_lock import PauseLock
 from trimtab.manifests import backup
 from trimtab.manifests.backup import MANAGER, ORDER, SECRET, PoolBackup, key_of, label_of, uid_of
 from trimtab.model.pool import Key
@@ -31,7 +31,7 @@ class RestoreError(Exception):
 class PoolRestore:
     def __init__(self, cluster: Cluster, namespace: str, pool: PoolBackup) -> None:
         self._cluster, self._namespace, self._pool = cluster, namespace, pool
-        self._fence = Fence(cluster, namespace, MANAGER)
+        self._pause_lock = PauseLock(cluster, namespace, MANAGER)
         self._stored: dict[Key, Json] = {}
         self._uids: dict[str, str] = {}
 
@@ -39,7 +39,7 @@ class PoolRestore:
         """Return the result, as a word."""
         fenced = False
         try:
-            fenced = self._fence.stands()
+            fenced = self._pause_lock.stands()
             self._look()
             # What has been deleted or moved since a finished restore must not come back.
             if not fenced and any(self._is_ours(key) for key in self._stored if key[0] not in (SECRET, *_RENEWED)):
@@ -49,7 +49,7 @@ class PoolRestore:
             if dry_run:
                 return "WouldRestore"
             self._make_namespace()
-            self._fence.put_up(
+            self._pause_lock.put_up(
                 lambda seconds: warn(f"{self._namespace}: its operator has {seconds} s to stop.", "Note")
             )
             fenced = True
@@ -59,7 +59,7 @@ class PoolRestore:
                 self._for_each(self._create, wave)
             for kind in ORDER:
                 self._for_each(self._complete, (b for key, b in self._pool.objects.items() if key[0] == kind))
-            self._fence.take_down()
+            self._pause_lock.take_down()
         except (ApiError, RestoreError) as error:
             lines = error.args if isinstance(error, RestoreError) else [f"the API server: {error}"]
             raise RestoreError(*lines, *[_FENCED] * fenced) from error

@@ -10,7 +10,7 @@ from trimtab.cli.common.options import Duration, everywhere_option, more_paths_a
 from trimtab.cli.status.output import MOST_NODES, draw
 from trimtab.cli.status.watch import keep_showing
 from trimtab.cluster.clock import current_time
-from trimtab.views.outlook import Outlook
+from trimtab.views.dry_run import DryRun
 from trimtab.views.overview import overview
 
 
@@ -53,7 +53,7 @@ def status(
     def read() -> "list[Json]":
         pools = sources.read_pools((*paths, *more_paths), kubeconfig, context, namespace, everywhere)
         drivers = [] if paths else sources.drivers(kubeconfig, context, namespace, everywhere)
-        return [overview(Outlook(pool, current_time()), drivers) for pool in pools]
+        return [overview(DryRun(pool, current_time()), drivers) for pool in pools]
 
     if watch:
         keep_showing(read, interval, output, full)

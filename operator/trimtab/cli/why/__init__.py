@@ -13,10 +13,10 @@ from trimtab.cli.common.sources import read_pools, warn_of_unused
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.why.output import draw
 from trimtab.cluster.clock import current_time
+from trimtab.views.dry_run import DryRun
 from trimtab.views.explain import explain
 from trimtab.views.lookup import NotFoundError, find, kind_called
 from trimtab.views.offline import catch_up
-from trimtab.views.outlook import Outlook
 
 
 @click.command()
@@ -64,7 +64,7 @@ def why(
     except NotFoundError as error:
         raise Failure(error) from error
     [pool] = [pool for pool in pools if pool.namespace == resource.metadata.namespace]
-    report = explain(Outlook(pool, now), resource)
+    report = explain(DryRun(pool, now), resource)
     if output != "table":
         print_data(report, output)
         return

@@ -7,7 +7,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
 
 
-def is_telling(pool: Pool, before: Resource | None, after: Resource | None) -> bool:
+def needs_decision(pool: Pool, before: Resource | None, after: Resource | None) -> bool:
     """False for new samples, and for a status that only describes."""
     if before is None or after is None or isinstance(after, Migration):
         return True

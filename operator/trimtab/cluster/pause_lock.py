@@ -18,7 +18,7 @@ def leases_path(namespace: str | None) -> str:
     return f"/apis/coordination.k8s.io/v1{f'/namespaces/{namespace}' if namespace else ''}/leases"
 
 
-class Fence:
+class PauseLock:
     def __init__(self, cluster: Cluster, namespace: str, holder: str) -> None:
         self._cluster, self._holder = cluster, holder
         self._leases = leases_path(namespace)

@@ -18,7 +18,7 @@ class Shifts:
     unsettled: Mask
 
 
-class Whereabouts:
+class Locations:
     def __init__(self, workloads: Workloads, rows: Rows, positions: Ints, capacity: Floats, settle: float) -> None:
         self._workloads, self._capacity, self._settle = workloads, capacity, settle
         # Most workloads are where every sample has them. All that follows is about the others.

@@ -16,7 +16,7 @@ from trimtab.views.offline import catch_up
 from trimtab.wording import progress_text
 
 
-class Outlook:
+class DryRun:
     """It takes the pool over, and changes it. It skips holdSeconds, since only the operator has those timers."""
 
     def __init__(self, pool: Pool, now: float) -> None:
