@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint generate bench faults lab soak
+.PHONY: install demo test test-unit lint generate bench faults lab soak
 
 # libvirt-python is compiled against libvirt's headers, so it comes only where they are.
 EXTRAS := dev$(shell pkg-config --exists libvirt 2>/dev/null && echo ,libvirt)
@@ -24,6 +24,10 @@ demo: install
 # Three at once, since much of a live test is waiting.
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# Those that start no server and download nothing.
+test-unit: install
+	$(BIN)/pytest --numprocesses auto -m "not live"
 
 # The long fault run: `make faults SEED=7 MIGRATIONS=5000`.
 faults: install

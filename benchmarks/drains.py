@@ -11,9 +11,9 @@ import click
 from ortools.sat.python import cp_model
 
 from benchmarks.measuring import duration
-from tests.builders import NOW, pool_of
-from tests.planner.judge import violations
-from tests.planner.pools import Dice, kept_apart, manifests_of, tight
+from tests.planning.judge import violations
+from tests.planning.pools import Dice, kept_apart, manifests_of, tight
+from tests.support.builders import NOW, pool_of
 from trimtab.views.offline import preview
 
 EFFORT = 5  # CP-SAT's deterministic seconds, so that its answers do not depend on the machine

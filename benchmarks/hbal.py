@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from tests.debian import unpacked
+from tests.support.debian import unpacked
 
 _PACKAGES = ("ganeti-htools-3.0", "ganeti-htools-3.1", "libpcre3", "libcurl3-gnutls", "libcurl3t64-gnutls")
 

@@ -18,8 +18,8 @@ import click
 import yaml
 
 from benchmarks.measuring import duration, timed
-from tests.builders import NOW, node, policy, pool_of, resource, rule, workload
-from tests.referee import breaches, overfill
+from tests.support.builders import NOW, node, policy, pool_of, resource, rule, workload
+from tests.support.referee import breaches, overfill
 from trimtab.views.offline import preview
 
 COUNTS = (30, 10, *[20] * 8)  # workloads on each node of the ten zones

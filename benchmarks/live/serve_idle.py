@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.live.bench import cpu_seconds, until
-from tests.builders import migration, node, policy, workload
 from tests.serve.harness import Serve
+from tests.support.builders import migration, node, policy, workload
 
 MIB = 2**20
 WARM_UP_SECONDS = 60

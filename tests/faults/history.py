@@ -11,7 +11,7 @@ from pathlib import Path
 import urllib3
 import yaml
 
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _IN_FULL = ("/apis/trimtab.dev/", "/apis/coordination.k8s.io/")

@@ -4,8 +4,8 @@ import threading
 from collections import Counter
 from random import Random
 
-from tests.live.harness import TRIMTAB
-from tests.live.proxy import Proxy
+from tests.support.harness import TRIMTAB
+from tests.support.proxy import Proxy
 
 # Of each request.
 _REFUSED, _LOST = 0.03, 0.02

@@ -4,8 +4,8 @@ from collections import Counter
 from itertools import count
 from random import Random
 
-from tests import builders as build
 from tests.faults.checker import ENDED, UNDER_WAY, amount, field, phase
+from tests.support import builders as build
 from trimtab.api.kinds import KINDS
 from trimtab.cluster.client import ApiError, path_of
 

@@ -13,8 +13,8 @@ from tests.faults.history import Recorder
 from tests.faults.member import Member
 from tests.faults.pools import Churn
 from tests.faults.rest import DECIDED, undone
-from tests.live.harness import Namespace, wait_for
-from tests.shared import ROOT
+from tests.support.harness import Namespace, wait_for
+from tests.support.shared import ROOT
 from trimtab.api.crds import render_stream
 from trimtab.sandbox import Sandbox
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import migration, node, pinned, policy, with_counted, workload, workload_set
 from tests.faults.checker import check
 from tests.faults.rest import undone
+from tests.support.builders import migration, node, pinned, policy, with_counted, workload, workload_set
 
 GPU = "0000:01:00.0"
 POOL = [

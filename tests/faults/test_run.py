@@ -4,11 +4,11 @@ from itertools import count
 
 import pytest
 
-from tests.builders import migration, node, policy, workload
 from tests.faults.checker import check
 from tests.faults.history import Recorder
 from tests.faults.run import Run, sandbox
-from tests.live.harness import Namespace, wait_for
+from tests.support.builders import migration, node, policy, workload
+from tests.support.harness import Namespace, wait_for
 from trimtab.api.kinds import KINDS
 from trimtab.cluster.client import ApiError, path_of
 

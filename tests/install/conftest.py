@@ -6,7 +6,7 @@ import pytest
 
 from tests.install.pods import Pod
 from tests.install.tools import MANIFESTS
-from tests.live.harness import Namespace
+from tests.support.harness import Namespace
 from trimtab.sandbox import Sandbox
 
 _numbers = count(1)

@@ -2,9 +2,9 @@
 
 import json
 
-from tests.builders import node, policy, workload
 from tests.install.tools import stream
-from tests.live.harness import wait_for
+from tests.support.builders import node, policy, workload
+from tests.support.harness import wait_for
 from trimtab.cluster.client import Cluster, load_configuration
 
 QUICK = ["--interval=0.3", "--poll=0.1", "--seconds-per-gib=0.05", "--failure-percent=0"]

@@ -9,8 +9,8 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 from tests.install.tools import pod_spec
-from tests.live.harness import TRIMTAB, wait_for
-from tests.loopback import free_port
+from tests.support.harness import TRIMTAB, wait_for
+from tests.support.loopback import free_port
 from trimtab.cluster.client import Cluster, load_configuration
 
 

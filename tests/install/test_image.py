@@ -15,7 +15,7 @@ import yaml
 
 from tests.install.end_to_end import HURRY, apply, may, places_and_drains
 from tests.install.tools import kustomize
-from tests.shared import ROOT
+from tests.support.shared import ROOT
 
 TEXT = re.sub(r"^#.*\n|\\\n", "", (ROOT / "Dockerfile").read_text(), flags=re.MULTILINE)
 STEPS = [line.split(" ", 1) for line in TEXT.splitlines() if line]

@@ -1,4 +1,4 @@
-"""The manual's example package, installed by pip and deployed by the chart. tests/test_plugins.py has broken ones."""
+"""The manual's example package, installed by pip and deployed by the chart."""
 
 import json
 import os
@@ -10,11 +10,11 @@ import sys
 
 import pytest
 
-from tests.builders import policy
 from tests.install.end_to_end import may
 from tests.install.tools import CHART, helm
-from tests.live.harness import TRIMTAB, wait_for
-from tests.manual import DOCS
+from tests.support.builders import policy
+from tests.support.harness import TRIMTAB, wait_for
+from tests.support.manual import DOCS
 
 EXAMPLE = DOCS / "drivers" / "example"
 

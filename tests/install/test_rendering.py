@@ -21,7 +21,7 @@ from tests.install.tools import (
     pod_spec,
     template,
 )
-from tests.shared import ROOT
+from tests.support.shared import ROOT
 from trimtab.api.crds import render_stream
 from trimtab.api.kinds import ALL_KINDS
 

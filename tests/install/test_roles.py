@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.builders import flatten, migration, node, policy, workload
-from tests.live.harness import wait_for
-from tests.shared import ROOT
+from tests.support.builders import flatten, migration, node, policy, workload
+from tests.support.harness import wait_for
+from tests.support.shared import ROOT
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.migration import Migration, MigrationSpec
 from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of

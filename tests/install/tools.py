@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.programs import program
-from tests.shared import ROOT
+from tests.support.programs import program
+from tests.support.shared import ROOT
 
 MANIFESTS = ROOT / "manifests"
 CHART = MANIFESTS / "chart"

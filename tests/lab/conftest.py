@@ -3,7 +3,6 @@ import os
 import pytest
 
 from tests.lab import lacking
-from tests.live.conftest import box, new_namespace, pool  # noqa: F401
 
 
 class _Skipped(pytest.Module):

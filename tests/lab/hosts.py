@@ -15,7 +15,7 @@ from xml.sax.saxutils import escape
 import libvirt
 
 from tests.lab import firmware
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 from trimtab.drivers.libvirt.connections import start_event_loop
 
 MOVE = libvirt.VIR_MIGRATE_PEER2PEER | libvirt.VIR_MIGRATE_PERSIST_DEST | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE

@@ -2,8 +2,8 @@
 
 from copy import deepcopy
 
-from tests.builders import policy
 from tests.serve.harness import Serve
+from tests.support.builders import policy
 
 # The hosts are one machine, so each says what it stands for and counts only its own guests.
 _EACH_HOST = {"capacity": {"cpu": 1, "memory": "1Gi"}, "load": "Guests"}

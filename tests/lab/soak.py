@@ -6,11 +6,11 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from tests.debian import unpacked
 from tests.lab.hosts import pinned_to
 from tests.lab.judge import Judge
 from tests.lab.site import serve_over
-from tests.live.harness import wait_for
+from tests.support.debian import unpacked
+from tests.support.harness import wait_for
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.node import ComputeNode
 from trimtab.cluster.client import ApiError, path_of

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import libvirt
 import pytest
 
-from tests.builders import pinned, plan_of, resource
+from tests.support.builders import pinned, plan_of, resource
 from trimtab.api.allocation import Runtime
 from trimtab.drivers.libvirt import inventory
 from trimtab.drivers.libvirt.config import HostConfig

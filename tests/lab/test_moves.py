@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import libvirt
 import pytest
 
-from tests.builders import migration, policy
 from tests.lab.hosts import IMAGES, MOVE, NEHALEM, pinned_to
-from tests.live.harness import wait_for
+from tests.support.builders import migration, policy
+from tests.support.harness import wait_for
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.drivers.libvirt.images import Copy, create_images
 

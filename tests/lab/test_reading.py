@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.lab.hosts import IMAGES, MOVE, NEHALEM
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.quantities import parse_bytes, parse_cores
 from trimtab.drivers.libvirt.config import LibvirtConfig

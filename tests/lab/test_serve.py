@@ -7,7 +7,7 @@ from tests.lab.judge import Judge
 from tests.lab.site import serve_over
 from tests.lab.soak import VICTIMS, Soak
 from tests.lab.tour import BUSY, IDLE, busy_guests, start_guests, tour
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 
 BUSY, IDLE = [f"Web {number}" for number in range(1, 7)], ["DNS", "mail", "Backup Server"]
 

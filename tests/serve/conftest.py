@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from tests.debian import unpacked
 from tests.serve.harness import Serve
+from tests.support.debian import unpacked
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from tests.builders import flatten
-from tests.live.harness import TRIMTAB, wait_for
+from tests.support.builders import flatten
+from tests.support.harness import TRIMTAB, wait_for
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import Cluster, load_configuration, path_of
 from trimtab.sandbox import cache

@@ -7,12 +7,12 @@ import time
 import pytest
 import yaml
 
-from tests.builders import flatten, node, policy, workload
-from tests.live.harness import wait_for
 from tests.serve.harness import Serve, contents
+from tests.support.builders import flatten, node, policy, workload
+from tests.support.harness import wait_for
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, path_of
-from trimtab.cluster.fence import Fence
+from trimtab.cluster.pause_lock import PauseLock
 from trimtab.drivers.ownership import first_manifest, imported_manifest, patch_for
 from trimtab.drivers.platform import Found
 from trimtab.manifests.gitops import ownership_warning
@@ -236,7 +236,7 @@ def test_good_backups_stay_when_there_is_no_good_new_one(api, tmp_path, monkeypa
         patch.setattr(api, "pages_at", lambda path, *_, **__: fail() if "secrets" in path else [])
         with pytest.raises(ApiError):
             back_up(api, tmp_path, now + 2 * HOUR)
-    restore = Fence(api, "default", "trimtab-restore")
+    restore = PauseLock(api, "default", "trimtab-restore")
     restore.put_up(print)
     back_up(api, tmp_path, now + 3 * HOUR)
     assert "No backup is written, since the restore of the pool default is unfinished" in caplog.text

@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.builders import node
-from tests.live.harness import wait_for
 from tests.serve.harness import PROCESSES, Serve, is_alive, reissue
+from tests.support.builders import node
+from tests.support.harness import wait_for
 from trimtab.api.crds import definition
 from trimtab.api.node import ComputeNode
 from trimtab.cluster.client import ApiError

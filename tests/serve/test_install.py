@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from tests.lab import lacking
-from tests.live.harness import wait_for
+from tests.support.harness import wait_for
 from trimtab.sandbox import cache
 from trimtab.serve import installation, systemd
 from trimtab.serve.errors import ServeError

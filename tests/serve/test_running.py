@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import pytest
 from cryptography import x509
 
-from tests.builders import cloud_host, node, policy, several, vm, volume, workload
-from tests.live.harness import wait_for
 from tests.serve.harness import PROCESSES, Serve, reissue
+from tests.support.builders import cloud_host, node, policy, several, vm, volume, workload
+from tests.support.harness import wait_for
 from trimtab.api.crds import render_stream
 from trimtab.cluster.client import ApiError, Cluster, load_configuration
 from trimtab.sandbox import Sandbox

@@ -1,0 +1,100 @@
+"""Deleting the operator, the CRDs and a namespace. Each takes a pool apart object by object, which looks like news."""
+
+import pytest
+
+from tests.drivers.test_loops import Platform
+from tests.support.builders import flatten, migration, node, policy, workload, workload_set
+from tests.support.harness import TRIMTAB, Namespace, wait_for
+from tests.support.world import reason
+from trimtab.api.crds import render_stream
+from trimtab.api.kinds import ALL_KINDS
+from trimtab.api.migration import Migration
+from trimtab.cluster.client import path_of
+from trimtab.cluster.pause_lock import PauseLock
+from trimtab.drivers.executor import Executor
+from trimtab.sandbox import Sandbox
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def fill(pool):
+    """`waits` has no room until `filler` goes. All else is held back by a finalizer, as if its turn came later."""
+    guests = workload("w1", "a", 24), workload("w2", "a", 4), workload_set("s", 1, workload("t", memory=1))
+    moves = migration("waits", "w1", "a", "b"), migration("admitted", "w2", "a", "b")
+    for body in flatten([workload("filler", "b", 50), node("a"), node("b"), guests, policy(mode="Recommend"), moves]):
+        slow = {} if body["metadata"]["name"] == "filler" else {"finalizers": ["example.com/slow"]}
+        body = body | {"metadata": body["metadata"] | slow}
+        pool.api.request("POST", path_of(ALL_KINDS[body["kind"]], pool.name), body)
+
+
+def settled(pool):
+    return pool.migrations("Admitted") and reason(pool.get("Migration", "waits")) not in (None, "Admitting")
+
+
+def let_go(pool):
+    for model in ALL_KINDS.values():
+        for name in (body["metadata"]["name"] for body in listed(pool, path_of(model, pool.name))):
+            pool.api.merge(path_of(model, pool.name, name), {"metadata": {"finalizers": None}})
+
+
+def listed(pool, path):
+    listing = pool.api.find(path)
+    return listing["items"] if listing else []
+
+
+def assert_nothing_is_asked(pool, log, words):
+    wait_for(lambda: f"no move is admitted while {words}" in log())
+    platform = Platform()
+    [notice] = Executor(pool.api, pool.name, "test", platform, lambda _: True).step()
+    assert words in notice.message
+    phases = {m.name: (m.phase, reason(m, "CancelRequested")) for m in pool.migrations() if not m.planned}
+    assert phases == {"waits": ("Proposed", None), "admitted": ("Admitted", None)}
+    assert (platform.started, platform.cancelled) == ([], [])
+
+
+def gone(pool, name):
+    return name not in {body["metadata"]["name"] for body in listed(pool, "/api/v1/namespaces")}
+
+
+@pytest.fixture
+def doomed():
+    with Sandbox() as sandbox:
+        sandbox.install_crds(render_stream())
+        yield sandbox
+
+
+def test_namespaces_the_crds_and_the_operator_go_in_any_order(doomed):
+    first, second, third, idle = (Namespace(doomed, name) for name in ("first", "second", "third", "idle"))
+    for pool in (first, second):
+        fill(pool)
+    third.apply(node("a"), workload_set("s", 2))
+    # A restore that was given up, and whose Lease goes with its namespace.
+    PauseLock(idle.api, "idle", "trimtab-restore").put_up(print)
+    idle.apply(node("a"))
+    operator = doomed.spawn("operator", [*TRIMTAB, "operator", "--lease-seconds=5"])
+    log = doomed.log_path("operator").read_text
+    wait_for(lambda: settled(first) and settled(second) and "idle: standing by" in log())
+    idle.api.request("DELETE", "/apis/coordination.k8s.io/v1/namespaces/idle/leases/trimtab")
+
+    # A namespace, under a running operator.
+    lease = "/apis/coordination.k8s.io/v1/namespaces/first/leases/trimtab"
+    first.api.merge(lease, {"metadata": {"finalizers": ["example.com/slow"]}})
+    first.api.request("DELETE", "/api/v1/namespaces/first")
+    assert_nothing_is_asked(first, log, "the namespace first is being deleted")
+    let_go(first)
+    first.api.merge(lease, {"metadata": {"finalizers": None}})
+    wait_for(lambda: reason(idle.node("a")) == "Active")
+
+    # One CRD and then the others, under a running operator.
+    second.api.request("DELETE", f"{CRDS}/computeworkloads.trimtab.dev")
+    assert_nothing_is_asked(second, log, "the CRD of computeworkloads is being deleted")
+    assert second.api.items(Migration, "third") == []
+    let_go(second)
+    second.api.request("DELETE", CRDS)
+    assert operator.wait(60) == 2
+    assert "Traceback" not in log()
+
+    # Namespaces, after the operator and the CRDs.
+    wait_for(lambda: not listed(second, CRDS))
+    third.api.request("DELETE", "/api/v1/namespaces/third")
+    wait_for(lambda: gone(first, "first") and gone(third, "third"), seconds=90)

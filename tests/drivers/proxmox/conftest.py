@@ -1,0 +1,1 @@
+from tests.drivers.proxmox.fixtures import pve, server, version  # noqa: F401

@@ -1,0 +1,180 @@
+"""The policy's overrides, and what else a driver's objects need of the core."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.builders import (
+    NOW,
+    draining,
+    flatten,
+    node,
+    plan_of,
+    policy,
+    pool_of,
+    report,
+    resource,
+    routes,
+    rule,
+    workload,
+)
+from tests.support.world import World, message, reason
+from trimtab.cli.main import main
+
+
+def steering(nodes=(), workloads=(), **settings):
+    body = policy(**settings)
+    body["spec"]["overrides"] = {"nodes": list(nodes), "workloads": list(workloads)}
+    return body
+
+
+def labelled(**labels):
+    return {"selector": {"matchLabels": labels}}
+
+
+def run(command, *manifests, args=()):
+    text = json.dumps({"kind": "List", "items": list(flatten(manifests))})
+    return CliRunner().invoke(main, [command, "-f", "-", "-o", "json", *args], input=text)
+
+
+def memory_of(pool, now=NOW):
+    nodes = pool.snapshot(now).nodes
+    return {load[0, 1] / 2**30 for load in (nodes.held, nodes.expected, nodes.trend)}
+
+
+def test_a_drain_by_label_follows_labels_and_is_undone():
+    drain = steering([labelled(rack="old") | {"state": "Draining"}], mode="Recommend")
+    world = World(node("a"), node("b"), workload("w", "a"), drain).tick()
+    assert (world.migrations(), reason(world.node("a"), "Overridden")) == ([], None)
+    world.apply(node("a", labels={"rack": "old"}))
+    assert world.tick().moves("Proposed") == [("w", "a", "b")]
+    assert (reason(world.node("a")), reason(world.node("a"), "Drained")) == ("Draining", "AwaitingApproval")
+    assert (
+        message(world.node("a"), "Overridden")
+        == "spec.overrides.nodes[0] of the SchedulingPolicy sets state: Draining."
+    )
+    world.apply(policy(mode="Recommend"))
+    assert world.tick().moves("Expired") == [("w", "a", "b")]
+    assert (reason(world.node("a")), reason(world.node("a"), "Overridden")) == ("Active", None)
+    assert {w.resource.spec.state for w in world.writes if w.resource.kind == "ComputeNode"} == {"Active"}
+
+
+def test_a_drain_by_override_runs_to_its_end():
+    world = World(node("a"), node("b"), workload("w", "a"), steering([{"names": ["a"], "state": "Draining"}])).settle()
+    assert (world.where("w"), reason(world.node("a"), "Drained")) == ("b", "Empty")
+
+
+def test_mobility_holds_until_the_policy_is_deleted():
+    pinned = steering(workloads=[{"names": ["w"], "mobility": "Never", "rebalance": False}])
+    world = World(draining("a"), node("b"), workload("w", "a"), pinned).tick()
+    assert (world.migrations(), reason(world.workload("w"), "Movable")) == ([], "MobilityNever")
+    assert message(world.workload("w"), "Overridden").endswith("sets mobility: Never, rebalance: false.")
+    world.delete("SchedulingPolicy", "default")
+    assert world.tick().moves() == [("w", "a", "b")]
+    assert (reason(world.workload("w"), "Overridden"), world.workload("w").spec.mobility) == (None, None)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_only_the_first_match_counts(order):
+    entries = [{"names": ["kept"]}, {"names": ["first"], "mobility": "Restart"}, {"selector": {}, "rebalance": False}]
+    objects = [workload("kept", "a"), workload("first", "a"), workload("rest", "a", mobility="Never"), node("a")]
+    pool = pool_of([*objects, steering(workloads=[{"mobility": "DiskCopy"}, *entries])][::order])
+    assert {name: (w.mobility, w.spec.rebalance) for name, w in pool.workloads.items()} == {
+        "kept": ("Live", True),
+        "first": ("Restart", True),
+        "rest": ("Never", False),
+    }
+
+
+def test_rebalance_false_stops_balancing():
+    pool = node("a"), node("b"), workload("w1", "a", 24), workload("w2", "a", 24)
+    assert [move[0] for move in routes(plan_of(pool, steering(workloads=[{"names": ["w1"], "rebalance": False}])))] == [
+        "w2"
+    ]
+    assert routes(plan_of(pool, steering(workloads=[{"selector": {}, "rebalance": False}]))) == []
+
+
+def test_a_reserve_counts_in_plan_and_capacity():
+    pool = node("a", reserved={"memory": "8Gi"}), steering([{"selector": {}, "reserved": {"memory": "32Gi"}}])
+    assert [b.reason for b in plan_of(pool, workload("w", memory=40)).blocked] == ["InsufficientMemory"]
+    result = run("capacity", pool, args=["--cpu", "1", "--memory", "8Gi"])
+    assert json.loads(result.stdout)["pools"][0]["templates"][0]["capacity"] == 4
+
+
+def test_a_reserve_larger_than_the_node_names_the_policy():
+    pool = node("a"), node("big", memory=256), steering([{"selector": {}, "reserved": {"memory": "100Gi"}}])
+    problem = "spec.overrides.nodes[0].reserved.memory of the SchedulingPolicy: must not exceed spec.capacity.memory"
+    result = run("plan", pool)
+    assert (result.exit_code, f"ComputeNode a: {problem}" in result.stderr) == (2, True)
+    world = World(pool, workload("w")).tick()
+    assert (message(world.node("a")), world.where("w")) == (problem, "big")
+
+
+@pytest.mark.parametrize(("cache", "load"), [(None, 42), ("0", 50), ("16Gi", 34), ("40Gi", 20), ("1Ti", 20)])
+def test_reclaimable_memory_replaces_the_samples_own_and_leaves_the_workloads(cache, load):
+    sample = report("a", (1, 50), NOW, w=(1, 20))
+    sample["spec"]["usage"]["reclaimableMemory"] = "8Gi"
+    pool = pool_of(node("a"), workload("w", "a", 32, used=None), sample)
+    assert memory_of(pool) == {42}
+    pool.put(resource(steering([{"names": ["a"], "reclaimableMemory": cache}])))
+    assert memory_of(pool) == {load}
+    pool.put(resource(policy()))
+    assert memory_of(pool) == {42}
+
+
+def test_reclaimable_memory_never_raises_a_sample():
+    shared_pages = node("a", used=(1, 30)), workload("w", "a", 40)
+    assert memory_of(pool_of(shared_pages, steering([{"names": ["a"], "reclaimableMemory": "8Gi"}]))) == {30}
+
+
+def test_an_unreadable_selector_matches_nothing():
+    broken = {"selector": {"matchExpressions": [{"key": "rack", "operator": "In"}]}, "state": "Cordoned"}
+    assert pool_of(node("a"), steering([broken])).nodes["a"].spec.state == "Active"
+
+
+def test_a_name_that_nothing_has_is_pointed_out():
+    pool, text = (node("a"), steering([{"names": ["typo"], "state": "Draining"}])), "there is no ComputeNode typo"
+    result, world = run("plan", pool), World(pool).tick()
+    assert (result.exit_code, text in result.stderr) == (0, True)
+    assert (reason(world.policy), text in message(world.policy)) == ("InForce", True)
+
+
+def test_an_offline_node_needs_no_size():
+    gone = node("gone", 0, 0, availability="Offline", reserved={"memory": "4Gi"})
+    pool = gone, node("a"), workload("stranded", "gone"), workload("huge", memory=100)
+    result = run("plan", pool)
+    assert (
+        json.loads(result.stdout)["pools"][0]["blocked"][0]["message"] == "0/2 nodes fit: 1 is offline, 1 lacks memory"
+    )
+    world = World(pool).tick()
+    assert (reason(world.node("gone")), reason(world.workload("stranded"))) == ("Offline", "NodeOffline")
+    assert reason(world.node("gone"), "Consistent") == "RecordsAgree"
+    assert [run("plan", node("a", 0, 0, availability=a)).exit_code for a in ("Online", "Maintenance")] == [2, 2]
+
+
+@pytest.mark.parametrize("cause", [draining("a"), [node("a"), rule("off", "OffNodes", ["w"], ["a"])]])
+@pytest.mark.parametrize(
+    ("limit", "noted"),
+    [
+        ({"mobility": "Never"}, True),
+        ({"mobility": "DiskCopy"}, True),
+        ({"nodes": {"only": ["a"]}}, True),
+        ({"nodeSelector": {"storage": "fast"}}, True),
+        ({"memory": 40}, False),
+    ],
+)
+def test_the_mobility_note_is_shown_where_it_explains_a_blocker(cause, limit, noted):
+    pool = cause, node("b", memory=32), workload("w", "a", mobilityNote="Its disk is local.", **limit), policy()
+    [blocked] = plan_of(pool).blocked
+    assert blocked.message.endswith(". Its disk is local.") == noted
+    assert message(World(pool).tick().workload("w"), "Movable") == blocked.message
+
+
+def test_the_mobility_note_is_shown_without_a_drain():
+    notes = {"mobilityNote": "Ask Kim."}
+    world = World(
+        node("a"), workload("w", "a", mobility="Never", **notes), workload("new", nodes={"only": ["b"]}, **notes)
+    )
+    assert message(world.tick().workload("w"), "Movable") == "It has mobility Never. Ask Kim."
+    assert message(world.workload("new")) == "0/1 nodes fit: 1 is not in nodes.only. Ask Kim."

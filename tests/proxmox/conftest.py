@@ -1,1 +1,0 @@
-from tests.proxmox.fixtures import pve, server, version  # noqa: F401
