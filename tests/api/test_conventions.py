@@ -1,7 +1,6 @@
-"""The API conventions, by number, as far as they need no cluster. tests/api/test_conventions_live.py has the rest.
+"""Kubernetes' API conventions, as far as they need no cluster. test_conventions_live.py has the rest.
 
-Others are tested with their subject: 7 in test_gitops, 13 in live/test_scenarios, 21 and 22 with the install, 23 and 24
-with monitoring, and 25 in live/test_leadership.
+Those about GitOps, installing, monitoring and leadership are tested with their subject.
 """
 
 import ast
@@ -97,13 +96,13 @@ def changes():
 
 
 @each_kind
-def test_1_reconciled_kinds_have_a_status_that_flux_waits_for(model):
+def test_reconciled_kinds_have_a_status_that_flux_waits_for(model):
     assert definition(model)["spec"]["versions"][0]["subresources"]["status"] == {}
     default = schema(model)["properties"]["status"].get("default")
     assert default == ({"observedGeneration": -1} if model.reconciled else None)
 
 
-def test_2_conditions_come_with_the_generation_that_was_judged(changes):
+def test_conditions_come_with_the_generation_that_was_judged(changes):
     judged = [new for _, _, new in changes["statuses"] if new.reconciled and new.status.conditions]
     for new in judged:
         assert {c.observed_generation for c in new.status.conditions} == {new.status.observed_generation}
@@ -112,13 +111,13 @@ def test_2_conditions_come_with_the_generation_that_was_judged(changes):
 
 
 @each_kind
-def test_3_conditions_are_a_list_keyed_by_type(model):
+def test_conditions_are_a_list_keyed_by_type(model):
     conditions = schema(model)["properties"]["status"]["properties"]["conditions"]
     assert (conditions["x-kubernetes-list-type"], conditions["x-kubernetes-list-map-keys"]) == ("map", ["type"])
     assert set(conditions["items"]["required"]) == {"type", "status", "reason", "message", "lastTransitionTime"}
 
 
-def test_3_ready_comes_first_and_a_transition_time_changes_only_with_the_status(changes):
+def test_ready_comes_first_and_a_transition_time_changes_only_with_the_status(changes):
     for now, old, new in changes["statuses"]:
         assert new.status.condition("Ready") or not new.reconciled, new.key
         for condition in new.status.conditions:
@@ -130,7 +129,7 @@ def test_3_ready_comes_first_and_a_transition_time_changes_only_with_the_status(
             assert condition.last_transition_time == (before.last_transition_time if same else int(now))
 
 
-def test_4_stalled_needs_a_person_and_is_removed_once_false(changes):
+def test_stalled_needs_a_person_and_is_removed_once_false(changes):
     for _, _, new in changes["statuses"]:
         abnormal = [c.status for c in new.status.conditions if c.type in ("Stalled", "Reconciling")]
         assert abnormal in ([], ["True"])
@@ -140,7 +139,7 @@ def test_4_stalled_needs_a_person_and_is_removed_once_false(changes):
     assert world.workload("large").status.condition("Ready").status == "False"
 
 
-def test_5_rebalancing_leaves_a_workload_ready():
+def test_rebalancing_leaves_a_workload_ready():
     world, states = World(node("a"), node("b"), several("w", 2, "a", 24), policy()), set()
     world.tick().checks.append(
         lambda _: states.update(
@@ -152,12 +151,12 @@ def test_5_rebalancing_leaves_a_workload_ready():
     assert (len(world.moves("Failed")), len(world.moves("Succeeded")), states) == (1, 1, {("True", None)})
 
 
-def test_6_nothing_is_written_without_a_change(changes):
+def test_nothing_is_written_without_a_change(changes):
     assert changes["at rest"] == []
     assert all(old.status != new.status for _, old, new in changes["statuses"])
 
 
-def test_6_lists_are_sorted_and_bounded(changes):
+def test_lists_are_sorted_and_bounded(changes):
     for _, _, new in changes["statuses"]:
         types = [condition.type for condition in new.status.conditions]
         assert types == sorted(set(types))
@@ -171,7 +170,7 @@ def test_6_lists_are_sorted_and_bounded(changes):
     assert (len(listed), len(scores), listed, scores) == (500, 5, sorted(listed), sorted(scores, reverse=True))
 
 
-def test_6_load_goes_in_at_a_bounded_rate_and_heartbeats_not_at_all():
+def test_load_goes_in_at_a_bounded_rate_and_heartbeats_not_at_all():
     world = World(node("a"), policy(usage={"smoothingSeconds": 0}))
 
     def writes_for(memories):
@@ -186,12 +185,12 @@ def test_6_load_goes_in_at_a_bounded_rate_and_heartbeats_not_at_all():
     assert 2 <= writes_for([8, 24, 40] * 10).count("ComputeNode") <= 4
 
 
-def test_8_the_operator_changes_only_statuses(changes):
+def test_the_operator_changes_only_statuses(changes):
     for _, old, new in changes["statuses"]:
         assert (new.spec, new.metadata) == (old.spec, old.metadata)
 
 
-def test_9_10_kopf_only_delivers_events():
+def test_kopf_only_delivers_events():
     used = set()
     for path in (ROOT / "operator").rglob("*.py"):
         if "kopf" in (text := path.read_text()):
@@ -207,7 +206,7 @@ def test_9_10_kopf_only_delivers_events():
     assert "kopf.on.event" in used
 
 
-def test_10_11_children_get_only_template_metadata_and_our_own_keys(changes):
+def test_children_get_only_template_metadata_and_our_own_keys(changes):
     owner = changes["world"].objects["ComputeWorkloadSet", "s"].metadata.uid
     assert {child.kind for child in changes["created"]} == {"ComputeWorkload", "Migration"}
     for child in changes["created"]:
@@ -218,7 +217,7 @@ def test_10_11_children_get_only_template_metadata_and_our_own_keys(changes):
 
 
 @given(st.from_regex(NAME_PATTERN.strip("^$"), fullmatch=True), st.integers(1, 60))
-def test_12_generated_names_are_labels_that_follow_the_whole_identity(word, repeats):
+def test_generated_names_are_labels_that_follow_the_whole_identity(word, repeats):
     prefix = ".".join([word] * repeats)
     name = generated_name(prefix, "uid")
     assert re.fullmatch(DNS_LABEL_PATTERN, name)
@@ -229,7 +228,7 @@ def test_12_generated_names_are_labels_that_follow_the_whole_identity(word, repe
     )
 
 
-def test_12_a_name_that_another_object_has_is_passed_over():
+def test_a_name_that_another_object_has_is_passed_over():
     world = World(draining("a"), node("b"), workload("w", "a"), policy(mode="Recommend"))
     taken = generated_name("w", world.workload("w").metadata.uid, 1)
     world.apply(migration(taken, "another"))
@@ -237,7 +236,7 @@ def test_12_a_name_that_another_object_has_is_passed_over():
     assert sorted((m.spec.workload, m.name == taken) for m in world.migrations()) == [("another", True), ("w", False)]
 
 
-def test_14_quantities_are_compared_by_value():
+def test_quantities_are_compared_by_value():
     sizes = [(0.5, "1Gi"), ("500m", "1024Mi"), ("0.5", "1073741824"), ("5e-1", "1048576Ki")]
     assert (
         len({resource(workload("w", None, memory, cpu)).spec.resources.model_dump_json() for cpu, memory in sizes}) == 1
@@ -245,7 +244,7 @@ def test_14_quantities_are_compared_by_value():
 
 
 @each_kind
-def test_15_numbers_are_bounded_integers_named_after_their_unit(model):
+def test_numbers_are_bounded_integers_named_after_their_unit(model):
     assert '"type": "number"' not in json.dumps(schema(model))
     for path, field, _ in fields(schema(model)):
         if path.endswith(("Percent", "Seconds")):
@@ -254,13 +253,13 @@ def test_15_numbers_are_bounded_integers_named_after_their_unit(model):
             assert {"minimum", "maximum"} <= field.keys(), path
 
 
-def test_15_no_status_holds_a_float(changes):
+def test_no_status_holds_a_float(changes):
     for _, _, new in changes["statuses"]:
         json.loads(json.dumps(new.status.to_json()), parse_float=pytest.fail)
 
 
 @each_kind
-def test_16_names_and_shapes(model):
+def test_fields_and_enum_values_are_spelled_as_in_kubernetes(model):
     for path, field, _ in fields(schema(model)):
         assert re.fullmatch(r"[a-z][A-Za-z0-9]*(\[\])?", path.rpartition(".")[2]), path
         # These two are names of resources, which Kubernetes spells so.
@@ -272,14 +271,14 @@ def test_16_names_and_shapes(model):
 
 
 @each_kind
-def test_17_every_field_is_described_and_every_rule_has_words(model):
+def test_every_field_is_described_and_every_rule_has_a_message(model):
     for field in (schema(model), *(field for _, field, _ in fields(schema(model)))):
         assert field["description"].endswith("."), field["description"]
         assert all(rule["message"] for rule in field.get("items", field).get("x-kubernetes-validations", ()))
 
 
 @each_kind
-def test_18_category_short_name_and_columns(model):
+def test_kinds_have_a_category_short_names_and_few_columns(model):
     spec = definition(model)["spec"]
     columns = {column["name"]: column.get("priority", 0) for column in spec["versions"][0]["additionalPrinterColumns"]}
     assert spec["names"]["categories"] == ["trimtab"]
@@ -289,7 +288,7 @@ def test_18_category_short_name_and_columns(model):
     assert list(columns.values()) == sorted(columns.values())
 
 
-def test_20_events_mark_transitions(changes):
+def test_events_mark_transitions(changes):
     told = set()
     for _, old, new in changes["statuses"]:
         assert list(transitions(new, new)) == []
@@ -305,13 +304,13 @@ def options(command):
 
 
 @pytest.mark.parametrize("name", [name for name, command in COMMANDS.items() if "--kubeconfig" in options(command)])
-def test_26_cluster_commands_take_kubectls_flags(name):
+def test_cluster_commands_take_kubectls_flags(name):
     lists = {"-A", "--all-namespaces"} if name in ("status", "capacity", "plan") else set()
     assert {"--context", "-n", "--namespace"} | lists <= options(COMMANDS[name]).keys()
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_27_bad_usage_is_an_error_and_a_table_is_the_default(trimtab, name):
+def test_bad_usage_is_an_error_and_a_table_is_the_default(trimtab, name):
     result = trimtab.run(*name.split(), "--no-such-flag")
     assert (result.exit_code, result.stdout, "--no-such-flag" in result.stderr) == (2, "", True)
     if output := options(COMMANDS[name]).get("-o"):
@@ -322,7 +321,7 @@ def test_27_bad_usage_is_an_error_and_a_table_is_the_default(trimtab, name):
     ("words", "status"),
     [("plan", 0), ("plan --check", 1), ("status", 0), ("why large", 0), ("capacity --cpu 1 --memory 1Gi", 0)],
 )
-def test_27_only_data_goes_to_standard_output(trimtab, words, status):
+def test_only_data_goes_to_standard_output(trimtab, words, status):
     pool = [node("a"), workload("large", memory=999), rule("r", "Apart", ["absent"])]
     as_json, as_yaml = (trimtab.run(*words.split(), "-f", "-", "-o", form, stdin=pool) for form in ("json", "yaml"))
     assert (as_json.exit_code, as_yaml.exit_code) == (status, status)

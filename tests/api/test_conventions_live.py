@@ -1,4 +1,4 @@
-"""The API conventions that only a real API server can show, by number."""
+"""The API conventions that only a real API server can show."""
 
 import json
 
@@ -28,7 +28,7 @@ def create(pool, body):
     return pool.api.request("POST", path_of(ALL_KINDS[body["kind"]], pool.name), body)
 
 
-def test_1_8_9_19_20_the_operator_leaves_all_but_statuses_as_it_finds_them(pool):
+def test_the_operator_leaves_all_but_statuses_as_it_finds_them(pool):
     created = [create(pool, body) for body in flatten(EVERY_KIND)]
     for body in created:
         assert body.get("status") == ({"observedGeneration": -1} if ALL_KINDS[body["kind"]].reconciled else None)
@@ -62,7 +62,7 @@ def test_1_8_9_19_20_the_operator_leaves_all_but_statuses_as_it_finds_them(pool)
     assert (told.count(("m", "Admitted")), [entry for entry in told if entry[1] == "Logging"]) == (1, [])
 
 
-def test_14_a_quantity_is_accepted_however_yaml_types_it(pool):
+def test_a_quantity_is_accepted_however_yaml_types_it(pool):
     for number, cpu in enumerate([0.5, "0.5", "500m", 2, "2"]):
         create(pool, workload(f"w{number}", cpu=cpu))
     assert [w.spec.resources.cpu for w in pool.list("ComputeWorkload")] == [0.5, 0.5, 0.5, 2, 2]
@@ -77,16 +77,16 @@ def test_14_a_quantity_is_accepted_however_yaml_types_it(pool):
         (migration("m", "w", "a", "a"), "must differ from spec.source"),
     ],
 )
-def test_17_a_refusal_says_what_is_allowed(pool, body, allowed):
+def test_a_refusal_says_what_is_allowed(pool, body, allowed):
     with pytest.raises(ApiError, match=allowed):
         create(pool, body)
 
 
-def test_17_kubectl_explains_a_field(box):
+def test_kubectl_explains_a_field(box):
     assert "wait for approval" in " ".join(box.kubectl("explain", "spol.spec.rebalancing.mode").stdout.split())
 
 
-def test_18_short_names_are_ours_alone(pool):
+def test_short_names_are_ours_alone(pool):
     groups = [g["preferredVersion"]["groupVersion"] for g in pool.api.request("GET", "/apis")["groups"]]
     paths = ["/api/v1", *(f"/apis/{group}" for group in groups if not group.startswith(GROUP))]
     theirs = {
@@ -99,7 +99,7 @@ def test_18_short_names_are_ours_alone(pool):
     assert ("po" in theirs, len(ours), ours & theirs) == (True, len(ALL_KINDS), set())
 
 
-def test_26_the_pool_is_chosen_as_kubectl_chooses_it(pool, new_namespace, trimtab, tmp_path, monkeypatch):
+def test_the_pool_is_chosen_as_kubectl_chooses_it(pool, new_namespace, trimtab, tmp_path, monkeypatch):
     other = new_namespace()
     for each in (pool, other):
         create(each, node("a"))

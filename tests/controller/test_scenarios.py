@@ -17,7 +17,7 @@ def execute_until(pool, condition):
     return wait_for(lambda: executor.step() or condition())
 
 
-def test_s02_s25_a_running_move_keeps_its_room_across_a_restart_and_its_own_deletion(pool):
+def test_a_running_move_keeps_its_reservation_across_a_restart_and_its_own_deletion(pool):
     pool.apply(draining("a"), node("b"), node("c"), fixed("b", 20), workload("w1", "a", 24), policy(resources=[]))
     pool.apply(node("c", state="Cordoned"), workload("w2", "c", 24))
     pool.start_operator()
@@ -38,7 +38,7 @@ def test_s02_s25_a_running_move_keeps_its_room_across_a_restart_and_its_own_dele
     assert (pool.workload("w1").last_move.hold, pool.node("b").status.requested.memory) == (None, 44 << 30)
 
 
-def test_s13_s15_rules_are_repaired_and_bundles_move_as_one(pool):
+def test_rules_are_repaired_and_bundles_move_as_one(pool):
     guests = several("db", 2, "a"), workload("app", "a"), workload("cache", "a")
     rules = (
         rule("apart", "Apart", ["db1", "db2"]),
@@ -54,7 +54,7 @@ def test_s13_s15_rules_are_repaired_and_bundles_move_as_one(pool):
     assert sorted(m.spec.rule_ref.name for m in moves.values()) == ["apart", "pin", "pin"]
 
 
-def test_s18_s19_s24_a_drain_names_its_blockers_keeps_its_limits_and_can_be_waited_for(pool):
+def test_a_drain_names_its_blockers_keeps_its_limits_and_can_be_waited_for(pool):
     limits = {"maxConcurrent": 2, "maxConcurrentPerTarget": 1}
     pool.apply(draining("a"), node("b"), node("c"), several("w", 6, "a"), fixed("a", 8), policy(migrations=limits))
     pool.start_operator()
@@ -72,7 +72,7 @@ def test_s18_s19_s24_a_drain_names_its_blockers_keeps_its_limits_and_can_be_wait
     pool.kubectl("wait", "--for=condition=Drained", "cnode/a")
 
 
-def test_s21_s22_s23_a_timeout_asks_the_executor_to_stop_and_the_next_attempt_goes_elsewhere(pool):
+def test_a_timeout_asks_the_executor_to_stop_and_the_next_attempt_goes_elsewhere(pool):
     pool.apply(draining("a"), node("b"), node("c"), workload("w", "a", 8), fixed("c", 24), policy())
     pool.start_operator()
     [first] = wait_for(lambda: pool.migrations("Admitted"))
@@ -90,7 +90,7 @@ def test_s21_s22_s23_a_timeout_asks_the_executor_to_stop_and_the_next_attempt_go
     assert {"Failed", "CancelRequested"} <= {event["reason"] for event in pool.events() if event["type"] == "Warning"}
 
 
-def test_s26_a_move_by_hand_or_a_deletion_ends_a_waiting_migration(pool):
+def test_a_move_by_hand_or_a_deletion_ends_a_waiting_migration(pool):
     pool.apply(
         draining("a"),
         node("b"),
@@ -107,7 +107,7 @@ def test_s26_a_move_by_hand_or_a_deletion_ends_a_waiting_migration(pool):
     assert pool.workload("w1").status.node_name == "c"
 
 
-def test_s27_s28_reapplying_and_jitter_change_nothing(pool):
+def test_reapplying_and_jitter_change_nothing(pool):
     tracked = workload("w", "a", 16, labels={"app.kubernetes.io/instance": "shop"})
     git = list(flatten([node("a"), node("b"), fixed("a", 24), tracked, policy()]))
     stream = json.dumps({"apiVersion": "v1", "kind": "List", "items": git})
@@ -132,7 +132,7 @@ def test_s27_s28_reapplying_and_jitter_change_nothing(pool):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_s29_apply_and_delete_in_any_order(pool, seed):
+def test_objects_may_be_applied_and_deleted_in_any_order(pool, seed):
     objects = node("a"), node("b"), several("w", 2, "a", 24), workload("w3", "b", 40), rule("r", "Apart", ["w1", "w3"])
     manifests = list(flatten([objects, policy(holdSeconds=60)]))
     random.Random(seed).shuffle(manifests)
@@ -147,7 +147,7 @@ def test_s29_apply_and_delete_in_any_order(pool, seed):
     assert pool.versions() == {}
 
 
-def test_s30_the_longest_name_gives_a_valid_migration(pool):
+def test_the_longest_name_gives_a_valid_migration(pool):
     name = ("x" * 51 + ".") * 4 + "y" * 45
     pool.apply(draining("a"), node("b"), workload(name, "a"), policy())
     pool.start_operator()

@@ -1,4 +1,4 @@
-"""Configuration, placeholders and name matching of the exec and Prometheus drivers. The rest is in tests/live."""
+"""Configuration, placeholders and name matching of the exec and Prometheus drivers. Their folders have the rest."""
 
 import json
 import re

@@ -1,6 +1,6 @@
-"""Thirty cases modelled on other schedulers' faults, with time handed in. A referee checks limits after each write.
+"""Cases modelled on other schedulers' faults, with time handed in. A referee checks limits after each write.
 
-Those about objects, restarts or writes are also in `live/test_scenarios.py`, on the real API server.
+Those about objects, restarts or writes are also in tests/controller/test_scenarios.py, on the real API server.
 """
 
 import math
@@ -40,13 +40,13 @@ def evaluate(world, times):
     return world
 
 
-def test_s01_moves_that_fit_one_by_one_but_not_together():
+def test_moves_that_fit_one_by_one_do_not_overfill_a_host_together():
     world = settled(draining("a"), node("b"), several("w", 4, "a", 20), fixed("b", 10))
     assert (len(world.moves()), world.node("b").status.requested.memory) == (2, 50 << 30)
     assert [reason(world.workload(name), "Movable") for name in world.on("a")] == ["InsufficientMemory"] * 2
 
 
-def test_s02_a_move_in_flight_already_owns_its_space():
+def test_a_running_move_has_its_capacity_reserved():
     pool = draining("a"), node("b", used=(1, 20)), draining("c"), fixed("b", 20)
     world = World(pool, workload("w1", "a", 24), workload("w2", "c", 24), policy())
     world.apply(migration("m", "w1", "a", "b", phase="Running"))
@@ -57,7 +57,7 @@ def test_s02_a_move_in_flight_already_owns_its_space():
     assert len(world.settle().on("b")) == 2
 
 
-def test_s03_a_small_host_keeps_memory_for_itself():
+def test_a_small_host_keeps_memory_for_itself():
     pool = node("big", 64, 384), node("small", 8, 16, reserved=amounts(0, 4)), fixed("big", 340), fixed("small", 6)
     world = World(pool, workload("w1", "big", 8), workload("w2", "big", 4), policy(mode="Recommend")).tick()
     assert [world.node(name).status.memory_percent for name in ("big", "small")] == [92, 62]
@@ -65,7 +65,7 @@ def test_s03_a_small_host_keeps_memory_for_itself():
 
 
 @pytest.mark.parametrize(("percent", "moves"), [(100, []), (150, [("w", "a", "b")])])
-def test_s04_memory_that_is_promised_but_not_yet_touched(percent, moves):
+def test_untouched_memory_is_not_free_unless_overcommit_allows_it(percent, moves):
     pool = node("a"), node("b"), fixed("a", 40), workload("w", "a", 16), several("g", 3, "b", 20, used=(0.1, 4))
     world = settled(pool, overcommit={"memoryPercent": percent})
     assert world.moves() == moves
@@ -74,7 +74,7 @@ def test_s04_memory_that_is_promised_but_not_yet_touched(percent, moves):
 
 
 @pytest.mark.parametrize(("count_stopped", "target"), [(True, "c"), (False, "b")])
-def test_s05_stopped_guests(count_stopped, target):
+def test_stopped_guests_use_capacity_only_if_the_policy_counts_them(count_stopped, target):
     """A template is no workload, so it is not in the pool at all."""
     pool = draining("a"), node("b"), node("c"), workload("w", "a", 24), fixed("b", 8), fixed("c", 24)
     world = World(pool, workload("off", "b", 40, state="Stopped"), policy(overcommit={"countStopped": count_stopped}))
@@ -83,7 +83,7 @@ def test_s05_stopped_guests(count_stopped, target):
 
 
 @pytest.mark.parametrize(("used", "flag", "target"), [(None, "NoSample", "c"), ((0, 0), None, "b")])
-def test_s06_missing_stats_are_not_zero(used, flag, target):
+def test_missing_stats_are_not_zero(used, flag, target):
     pool = draining("a"), node("b"), node("c"), node("z", 0, 0), workload("w", "a", 16), fixed("c", 24)
     world = settled(pool, workload("u", "b", 40, cpu=4, used=used))
     assert world.moves() == [("w", "a", target)]
@@ -93,20 +93,20 @@ def test_s06_missing_stats_are_not_zero(used, flag, target):
     assert all(math.isfinite(float(score.score)) and score.node != "z" for score in scores)
 
 
-def test_s07_a_guest_that_makes_any_host_the_hot_one():
+def test_a_guest_that_would_make_any_host_the_hot_one_stays():
     world = evaluate(settled([(node(n), fixed(n, 8)) for n in "abc"], workload("w", "a", 40)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "NoImprovingMove")
     assert "uneven or overloaded, and no move would improve it" in message(world.policy, "Balanced")
 
 
-def test_s08_an_idle_cluster_is_left_alone():
+def test_an_idle_cluster_is_left_alone():
     world = evaluate(settled([node(n) for n in "abc"], several("w", 6, "a", 3), workload("x", "b", 3)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "BelowFloor")
     assert "no node is busy enough" in message(world.policy, "Balanced")
 
 
 @pytest.mark.parametrize(("seconds", "moves"), [(60, []), (360, [("a1", "a", "b")])])
-def test_s09_a_spike_is_not_a_trend(seconds, moves):
+def test_a_spike_is_not_a_trend(seconds, moves):
     def load(cores):
         for guest in several("a", 4, None, cpu=4):
             name = guest["metadata"]["name"]
@@ -121,14 +121,14 @@ def test_s09_a_spike_is_not_a_trend(seconds, moves):
     assert world.tick().moves() == moves
 
 
-def test_s10_a_cpu_hot_host_and_a_memory_hot_host_do_not_cancel_out():
+def test_a_cpu_hot_host_and_a_memory_hot_host_do_not_cancel_out():
     pool = node("a"), node("b"), several("c", 2, "a", cpu=8, used=(6, 4)), several("m", 2, "b", 24, used=(1, 24))
     assert "CPU from 12% on b to 75% on a, and in memory from 12% on a to 75% on b" in plan_of(pool).message
     world = settled(pool)
     assert (len(world.moves()), [[name[0] for name in world.on(n)] for n in "ab"]) == (2, [["c", "m"]] * 2)
 
 
-def test_s11_one_hot_host_among_twenty():
+def test_one_hot_host_among_twenty_is_relieved():
     names = [f"n{number:02}" for number in range(1, 21)]
     world = settled(map(node, names), [fixed(n, 32) for n in names[1:]], fixed("n01", 44), several("w", 4, "n01"))
     hot, *others = (world.node(name).status.memory_percent for name in names)
@@ -136,7 +136,7 @@ def test_s11_one_hot_host_among_twenty():
     assert max(others) <= hot <= 75
 
 
-def test_s12_the_cheap_move_wins():
+def test_the_cheap_move_wins():
     pool = (
         node("a", 32, 512),
         node("b", 32, 512),
@@ -148,7 +148,7 @@ def test_s12_the_cheap_move_wins():
 
 
 @pytest.mark.parametrize("resources", [["cpu", "memory"], []])
-def test_s13_a_broken_rule_is_repaired_and_nothing_else_moves(resources):
+def test_a_broken_rule_is_repaired_and_nothing_else_moves(resources):
     pool = (
         [node(n) for n in "abc"],
         several("a", 6, "a"),
@@ -165,13 +165,13 @@ def test_s13_a_broken_rule_is_repaired_and_nothing_else_moves(resources):
 SIX = [node(n) for n in "abc"], [workload(f"m{i}", on, labels={"app": "m"}) for i, on in enumerate("aaaabc")]
 
 
-def test_s14_more_members_than_hosts_as_a_soft_rule():
+def test_a_preferred_rule_with_more_members_than_hosts_spreads_them_evenly():
     world = settled(SIX, rule("spread", "Apart", {"app": "m"}, preferred=True))
     assert len(world.tick(7200).settle().moves()) == 2
     assert [len(world.on(name)) for name in "abc"] == [2, 2, 2]
 
 
-def test_s14_more_members_than_hosts_as_a_hard_rule():
+def test_a_required_rule_that_cannot_be_met_is_reported_and_other_moves_go_on():
     others = draining("d"), workload("leaving", "d"), several("big", 3, "a", 12)
     world = settled(SIX, others, rule("spread", "Apart", {"app": "m"}))
     impossible = world.objects["PlacementRule", "spread"]
@@ -180,7 +180,7 @@ def test_s14_more_members_than_hosts_as_a_hard_rule():
     assert world.workload("big1").status.placement.scores
 
 
-def test_s15_a_keep_together_group_moves_as_one_and_does_not_bounce():
+def test_a_keep_together_group_moves_as_one_and_does_not_bounce():
     pool = (
         [node(n) for n in "abc"],
         fixed("a", 36),
@@ -206,7 +206,7 @@ def test_s15_a_keep_together_group_moves_as_one_and_does_not_bounce():
 
 
 @pytest.mark.parametrize("threshold", [20, 100])
-def test_s16_a_pin_pulls_and_an_ignored_guest_stays(threshold):
+def test_a_pin_pulls_and_an_ignored_guest_stays(threshold):
     pool = [node(n) for n in "abc"], fixed("a", 32), fixed("b", 40), rule("licence", "OnNodes", ["lic"], ["b"])
     world = settled(
         pool, workload("lic", "a", 8), workload("keep", "a", 16, rebalance=False), thresholdPercent=threshold
@@ -218,7 +218,7 @@ NEWER = {"cpu": "new"}
 GENERATIONS = node("a", labels=NEWER), node("b"), node("c", labels=NEWER), fixed("c", 24), fixed("a", 20)
 
 
-def test_s17_cpu_model_local_disk_and_guests_that_cannot_move_live():
+def test_balancing_respects_cpu_models_and_moves_only_live_unless_allowed():
     guests = [
         workload("w1", "a", 12, nodeSelector=NEWER),
         workload("w2", "a", 16, mobility="DiskCopy"),
@@ -232,12 +232,12 @@ def test_s17_cpu_model_local_disk_and_guests_that_cannot_move_live():
     assert ("ct", "a", "b") in settled(GENERATIONS, guests, migrations={"allowForBalance": ["Restart"]}).moves()
 
 
-def test_s17_a_guest_may_return_to_the_host_that_it_booted_on():
+def test_a_guest_may_return_to_the_host_that_it_booted_on():
     world = World(GENERATIONS, workload("old", "b", 24), migration("up", "old", target="a"), policy()).settle()
     assert world.tick(1800).settle().moves() == [("old", "b", "a"), ("old", "a", "b")]
 
 
-def test_s18_a_drain_spreads_out():
+def test_a_drain_spreads_out():
     pool = draining("a"), [node(n) for n in "bcd"], fixed("b", 14), fixed("c", 16), fixed("d", 16)
     world = World(pool, several("w", 6, "a", 8), policy())
     early = []
@@ -246,7 +246,7 @@ def test_s18_a_drain_spreads_out():
     assert (any(early), reason(world.node("a"), "Drained")) == (False, "Empty")
 
 
-def test_s19_blockers_are_named_and_hold_up_nothing_else():
+def test_blockers_are_named_and_delay_nothing_else():
     pool = draining("a"), node("b"), several("gpu", 2, "a", 8, mobility="Never"), several("w", 3, "a", 8)
     world, said = World(pool, policy(migrations={"maxConcurrent": 2})), set()
     world.checks.append(lambda world: said.add(world.node("a").status.condition("Drained")))
@@ -255,7 +255,7 @@ def test_s19_blockers_are_named_and_hold_up_nothing_else():
     assert {(c.status, "gpu1 and gpu2 (MobilityNever)" in c.message) for c in said if c} == {("False", True)}
 
 
-def test_s20_a_silent_host_and_a_dead_host():
+def test_silent_and_offline_hosts_receive_nothing():
     nodes = node("a"), node("b", used=(0.8, 3, NOW - 1800)), node("c", availability="Offline"), node("d")
     world = settled(nodes, fixed("a", 40), workload("w", "a", 16), fixed("d", 16), workload("x", "c", 8))
     assert (world.moves(), world.policy.status.imbalance_percent) == ([("w", "a", "d")], 12)
@@ -264,7 +264,7 @@ def test_s20_a_silent_host_and_a_dead_host():
 
 
 @pytest.mark.parametrize("outcome", ["Succeeded", "Failed"])
-def test_s21_accepted_is_not_finished(outcome):
+def test_the_next_move_waits_until_the_last_one_has_really_ended(outcome):
     world = World(draining("a"), node("b"), several("w", 2, "a", 8), policy(migrations={"maxConcurrent": 1})).tick()
     [first] = world.migrations("Admitted")
     world.set_phase(first, "Running")
@@ -282,13 +282,13 @@ def test_s21_accepted_is_not_finished(outcome):
 FLAKY = draining("a"), node("b"), node("c"), workload("w", "a", 8), fixed("c", 24)
 
 
-def test_s22_a_failure_backs_off_and_tries_elsewhere():
+def test_a_failure_backs_off_and_tries_elsewhere():
     world = World(FLAKY, policy()).settle(lambda move: "Failed" if move.target == "b" else "Succeeded")
     assert (world.moves(), reason(world.workload("w"), "Movable")) == ([("w", "a", "b")], "BackingOff")
     assert world.tick(10).settle().moves("Succeeded") == [("w", "a", "c")]
 
 
-def test_s22_failures_end():
+def test_retries_slow_down_and_then_stop():
     world = World(FLAKY, policy())
     for _ in range(170):
         assert world.tick(10).settle(lambda _: "Failed").where("w") == "a"
@@ -298,7 +298,7 @@ def test_s22_failures_end():
 
 
 @pytest.mark.parametrize(("outcome", "where"), [("Failed", "a"), ("Succeeded", "b")])
-def test_s23_a_move_that_never_converges(outcome, where):
+def test_a_move_that_times_out_keeps_its_reservation_until_it_ends(outcome, where):
     settings = policy(migrations={"timeoutSeconds": 600, "maxConcurrent": 1})
     world = World(draining("a"), node("b"), workload("w", "a", 32), workload("next", "a"), settings)
     world.apply(migration("m", "w", target="b"))
@@ -312,7 +312,7 @@ def test_s23_a_move_that_never_converges(outcome, where):
     assert ("Timed out" in message(world.objects[move.key])) == (outcome == "Failed")
 
 
-def test_s24_concurrency_is_a_sliding_window():
+def test_concurrency_is_a_sliding_window():
     limits = {"maxConcurrent": 2, "maxConcurrentPerTarget": 1}
     world = World(draining("a"), node("b"), node("c"), several("w", 6, "a"), policy(migrations=limits)).tick()
     slow = world.migrations("Admitted")[0]
@@ -322,7 +322,7 @@ def test_s24_concurrency_is_a_sliding_window():
     assert (len(world.settle().moves()), world.on("a")) == (6, [])
 
 
-def test_s25_room_attempts_and_cooldown_survive_a_restart():
+def test_reservations_attempts_and_cooldown_survive_a_restart():
     world = World(FLAKY, policy()).settle(lambda _: "Failed").tick(10)
     [move] = world.migrations("Admitted")
     world.set_phase(move, "Running")
@@ -336,7 +336,7 @@ def test_s25_room_attempts_and_cooldown_survive_a_restart():
 
 
 @pytest.mark.parametrize("mode", ["Recommend", "Auto"])
-def test_s26_someone_moves_the_guest_by_hand(mode):
+def test_a_move_by_hand_supersedes_the_migration_and_starts_the_cooldown(mode):
     world = World([node(n) for n in "abc"], fixed("a", 40), fixed("c", 40), workload("w", "a", 8), policy(mode=mode))
     [move], uid = world.tick().migrations(), world.workload("w").metadata.uid
     world.edit("ComputeWorkload", "w", node_name="c")
@@ -348,7 +348,7 @@ def test_s26_someone_moves_the_guest_by_hand(mode):
     assert [m.phase for m in world.tick().migrations()] == ["Expired"] * 2
 
 
-def test_s27_a_reapply_undoes_nothing():
+def test_a_reapply_undoes_nothing():
     git = (
         node("a"),
         node("b"),
@@ -365,7 +365,7 @@ def test_s27_a_reapply_undoes_nothing():
     )
 
 
-def test_s28_a_quiet_cluster_writes_nothing():
+def test_a_quiet_cluster_writes_nothing():
     world = settled([(node(n, used=(8.07, 32.3)), several(n, 4, n, 8)) for n in "abc"])
     writes, rng = len(world.writes), random.Random(28)
     assert len(evaluate(world, 20).writes) == writes
@@ -379,7 +379,7 @@ def test_s28_a_quiet_cluster_writes_nothing():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_s29_apply_and_delete_in_any_order(seed):
+def test_objects_may_be_applied_and_deleted_in_any_order(seed):
     pool = node("a"), node("b"), several("w", 2, "a", 24), workload("w3", "b", 40), rule("r", "Apart", ["w1", "w3"])
     manifests, world = list(flatten([pool, policy(holdSeconds=60)])), World()
     random.Random(seed).shuffle(manifests)
@@ -393,7 +393,7 @@ def test_s29_apply_and_delete_in_any_order(seed):
     assert world.moves() == []
 
 
-def test_s30_odd_quantities_and_names():
+def test_odd_quantities_are_read_or_reported_and_long_names_still_move():
     spellings = [("8Gi", "500m"), ("8192Mi", "0.5"), ("8589934592", 0.5)]
     alike = [workload(f"same{i}", "a", size, used=(cpu, size)) for i, (size, cpu) in enumerate(spellings)]
     odd = [workload(f"odd{i}", "c", size, used=None) for i, size in enumerate(["8GB", "-1", "", "512m"])]

@@ -1,4 +1,4 @@
-"""What the KubeVirt driver makes of a cluster. Its requests and its moves are left to tests/live."""
+"""What the KubeVirt driver makes of a cluster. Its requests and its moves are left to test_driver.py."""
 
 import pytest
 

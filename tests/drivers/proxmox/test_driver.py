@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.drivers.proxmox.cluster import AUDIT, Guest, Host
-from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, api_of, make_ordinary, pve, server, version  # noqa: F401
+from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, api_of, make_ordinary
 from tests.drivers.proxmox.server import SECRET
 from tests.support.builders import migration, policy
 from tests.support.harness import wait_for
@@ -18,8 +18,6 @@ from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.mover import ProxmoxMover
 from trimtab.drivers.proxmox.reader import ProxmoxReader
 from trimtab.drivers.sync import MISSES_TO_DELETE, Sync
-
-# ruff: noqa: F811
 
 
 class Driver:
@@ -278,7 +276,7 @@ def test_a_driver_takes_over_from_an_import(trimtab, driver, pool, pve, server):
     assert pool.workload("ct-101").spec.mobility == "RestartAndDiskCopy"
 
 
-def test_s21_accepted_is_not_finished(driver, pool, pve):
+def test_the_next_move_waits_until_the_last_one_has_really_ended(driver, pool, pve):
     del pve.hosts["c"]
     pve.guests |= {vmid: Guest("a", hastate="started") for vmid in (100, 101)}
     start_draining(pool, driver, maxConcurrent=1)
@@ -300,7 +298,7 @@ def test_s21_accepted_is_not_finished(driver, pool, pve):
     assert ("the link is down" in failed.status.message, pool.workload(failed.spec.workload).node_name) == (True, "a")
 
 
-def test_s23_a_move_that_never_converges(driver, pool, pve):
+def test_a_move_that_times_out_keeps_its_reservation_until_it_ends(driver, pool, pve):
     pve.guests |= {100: Guest("a", 32), 101: Guest("a", 24, hastate="started")}
     start_draining(pool, driver, maxAttempts=1)
     driver.until(lambda: len(pve.posts) == 2)
@@ -323,7 +321,7 @@ def test_s23_a_move_that_never_converges(driver, pool, pve):
     ]
 
 
-def test_s25_both_are_killed_in_the_middle_of_a_move(pool, pve, server):
+def test_a_move_runs_once_though_driver_and_operator_are_killed_during_it(pool, pve, server):
     pve.guests[100] = Guest("a", 16)
     options = [*server.options, "--interval=0.3", "--poll=0.1"]
 
@@ -353,7 +351,7 @@ def test_s25_both_are_killed_in_the_middle_of_a_move(pool, pve, server):
     assert SECRET not in pool.log("drivers") + pool.kubectl("get", "trimtab,events", "-o=json").stdout
 
 
-def test_s26_someone_moves_or_deletes_the_guest(driver, pool, pve):
+def test_a_migration_expires_when_someone_moves_or_deletes_its_guest(driver, pool, pve):
     pve.guests |= {100: Guest("a"), 101: Guest("a")}
     driver.sync()
     uid = pool.workload("vm-100").metadata.uid

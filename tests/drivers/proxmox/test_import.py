@@ -1,4 +1,4 @@
-"""`trimtab import proxmox`, and through it what the driver makes of a cluster. tests/live has the rest."""
+"""`trimtab import proxmox`, and through it what the driver makes of a cluster. test_driver.py has the rest."""
 
 import json
 
