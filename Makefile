@@ -27,7 +27,7 @@ test: install
 
 # Those that start no server and download nothing.
 test-unit: install
-	$(BIN)/pytest --numprocesses auto -m "not live"
+	$(BIN)/pytest --numprocesses auto -m "not live and not slow"
 
 # The long fault run: `make faults SEED=7 MIGRATIONS=5000`.
 faults: install

@@ -8,16 +8,10 @@ from tests.support.builders import flatten
 from trimtab.cli.main import main
 from trimtab.planning.goals.tier import Faults
 
-pytest_plugins = ["tests.support.live"]
+pytest_plugins = ["tests.support.live", "tests.support.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "box" in item.fixturenames or item.path.parent.name in ("install", "lab", "sandbox", "serve"):
-            item.add_marker(pytest.mark.live)
 
 
 class CommandLine:

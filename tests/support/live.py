@@ -15,11 +15,17 @@ _numbers = count(1)
 
 
 @pytest.fixture(scope="session")
-def box():
+def shared_sandbox():
     with Sandbox() as sandbox:
         sandbox.install_crds(render_stream())
         sandbox.kubectl("apply", "-f", str(ROOT / "manifests" / "rbac.yaml"))
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def box(shared_sandbox):
+    """Tests that change the whole cluster override this with a sandbox of their own."""
+    return shared_sandbox
 
 
 @pytest.fixture

@@ -74,21 +74,21 @@ def samples_at(now):
 
 
 @pytest.fixture(scope="module")
-def server():
+def prometheus():
     with serving(exposition) as target:
         remote = {"url": f"http://{target}/read", "read_recent": True, "required_matchers": {"store": "remote"}}
-        with Prometheus([target], secure=True, remote_read=[remote]) as prometheus:
-            wait_for(lambda: prometheus.query("container_memory_working_set_bytes{name='web'}"))
-            yield prometheus
+        with Prometheus([target], secure=True, remote_read=[remote]) as server:
+            wait_for(lambda: server.query("container_memory_working_set_bytes{name='web'}"))
+            yield server
 
 
 @pytest.fixture
-def settings(server, tmp_path):
+def settings(prometheus, tmp_path):
     (tmp_path / "password").write_text(PASSWORD + "\n")
     auth = {"username": USER, "passwordFile": str(tmp_path / "password")}
     return {
-        "url": server.url,
-        "caFile": server.ca_file,
+        "url": prometheus.url,
+        "caFile": prometheus.ca_file,
         "basicAuth": auth,
         "windowSeconds": 20,
         "hosts": {"b": "10.0.0.2"},
