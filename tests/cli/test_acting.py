@@ -14,19 +14,16 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.builders import called, fixed, flatten, manifest, migration, node, policy, rule, workload
+from tests.support.builders import called, fixed, manifest, migration, node, policy, rule, workload
 from tests.support.harness import TRIMTAB, wait_for
+from tests.support.pool_access import create, set_phase, where
 from trimtab.api.kinds import KINDS
 from trimtab.cli.drain.watch import DrainWatch
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import ApiError
 from trimtab.drivers.ownership import first_manifest
 from trimtab.drivers.platform import Found
 
 CALM = policy(mode="Recommend", resources=[])
-
-
-def where(pool):
-    return f"--kubeconfig={pool.box.kubeconfig}", f"--namespace={pool.name}"
 
 
 def process(pool, *args, stdin=""):
@@ -36,15 +33,6 @@ def process(pool, *args, stdin=""):
 @pytest.fixture
 def run(trimtab, pool):
     return lambda *args, **options: trimtab.run(*args, *where(pool), **options)
-
-
-def create(pool, *manifests, manager="test"):
-    for body in flatten(manifests):
-        pool.api.apply(path_of(KINDS[body["kind"]], pool.name, body["metadata"]["name"]), body, manager, force=True)
-
-
-def set_phase(pool, name, phase, **status):
-    pool.api.merge(path_of(KINDS["Migration"], pool.name, name) + "/status", {"status": {"phase": phase} | status})
 
 
 def marked(pool, field):

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from tests.controller.test_keys import allow_keys, secrets, whole_vm
-from tests.drivers.test_loops import Platform
 from tests.support.builders import cloud_host, manifest, migration, node, report, rule, workload, workload_set
+from tests.support.fake_platform import Platform
 from tests.support.harness import TRIMTAB, Namespace, wait_for
+from tests.support.volume_keys import allow_keys, secrets, whole_vm
 from tests.support.world import reason
 from trimtab.api.base import RESTORED_ANNOTATION
 from trimtab.api.crds import render_stream

@@ -9,6 +9,7 @@ import yaml
 from rich.console import Console
 
 from tests.support.builders import (
+    UNEVEN,
     called,
     draining,
     fixed,
@@ -23,7 +24,6 @@ from tests.support.builders import (
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.status import watch as status_watch
 
-UNEVEN = [node("a"), node("b"), fixed("a", 24), workload("w", "a", 24)]
 NARROW = {"COLUMNS": "80", "TTY_COMPATIBLE": "1"}
 
 

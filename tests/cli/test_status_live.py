@@ -6,8 +6,7 @@ import subprocess
 
 from click.shell_completion import ShellComplete
 
-from tests.cli.test_status import UNEVEN
-from tests.support.builders import called, manifest, migration, node, policy, workload
+from tests.support.builders import UNEVEN, called, manifest, migration, node, policy, workload
 from tests.support.harness import TRIMTAB, wait_for
 from tests.support.terminals import on_terminal
 from trimtab.api.driver import Driver

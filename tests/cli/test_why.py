@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from tests.cli.test_status import UNEVEN
 from tests.support.builders import (
     NOW,
+    UNEVEN,
     called,
     cloud_host,
     draining,

@@ -6,41 +6,12 @@ import json
 import pytest
 import yaml
 
-from tests.support.builders import cloud_host, vm, volume
+from tests.support.builders import cloud_host, vm
 from tests.support.harness import wait_for
 from tests.support.shared import ROOT
+from tests.support.volume_keys import ROLE, allow_keys, secrets, whole_vm
 from tests.support.world import message, reason
 from trimtab.controller.keys import VERBS
-
-ROLE = ROOT / "manifests" / "rbac-keys.yaml"
-
-
-def whole_vm(**spec):
-    volumes = [volume("root", 400, boot=True, encrypted=True)]
-    return vm(
-        "w",
-        32,
-        gpus={"count": 2},
-        image="ubuntu",
-        volumes=volumes,
-        network={"ipv4": True},
-        slice={"memory": "200Gi"},
-        **spec,
-    )
-
-
-def allow_keys(pool):
-    pool.kubectl("apply", "-f", str(ROLE))
-    pool.kubectl(
-        "create", "rolebinding", "keys", "--role=trimtab-volume-keys", f"--serviceaccount={pool.name}:operator"
-    )
-
-
-def secrets(pool):
-    return {
-        item["metadata"]["name"]: item
-        for item in pool.api.request("GET", f"/api/v1/namespaces/{pool.name}/secrets")["items"]
-    }
 
 
 def status_writes(method, path):

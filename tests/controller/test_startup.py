@@ -5,6 +5,7 @@ import signal
 import subprocess
 from itertools import product
 
+import pytest
 import yaml
 
 from tests.support.builders import node
@@ -40,6 +41,7 @@ def test_missing_rights(pool):
     assert "manifests/rbac.yaml" in line
 
 
+@pytest.mark.live
 def test_missing_crds_and_then_no_server():
     with Sandbox() as bare:
         assert "trimtab crds | kubectl apply" in complaint(bare.kubeconfig)

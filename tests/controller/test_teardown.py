@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.drivers.test_loops import Platform
 from tests.support.builders import flatten, migration, node, policy, workload, workload_set
+from tests.support.fake_platform import Platform
 from tests.support.harness import TRIMTAB, Namespace, wait_for
 from tests.support.world import reason
 from trimtab.api.crds import render_stream
@@ -63,6 +63,7 @@ def doomed():
         yield sandbox
 
 
+@pytest.mark.live
 def test_namespaces_the_crds_and_the_operator_go_in_any_order(doomed):
     first, second, third, idle = (Namespace(doomed, name) for name in ("first", "second", "third", "idle"))
     for pool in (first, second):

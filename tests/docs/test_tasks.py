@@ -7,9 +7,9 @@ from functools import partial
 
 import yaml
 
-from tests.cli.test_acting import create, set_phase, where
 from tests.support.harness import wait_for
 from tests.support.manual import DOCS, examples
+from tests.support.pool_access import create, set_phase, where
 from tests.support.shared import ROOT
 from trimtab.cluster.client import ApiError
 

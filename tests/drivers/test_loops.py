@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.builders import manifest, migration, node, report, workload
+from tests.support.fake_platform import Platform
 from tests.support.harness import wait_for
 from tests.support.proxy import Proxy
 from tests.support.world import message, reason
@@ -16,7 +17,7 @@ from trimtab.api.migration import ENDED, Migration
 from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
 from trimtab.drivers import runner
 from trimtab.drivers.executor import Executor
-from trimtab.drivers.platform import Found, Inventory, MoveState, NotNowError, PlatformError, RefusedError
+from trimtab.drivers.platform import MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.drivers.runner import Runner, Settings
 from trimtab.drivers.sync import MISSES_TO_DELETE, Sync
 
@@ -29,50 +30,6 @@ class Recording(Cluster):
     def request(self, method, path, *args, **options):
         self.writes += [path.split("/", 6)[-1]] if method != "GET" else []
         return super().request(method, path, *args, **options)
-
-
-class Platform:
-    """Holds `objects`. `before[NAME]` runs once at the start of that method, and is raised if it is an exception."""
-
-    keeps, consults = [KINDS[kind] for kind in ("ComputeNode", "ComputeWorkload", "UsageReport")], ()
-
-    def __init__(self, *objects):
-        self.objects, self.settings, self.before = list(objects), {}, {}
-        self.started, self.cancelled, self.sighting, self.place, self.now = [], [], MoveState("a"), "a", 1e9
-
-    def read(self, stored, now):
-        objects = self.objects
-        self._script("read")
-        found = [
-            Found(KINDS[o["kind"]], o["metadata"]["name"], o["spec"], o["metadata"].get("labels", {})) for o in objects
-        ]
-        return Inventory(found, **self.settings)
-
-    def locate(self, move):
-        self._script("locate")
-        return self.place
-
-    def prepare(self, move, running):
-        self._script("prepare")
-        return "marker"
-
-    def start(self, move):
-        self._script("start")
-        self.started.append(move.name)
-        self.sighting = MoveState("a", busy=True, task="task-1")
-        self._script("reply")
-
-    def follow(self, move):
-        assert move.marker == "marker"
-        return self.sighting
-
-    def cancel(self, move):
-        self.cancelled.append(move.name)
-
-    def _script(self, name):
-        if isinstance(action := self.before.pop(name, lambda: None), BaseException):
-            raise action
-        action()
 
 
 class Crash(BaseException):

@@ -111,6 +111,7 @@ def test_a_standby_shows_only_that_it_stands_by_and_an_empty_pool_nothing():
     assert value.series() == []
 
 
+@pytest.mark.live
 def test_the_manual_lists_every_metric_and_alert_and_promtool_likes_them():
     value = Metered(node("a"))
     value("workloads")
@@ -220,6 +221,7 @@ ILL = {
 }
 
 
+@pytest.mark.live
 def test_each_alert_fires_in_time_for_its_own_cause_alone(tmp_path):
     def case(series, firing):
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'

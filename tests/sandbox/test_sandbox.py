@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from tests.support.programs import scripts
 from trimtab.sandbox import Sandbox, SandboxError, cache, control_plane
 from trimtab.sandbox.binaries import find_binaries
 
@@ -53,14 +54,6 @@ def pid_of(sandbox: Sandbox, flag: str) -> int:
 def connect(sandbox: Sandbox, port: int | None = None) -> HTTPSConnection:
     tls = ssl.create_default_context(cafile=sandbox.directory / "pki" / "ca.crt")
     return HTTPSConnection("127.0.0.1", port or urlsplit(sandbox.server).port, context=tls, timeout=10)
-
-
-def scripts(directory: Path, *names: str, body: str = "") -> Path:
-    directory.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        (directory / name).write_text(f"#!/bin/sh\n{body}\n")
-        (directory / name).chmod(0o755)
-    return directory
 
 
 # Finding and installing the programs

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from tests.sandbox.test_sandbox import scripts
 from tests.serve.harness import Serve, contents
 from tests.support.builders import node
+from tests.support.programs import scripts
 from trimtab.cluster import local
 from trimtab.cluster.client import ClusterError, load_configuration
 from trimtab.sandbox import binaries

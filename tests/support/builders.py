@@ -148,3 +148,6 @@ def volume(name, size, **settings):
 
 def called(body, name):
     return body | {"metadata": body["metadata"] | {"annotations": {DISPLAY_NAME_ANNOTATION: name}}}
+
+
+UNEVEN = [node("a"), node("b"), fixed("a", 24), workload("w", "a", 24)]  # Moving w to b evens it out.
