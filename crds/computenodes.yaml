@@ -298,13 +298,11 @@ spec:
                       minLength: 1
                       type: string
                     version:
-                      description: Its version. Numbers in it compare as numbers.
-                      default: ''
+                      description: Its version. Numbers in it compare as numbers. Defaults to "".
                       maxLength: 253
                       type: string
                     active:
-                      description: Only an active image is used.
-                      default: true
+                      description: Only an active image is used. Defaults to true.
                       type: boolean
                 maxItems: 1024
                 type: array

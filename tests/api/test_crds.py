@@ -58,3 +58,28 @@ def test_defaults_that_depend_on_other_fields_stay_out_of_the_schema():
     assert "default" not in workload[".spec.mobility"]
     assert "default" not in policy[".spec.rebalancing.thresholdPercent"]
     assert policy[".spec.rebalancing.mode"]["default"] == "Recommend"
+
+
+def defaults_in_atomic_values(node, path="", atomic=False):
+    if atomic and "default" in node:
+        yield path
+    whole_list = node.get("type") == "array" and node.get("x-kubernetes-list-type") != "map"
+    children = node.get("properties", {}) | {key: node[key] for key in ("items", "additionalProperties") if key in node}
+    for name, child in children.items():
+        inside = atomic or whole_list or node.get("x-kubernetes-map-type") == "atomic"
+        yield from defaults_in_atomic_values(child, f"{path}.{name}", inside)
+
+
+def served_schema(model):
+    return definition(model)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+
+
+@pytest.mark.parametrize("model", ALL_KINDS.values())
+def test_the_api_server_adds_no_default_inside_an_atomic_list_or_map(model):
+    assert list(defaults_in_atomic_values(served_schema(model))) == []
+
+
+def test_a_default_that_is_left_to_the_operator_is_still_documented():
+    zone = dict(fields(served_schema(ALL_KINDS["SchedulingPolicy"])))[".spec.rebalancing.windows.timeZone"]
+    assert zone["description"].endswith('Defaults to "UTC".')
+    assert "| `spec.rebalancing.windows[].timeZone` | string | `UTC` |" in render_reference()

@@ -15,6 +15,14 @@ from tests.support.shared import ROOT
 MANIFESTS = ROOT / "manifests"
 CHART = MANIFESTS / "chart"
 PLATFORMS = sorted(path.name for path in (MANIFESTS / "drivers").iterdir())
+SPARSE_POOL = Path(__file__).with_name("sparse-pool.yaml")
+EVERY_DRIVER = [
+    {"platform": "exec", "config": {"move": {"command": ["true"]}}},
+    {"platform": "kubevirt"},
+    {"platform": "prometheus", "config": {"url": "http://prometheus"}, "secretName": "access"},
+    {"platform": "proxmox", "secretName": "access"},
+    {"platform": "simulator"},
+]
 
 
 def helm(*args, values=None, kubeconfig=os.devnull, check=True):

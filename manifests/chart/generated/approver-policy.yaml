@@ -7,12 +7,16 @@ metadata:
   name: trimtab-approver
 spec:
   failurePolicy: Fail
-  matchConstraints:
+  matchConstraints:  # Applied as a whole, so the defaults are written out. Otherwise they could count as drift.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [trimtab.dev]
         apiVersions: [v1alpha1]
         resources: [migrations]
         operations: [UPDATE]
+        scope: "*"
   matchConditions:
     - name: only-an-approver
       expression: >-

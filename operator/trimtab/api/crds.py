@@ -37,7 +37,7 @@ def definition(model: type[Resource]) -> Json:
             | ({"priority": 1} if column.wide else {})
             for column in columns
         ],
-        "schema": {"openAPIV3Schema": schema(model)},
+        "schema": {"openAPIV3Schema": _without_atomic_defaults(schema(model))},
     }
     if model.scalable:
         paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
@@ -82,6 +82,27 @@ def schema(model: type[Resource]) -> Json:
         "status": status,
     }
     return root
+
+
+def _without_atomic_defaults(source: Json, atomic: bool = False) -> Json:
+    """Leave the defaults inside atomic lists and maps to the models.
+
+    Argo CD compares such a value as a whole, so it takes a default that the API server adds there for drift.
+    """
+    node = dict(source)
+    if atomic and (default := node.pop("default", {})) != {}:
+        node["description"] += f" Defaults to {json.dumps(default)}."
+    if node.get("type") == "array":
+        atomic |= node.get("x-kubernetes-list-type") != "map"
+    atomic |= node.get("x-kubernetes-map-type") == "atomic"
+    for key in ("items", "additionalProperties"):
+        if key in node:
+            node[key] = _without_atomic_defaults(node[key], atomic)
+    if "properties" in node:
+        node["properties"] = {
+            name: _without_atomic_defaults(field, atomic) for name, field in node["properties"].items()
+        }
+    return node
 
 
 def _structural(source: Json, definitions: Json, defaults: bool = True) -> Json:

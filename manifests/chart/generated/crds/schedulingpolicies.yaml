@@ -373,18 +373,15 @@ spec:
                           maxItems: 14
                           type: array
                         start:
-                          description: When it opens, by the clock on the wall, as in 22:00.
-                          default: 00:00
+                          description: When it opens, by the clock on the wall, as in 22:00. Defaults to "00:00".
                           pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                           type: string
                         end:
-                          description: When it closes. A time at or before the start is on the next day.
-                          default: '24:00'
+                          description: When it closes. A time at or before the start is on the next day. Defaults to "24:00".
                           pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                           type: string
                         timeZone:
-                          description: An IANA zone, such as Europe/Berlin.
-                          default: UTC
+                          description: An IANA zone, such as Europe/Berlin. Defaults to "UTC".
                           maxLength: 64
                           type: string
                     maxItems: 64
@@ -483,24 +480,22 @@ spec:
                           type: object
                           properties:
                             cpu:
-                              description: Cores kept for the host.
-                              default: 0
+                              description: Cores kept for the host. Defaults to 0.
                               maxLength: 32
                               maximum: 100000
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                               x-kubernetes-preserve-unknown-fields: true
                             memory:
-                              description: Memory kept for the host.
-                              default: 0
+                              description: Memory kept for the host. Defaults to 0.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                               x-kubernetes-preserve-unknown-fields: true
                             memoryPercent:
-                              description: A share of the memory kept as well, of the node and of each NUMA node.
-                              default: 0
+                              description: A share of the memory kept as well, of the node and of each NUMA node. Defaults
+                                to 0.
                               maximum: 100
                               minimum: 0
                               type: integer
