@@ -7,6 +7,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
+BACKEND_DATA = SHARED / "backends" / "data"  # Proxmox's and KubeVirt's schemas, and recorded replies
+NEEDS_BACKEND_DATA = pytest.mark.skipif(not BACKEND_DATA.is_dir(), reason="../shared/backends/data is absent")
 
 
 def vectors(name):

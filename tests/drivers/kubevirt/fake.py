@@ -12,29 +12,6 @@ FINALIZER = "kubevirt.io/migrationJobFinalize"
 NOW = {"gracePeriodSeconds": 0}  # No kubelet would confirm a pod's end.
 
 
-def open_crd(group, version, plural, kind, scope):
-    """Served as custom resources, the metrics have their real paths and real RBAC."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"plural": plural, "kind": kind},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    }
-
-
-OPEN_CRDS = [
-    open_crd("metrics.k8s.io", "v1beta1", "nodes", "NodeMetrics", "Cluster"),
-    open_crd("metrics.k8s.io", "v1beta1", "pods", "PodMetrics", "Namespaced"),
-    open_crd("kubevirt.io", "v1", "virtualmachines", "VirtualMachine", "Namespaced"),
-]
-
-
 def unfinished(vmim):
     return vmim.get("status", {}).get("phase") not in ("Succeeded", "Failed")
 

@@ -1,4 +1,4 @@
-"""The KubeVirt driver against KubeVirt's real CRDs and the real scheduler, with only the rights of its manifests."""
+"""The KubeVirt driver on the real API server and scheduler, with only the RBAC permissions of its manifests."""
 
 import json
 import shutil
@@ -6,10 +6,11 @@ import shutil
 import pytest
 
 from tests.drivers.kubevirt.builders import HOSTNAME, KVM, among, cpu_labels, node, on_nodes, pod, vmi
-from tests.drivers.kubevirt.fake import OPEN_CRDS, Admitted, KubeVirt
+from tests.drivers.kubevirt.crds import all_crds, migration_crd
+from tests.drivers.kubevirt.fake import Admitted, KubeVirt
 from tests.support.builders import migration, policy
 from tests.support.harness import wait_for
-from tests.support.shared import ROOT, SHARED
+from tests.support.shared import ROOT
 from trimtab.api.migration import CANCEL_REQUESTED, Migration
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, load_configuration, path_of
@@ -21,15 +22,8 @@ from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.sync import MISSES_TO_DELETE, Sync
 from trimtab.sandbox.binaries import find_binaries
 
-DATA = SHARED / "backends" / "data"
 ACCOUNT = "trimtab-driver-kubevirt"
 TAINT = {"key": "gpu", "effect": "NoSchedule"}
-
-pytestmark = pytest.mark.skipif(not DATA.exists(), reason="../shared/backends/data is absent")
-
-
-def crd(name):
-    return (DATA / f"kubevirt-{name}-crd.yaml").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +33,7 @@ def installed(box):
         pytest.skip("there is no kube-scheduler beside kube-apiserver")
     flags = [f"--kubeconfig={box.kubeconfig}", "--secure-port=0", "--leader-elect=false"]
     process = box.spawn("scheduler", [str(scheduler), *flags])
-    crds = "\n---\n".join([crd("v1.9.0-vmi"), crd("v1.9.0-vmim"), *map(json.dumps, OPEN_CRDS)])
-    box.install_crds(crds)
+    box.install_crds(crds := all_crds())
     yield
     process.kill()
     process.wait()
@@ -265,7 +258,7 @@ def test_cancelling_and_a_vm_that_stops(moving, pool):
 
 
 def test_a_version_that_would_drop_the_target_is_refused(moving, pool, box):
-    def install(version, keeps):
+    def install(keeps):
         def probe():
             body = {
                 "apiVersion": "kubevirt.io/v1",
@@ -275,11 +268,11 @@ def test_a_version_that_would_drop_the_target_is_refused(moving, pool, box):
             body["spec"] = {"addedNodeSelector": {"a": "b"}}
             return pool.api.request("POST", path(KUBEVIRT, VMIMS, pool.name), body, [("dryRun", "All")])["spec"]
 
-        box.install_crds(crd(f"{version}-vmim"))
+        box.install_crds(migration_crd(with_target=keeps))
         wait_for(lambda: bool(probe()) == keeps)
 
     try:
-        moving.cluster.before_create = lambda: install("v1.5.3", False)  # Only the strict request can notice.
+        moving.cluster.before_create = lambda: install(keeps=False)  # Only the strict request can notice.
         phase, message = moving.finish()
         assert (phase, "v1.6.0" in message) == ("Failed", True)
         moving.admit("second")
@@ -287,7 +280,7 @@ def test_a_version_that_would_drop_the_target_is_refused(moving, pool, box):
         assert "v1.6.0" in moving.sync()["VersionTooOld"]
         assert (pool.workload(f"{pool.name}.vm").mobility, moving.vmims()) == ("Never", [])
     finally:
-        install("v1.9.0", True)
+        install(keeps=True)
 
 
 def test_a_drain_end_to_end(site, pool, new_namespace):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.drivers.proxmox.cluster import Cluster, Guest, Host
-from tests.drivers.proxmox.server import SCHEMAS, Server
+from tests.drivers.proxmox.server import Server
 from trimtab.drivers.proxmox.api import Api
 
 BOTH_VERSIONS = pytest.mark.parametrize("version", ["8.4", "9.1"])
@@ -15,8 +15,6 @@ def version():
 @pytest.fixture
 def server(version, tmp_path):
     """Three empty hosts, a, b and c. The first two can be spoken to."""
-    if not SCHEMAS.is_dir():
-        pytest.skip("../shared/backends/data, with Proxmox's schemas, is absent")
     server = Server(Cluster(version, {name: Host() for name in "abc"}, {}), tmp_path)
     yield server
     server.close()

@@ -1,35 +1,17 @@
-"""Proxmox's API over HTTPS on loopback, one port for each host. Requests are checked against the published schema."""
+"""Proxmox's API over HTTPS on loopback, one port for each host. A wrong request is noted in `violations`."""
 
 import json
-import re
 import ssl
 import threading
-from functools import cache
 from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.drivers.proxmox.cluster import USER, ProxmoxRefusalError
+from tests.drivers.proxmox.routes import ROUTES, converted
 from tests.support.loopback import QuietHandler
-from tests.support.shared import SHARED
 from trimtab.sandbox.certificates import Authority, key_pem, new_key
 
 SECRET = "5f0c1b7e-0000-4000-8000-5ec2e75ec2e7"
-SCHEMAS = SHARED / "backends" / "data"
-
-_GUEST = {"node": {"type": "string"}, "vmid": {"type": "integer"}}
-_CONFIG = {"parameters": {"properties": _GUEST}, "permissions": {"check": ["perm", "/vms/{vmid}", ["VM.Audit"]]}}
-# Paths of both versions that the excerpts of the schemas leave out.
-_FURTHER = {
-    "/cluster/replication": {"GET": {"parameters": {}, "permissions": {}}},
-    "/nodes/{node}/qemu/{vmid}/config": {"GET": _CONFIG},
-    "/nodes/{node}/lxc/{vmid}/config": {"GET": _CONFIG},
-}
-_PATTERNS = {"integer": r"-?\d+", "number": r"-?[\d.]+", "boolean": "[01]", "string": ".*"}
-
-
-@cache
-def _schema(version):
-    return json.loads((SCHEMAS / f"proxmox-api-{version}.json").read_text()) | _FURTHER
 
 
 class Server:
@@ -95,49 +77,32 @@ class Server:
             return 401, "invalid token value!", b""
         path = unquote(urlsplit(url).path).removeprefix("/api2/json")
         self.requests.append((method, path))
-        verdict = self.meddle(method, path)
+        override = self.meddle(method, path)
         try:
-            if verdict is None or isinstance(verdict, tuple):
+            if override is None or isinstance(override, tuple):
                 data = self._dispatch(host, method, path, dict(parse_qsl(form or urlsplit(url).query)))
         except ProxmoxRefusalError as refusal:
             return refusal.status, refusal.reason, json.dumps({"data": None, "errors": refusal.errors}).encode()
-        if verdict is None:
+        if override is None:
             return 200, "OK", json.dumps({"data": data}).encode()
-        if isinstance(verdict, bytes):
-            return 200, "OK", verdict
-        return verdict[1] if isinstance(verdict, tuple) else verdict, "Connection timed out", b""
+        if isinstance(override, bytes):
+            return 200, "OK", override
+        return override[1] if isinstance(override, tuple) else override, "Connection timed out", b""
 
     def _dispatch(self, host, method, path, given):
-        for template, methods in _schema(self.cluster.version).items():
-            match = re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template), path)
-            if match and method in methods:
-                break
-        else:
-            # A driver may try what only the other version has.
-            self.violations += [] if self.cluster.version == "8.4" and "/lxc/" in path else [f"{method} {path}"]
+        version = self.cluster.version
+        route = next((route for route in ROUTES if route.method == method and route.match(path)), None)
+        if route is None or version not in route.versions:
+            # Only by asking can a driver learn whether this version checks a container's move.
+            self.violations += [] if route and "/lxc/" in path else [f"{method} {path}"]
             raise ProxmoxRefusalError(501, f"Method '{method} {path}' not implemented")
-        arguments = self._checked(methods[method]["parameters"].get("properties", {}), given | match.groupdict())
-        _, where, needed = methods[method]["permissions"].get("check", (None, "", ()))
-        if missing := set(needed) - self.cluster.privileges:
-            raise ProxmoxRefusalError(403, f"Permission check failed ({where.format(**arguments)}, {missing.pop()})")
-        if "node" in arguments and self.cluster.hosts[arguments["node"]].status != "online":
-            raise ProxmoxRefusalError(595, "No route to host")
-        words = [word for word in template.split("/") if word and not word.startswith("{")]
-        return getattr(self.cluster, "_".join([method.lower(), *words]))(host, **arguments)
-
-    def _checked(self, properties, given):
-        errors = {
-            name: "is missing" for name, rule in properties.items() if not rule.get("optional") and name not in given
-        }
-        for name, value in given.items():
-            rule = properties.get(name)
-            if rule is None or name in ("force", "migration_type", "migration_network"):
-                errors[name] = "is not in the schema, or only for root"
-            elif not re.fullmatch(_PATTERNS[rule["type"]], value) or value not in rule.get("enum", [value]):
-                errors[name] = f"{value} is of the wrong type"
-            elif "minimum" in rule and float(value) < float(rule["minimum"]):
-                errors[name] = "is too small"
-        if errors:
+        given |= route.match(path).groupdict()
+        if errors := route.errors(version, given):
             self.violations.append(errors)
             raise ProxmoxRefusalError(400, "Parameter verification failed.", errors)
-        return {name: value if properties[name]["type"] == "string" else int(value) for name, value in given.items()}
+        if route.privilege and route.privilege not in self.cluster.privileges:
+            where = f"/vms/{given['vmid']}" if "vmid" in given else "/"
+            raise ProxmoxRefusalError(403, f"Permission check failed ({where}, {route.privilege})")
+        if "node" in given and self.cluster.hosts[given["node"]].status != "online":
+            raise ProxmoxRefusalError(595, "No route to host")
+        return getattr(self.cluster, route.handler)(host, **converted(given))

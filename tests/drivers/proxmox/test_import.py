@@ -7,8 +7,9 @@ import yaml
 
 from tests.drivers.proxmox.cluster import AUDIT, Guest, Host
 from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, make_ordinary
-from tests.drivers.proxmox.server import SCHEMAS, SECRET
-from tests.support.builders import plan_of, policy, routes
+from tests.drivers.proxmox.server import SECRET
+from tests.support.builders import plan_of, policy, resource, routes
+from tests.support.shared import BACKEND_DATA, NEEDS_BACKEND_DATA
 
 
 class Imported:
@@ -34,14 +35,13 @@ def imported(trimtab, server):
 
 
 def recorded(trimtab, name):
-    if not SCHEMAS.is_dir():
-        pytest.skip("../shared/backends/data is absent")
-    pool = Imported(trimtab.run("import", "proxmox", "-f", SCHEMAS / f"cluster-resources-{name}.json"))
+    pool = Imported(trimtab.run("import", "proxmox", "-f", BACKEND_DATA / f"cluster-resources-{name}.json"))
     assert "does not show local disks" in pool.warnings
     assert trimtab.plan(pool.text)["pools"][0]["migrations"] == []
     return pool
 
 
+@NEEDS_BACKEND_DATA
 def test_the_recorded_four_nodes(trimtab):
     pool = recorded(trimtab, "four-nodes")
     assert pool.names("ComputeWorkload") == ["vm-100", "vm-102", "vm-200"]  # 101 is a template.
@@ -55,6 +55,7 @@ def test_the_recorded_four_nodes(trimtab):
     )
 
 
+@NEEDS_BACKEND_DATA
 def test_the_recorded_single_node(trimtab):
     pool = recorded(trimtab, "8.4-single-node")
     assert pool.spec("node1", "UsageReport")["workloads"] == [{"name": "vm-100", "cpu": "0.929", "memory": "195481340"}]
@@ -67,6 +68,7 @@ def test_the_recorded_single_node(trimtab):
     } | {f"tag.proxmox.trimtab.dev/{tag}": "true" for tag in ("owner-a", "test", "testtag")}
 
 
+@NEEDS_BACKEND_DATA
 def test_the_recorded_offline_node(trimtab):
     pool = recorded(trimtab, "offline-node")
     assert [pool.spec(name, "ComputeNode")["availability"] for name in ("node1", "node2")] == ["Offline", "Online"]
@@ -83,6 +85,40 @@ VM = {
     "maxcpu": 2,
     "maxmem": 1 << 30,
 }
+
+
+def test_a_saved_listing_of_every_sort_of_row(trimtab):
+    used = {"cpu": 0.25, "mem": 3 << 30}
+    container = VM | {"id": "lxc/103", "type": "lxc", "vmid": 103, "name": "dns", "pool": "core", "tags": "edge;eu"}
+    rows = [
+        HOST | used,
+        {"id": "node/down", "type": "node", "node": "down", "status": "offline"},
+        {"id": "storage/PVE-1/local", "type": "storage", "node": "PVE-1", "storage": "local", "status": "available"},
+        VM | {"cpu": 0.75, "mem": 512 << 20},
+        VM | {"id": "qemu/101", "vmid": 101, "status": "stopped", "template": 1},
+        VM | {"id": "qemu/102", "vmid": 102, "status": "stopped", "cpu": 0, "mem": 0},
+        container | {"maxcpu": 8, "cpu": 0.0625, "mem": 64 << 20},  # Without a limit, it shows its host's cores.
+    ]
+    pool = Imported(trimtab.run("import", "proxmox", "-f", "-", stdin=json.dumps(rows)))
+    assert "does not show local disks" in pool.warnings
+    assert sorted(pool.names("ComputeWorkload")) == ["ct-103", "vm-100", "vm-102"]
+    assert [pool.spec(name, "ComputeNode")["availability"] for name in ("down", "pve-1")] == ["Offline", "Online"]
+    assert pool.names("UsageReport") == ["pve-1"]
+    report = resource(pool.objects["UsageReport", "pve-1"])
+    assert (report.spec.usage.cpu, report.spec.usage.memory) == (0.25 * 8, 3 << 30)
+    assert {name: (entry.cpu, entry.memory) for name, entry in report.entries.items()} == {
+        "ct-103": (0.0625 * 8, 64 << 20),
+        "vm-100": (0.75 * 2, 512 << 20),
+    }
+    assert pool.spec("vm-102") == {"nodeName": "pve-1", "resources": {"cpu": 2, "memory": "1Gi"}, "state": "Stopped"}
+    assert (pool.spec("ct-103")["mobility"], pool.spec("ct-103")["resources"]["cpu"]) == ("Restart", 0)
+    assert pool.objects["ComputeWorkload", "ct-103"]["metadata"]["labels"] == {
+        "proxmox.trimtab.dev/type": "lxc",
+        "proxmox.trimtab.dev/name": "dns",
+        "proxmox.trimtab.dev/pool": "core",
+        "tag.proxmox.trimtab.dev/edge": "true",
+        "tag.proxmox.trimtab.dev/eu": "true",
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
