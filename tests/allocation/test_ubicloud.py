@@ -1,7 +1,8 @@
-"""Ubicloud's results, reproduced by the operator's own placement on resources built from each case."""
+"""Ubicloud's scoring, as the operator places by it: on our own cases, and on Ubicloud's recorded results."""
 
 import pytest
 
+from tests.allocation.ubicloud_cases import PACKING
 from tests.support.builders import manifest, node, plan_of, policy
 from tests.support.shared import vectors
 
@@ -51,7 +52,7 @@ def host_manifests(host, sliced):
         yield running(f"{name}-rest", name, cores * THREADS, memory)
 
 
-@pytest.mark.parametrize("case", vectors("packing"))
+@pytest.mark.parametrize("case", [*PACKING, *vectors("packing")])
 def test_packing(case):
     given, expected = case["input"], case["expected"]
     request = given["request"]

@@ -1,7 +1,8 @@
-"""Eru's results, reproduced by the operator's own decisions on resources built from each case."""
+"""Eru's CPU plans and strategies, as the operator decides them: on our own cases, and on Eru's recorded results."""
 
 import pytest
 
+from tests.allocation.eru_cases import CPU_PLANS, STRATEGIES
 from tests.support.builders import NOW, manifest, node, policy, pool_of, resource, workload_set
 from tests.support.shared import vectors
 from trimtab.api.cpu_lists import format_cpu_list
@@ -65,7 +66,7 @@ def plan_of(allocation):
     return {"numa": allocation.numa_node, "cores": allocation.cpus}
 
 
-@pytest.mark.parametrize("case", vectors("cpu-plans"))
+@pytest.mark.parametrize("case", [*CPU_PLANS, *vectors("cpu-plans")])
 def test_cpu_plans(case):
     given, expected = case["input"], case["expected"]
     if given["op"] == "realloc":
@@ -106,7 +107,7 @@ def check_resize(case):
         assert result in case["expected"]["any_of"]
 
 
-@pytest.mark.parametrize("case", vectors("strategies"))
+@pytest.mark.parametrize("case", [*STRATEGIES, *vectors("strategies")])
 def test_strategies(case):
     given, expected = case["input"], case["expected"]
     offers = [Offer(n["name"], n["capacity"], n["count"], n["usage"], n["rate"]) for n in given["nodes"]]
