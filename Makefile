@@ -25,9 +25,9 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-# Those that start no server and download nothing.
+# Those that start no server and download nothing, on the first few of their seeds.
 test-unit: install
-	$(BIN)/pytest --numprocesses auto -m "not live and not slow"
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not live and not slow"
 
 # The long fault run: `make faults SEED=7 MIGRATIONS=5000`.
 faults: install

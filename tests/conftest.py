@@ -27,10 +27,12 @@ class CommandLine:
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_state(tmp_path_factory):
-    """A command without a kubeconfig must never find a `trimtab serve` that this user runs."""
+def _environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        # A command without a kubeconfig must never find a `trimtab serve` that this user runs.
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        # numpy's idle threads cost a tenth of each command's start, and the tests start hundreds.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
 
 

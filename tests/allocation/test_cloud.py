@@ -18,6 +18,7 @@ from tests.support.builders import (
     workload,
     workload_set,
 )
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World, allocation, allocations_held, message, reason
 
 STILL = policy(resources=[])
@@ -319,7 +320,7 @@ def nothing_is_given_twice(world):
     assert all(size <= {"small": 100, "large": 400}[device] for (_, device), size in stored.items())
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", seed_range(15, quick=2))
 def test_nothing_is_given_twice_and_deleting_everything_frees_everything(seed):
     rng = random.Random(seed)
     probes = [workload_set(f"probe{number}", 0, random_vm(rng, "t")) for number in range(3)]
@@ -347,7 +348,7 @@ def test_nothing_is_given_twice_and_deleting_everything_frees_everything(seed):
     assert [probe.status.nodes for probe in world.tick().of_kind("ComputeWorkloadSet")] == began
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", seed_range(15, quick=5))
 def test_a_capacity_of_n_means_that_n_fit_and_one_more_does_not(seed):
     template, world = random_vm(random.Random(seed), "t"), World(cloud_host("a"), cloud_host("b", 2), STILL)
     world.apply(workload_set("s", 0, template))

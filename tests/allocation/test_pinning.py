@@ -25,6 +25,7 @@ from tests.support.builders import (
     workload,
     workload_set,
 )
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World, allocation, allocations_held, message, reason
 from trimtab.api.cpu_lists import format_cpu_list, parse_cpu_list
 
@@ -320,7 +321,7 @@ def nothing_is_given_twice(world):
     assert all(used <= sum(world.node(name).spec.capacity.counted.values()) for name, used in bandwidth.items())
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seed_range(25, quick=3))
 def test_no_share_is_given_twice_and_deleting_everything_frees_everything(seed):
     rng = random.Random(seed)
     world = World(
@@ -358,7 +359,7 @@ def test_no_share_is_given_twice_and_deleting_everything_frees_everything(seed):
     ) == began
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seed_range(60, quick=12))
 def test_a_capacity_of_n_means_that_n_fit_and_one_more_does_not(seed):
     rng = random.Random(seed)
     settings = policy(resources=[], overcommit={"cpuPercent": rng.choice([100, 200, 10_000])})

@@ -18,6 +18,7 @@ from tests.support.builders import (
     several,
     workload,
 )
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World, message
 from trimtab.api.quantities import GIB
 from trimtab.simulation.replay import Pace, replay
@@ -97,7 +98,7 @@ def test_a_replay_waits_for_the_hold_and_for_each_move():
     assert replayed(pool, settings, 300, Pace(8 * GIB / 200, 0), **cpu).moves == ()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seed_range(20, quick=5))
 def test_a_pool_that_follows_reports_equals_one_built_afresh(seed):
     rng, now = random.Random(seed), NOW
     manifests = [node("a"), node("b"), policy({"smoothingSeconds": 0, "peakSeconds": 0})]

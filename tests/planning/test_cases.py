@@ -258,7 +258,7 @@ def all_running(seed):
     return [body for body in generate(seed) if body["kind"] in kinds or "nodeName" in body["spec"]]
 
 
-@pytest.mark.parametrize("pools", [nearly_full, all_running])
+@pytest.mark.parametrize("pools", [pytest.param(nearly_full, marks=pytest.mark.slow), all_running])
 def test_headroom_agrees_with_the_loss_of_each_node(pools):
     answers = Counter()
     for seed in range(25):

@@ -5,16 +5,19 @@ from functools import cache
 import pytest
 
 from tests.planning import seeds
+from tests.support.seed_ranges import seed_range
 
 SEEDS = range(200)
 check = cache(seeds.check)
 
 
-@pytest.mark.parametrize("first", SEEDS[::20])
-def test_the_judge_accepts_every_plan(first):
+@pytest.mark.parametrize("batch", seed_range(len(SEEDS) // 20, quick=2))
+def test_the_judge_accepts_every_plan(batch):
+    first = 20 * batch
     assert [f"seed {seed}: {violation}" for seed in range(first, first + 20) for violation in check(seed)[0]] == []
 
 
+@pytest.mark.slow
 def test_every_goal_and_constraint_has_a_part():
     wanted = {
         "goal": "Drain, Rule, Overload, Preference, Imbalance, Consolidation",

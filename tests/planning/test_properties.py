@@ -20,6 +20,7 @@ from tests.support.builders import (
     workload,
 )
 from tests.support.referee import breaches, overfill
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World
 
 
@@ -84,7 +85,7 @@ class Replay:
         assert all(node.spec.state == "Active" for node in self.nodes if node.name in dict(moves).values())
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", seed_range(150, quick=40))
 def test_no_step_overfills_a_node_or_breaks_a_required_rule_and_input_order_is_irrelevant(seed):
     manifests = random_pool(seed)
     plan, replay = plan_of(manifests), Replay(manifests)
@@ -102,7 +103,7 @@ def test_no_step_overfills_a_node_or_breaks_a_required_rule_and_input_order_is_i
     assert plan_of(manifests) == plan
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seed_range(30, quick=8))
 def test_names_only_break_ties(seed):
     def pool(node_names, workload_names):
         rng = random.Random(seed)
@@ -124,7 +125,7 @@ def test_names_only_break_ties(seed):
     assert {tuple(map(mirror.get, move)) for move in routes(plan_of(pool(nodes[::-1], workloads[::-1])))} == set(moves)
 
 
-@pytest.mark.parametrize("seed", [*range(30), 5054])
+@pytest.mark.parametrize("seed", [*seed_range(30, quick=6), 5054])
 def test_under_steady_load_the_pool_comes_to_rest_without_the_help_of_cooldown(seed):
     manifests = random_pool(seed, cooldownSeconds=0, maxMovesPerHour=9999)
     world = World(manifests).settle()
@@ -135,7 +136,7 @@ def test_under_steady_load_the_pool_comes_to_rest_without_the_help_of_cooldown(s
     assert all(w.status.node_name for w in world.of_kind("ComputeWorkload") if w.spec.node_name)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seed_range(60, quick=12))
 def test_proposals_keep_their_names_while_nothing_changes(seed):
     world = World(random_pool(seed, mode="Recommend")).tick()
     proposals = world.moves()
@@ -143,7 +144,7 @@ def test_proposals_keep_their_names_while_nothing_changes(seed):
     assert (world.tick(600).moves("Proposed"), world.moves("Expired")) == (proposals, [])
 
 
-@pytest.mark.parametrize("seed", [*range(15), 5017])
+@pytest.mark.parametrize("seed", [*seed_range(15, quick=3), 5017])
 def test_whatever_happens_and_wherever_it_is_killed_the_limits_hold_and_no_room_leaks(seed):
     rng, world = random.Random(seed), World(random_pool(seed, cooldownSeconds=30))
     nodes, workloads = ([thing.name for thing in world.of_kind(kind)] for kind in ("ComputeNode", "ComputeWorkload"))
@@ -181,7 +182,7 @@ def test_whatever_happens_and_wherever_it_is_killed_the_limits_hold_and_no_room_
     assert all(world.where(name) in targets for name, targets in arrivals.items())
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", seed_range(150, quick=50))
 def test_a_drain_completes_whenever_brute_force_finds_a_way(seed):
     rng = random.Random(seed)
     sizes, targets = [rng.randint(3, 22) for _ in range(rng.randint(4, 6))], ["b", "c", "d"]
@@ -209,7 +210,7 @@ def test_a_drain_completes_whenever_brute_force_finds_a_way(seed):
     assert (len(plan_of(manifests).moves) == len(names)) == possible
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seed_range(60, quick=20))
 def test_rules_are_repaired_with_as_few_moves_as_brute_force_needs(seed):
     rng, nodes, names = random.Random(seed), list("abcd"), [f"w{number}" for number in range(6)]
     rules = [rule(f"r{n}", "Apart", rng.sample(names, rng.randint(2, 3))) for n in range(rng.randint(2, 4))]

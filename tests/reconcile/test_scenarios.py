@@ -23,6 +23,7 @@ from tests.support.builders import (
     several,
     workload,
 )
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World, message, reason
 
 
@@ -378,7 +379,7 @@ def test_a_quiet_cluster_writes_nothing():
     assert len(world.writes) == writes
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seed_range(20, quick=4))
 def test_objects_may_be_applied_and_deleted_in_any_order(seed):
     pool = node("a"), node("b"), several("w", 2, "a", 24), workload("w3", "b", 40), rule("r", "Apart", ["w1", "w3"])
     manifests, world = list(flatten([pool, policy(holdSeconds=60)])), World()

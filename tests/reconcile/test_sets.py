@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.support.builders import fixed, node, pinned, plan_of, policy, rule, with_counted, workload, workload_set
+from tests.support.seed_ranges import seed_range
 from tests.support.world import World, message, reason
 
 # Room for 8, 6 and 2 replicas of 8 GiB.
@@ -143,7 +144,7 @@ def test_each_follows_nodes_that_come_and_are_drained():
 
 
 @pytest.mark.parametrize("strategy", ["Auto", "Global", "Drained", "Each", "Fill"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seed_range(4, quick=1))
 def test_a_crash_at_any_write_loses_and_repeats_nothing(strategy, seed):
     wanted = workload_set("s", 2 if strategy in ("Each", "Fill") else 9, pinned("t", 1.5, 8), strategy)
     rng, world = random.Random(seed), World(POOL, wanted)

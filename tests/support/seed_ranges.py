@@ -1,0 +1,8 @@
+"""Seeds for tests on random input."""
+
+import pytest
+
+
+def seed_range(count, quick):
+    """`range(count)` as parameters. `make test` runs them all, and `make test-unit` the first `quick`."""
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(count)]
