@@ -102,6 +102,13 @@ def test_a_dry_run_passes_the_options_on_and_changes_nothing(trimtab, home, mana
     assert (list(home.iterdir()), manager.calls) == ([home / "token"], [])
 
 
+def test_options_reach_the_config_file_as_they_were_typed(trimtab, home, manager):
+    options = ["--seed=007", "--period=1e3", "--usage", "--no-moves"]
+    output = trimtab.run("install", "simulator", *options, "--dry-run").stdout
+    [driver] = yaml.safe_load(output.partition("\n\n")[0])["drivers"]
+    assert sorted(driver["args"]) == sorted(options)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -1,7 +1,9 @@
 """Traces as people save them. The command and its report are tested in `test_simulate_command`."""
 
 import gzip
+import io
 import json
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -59,6 +61,7 @@ SAVED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
     "title in windows-1252": f"Last für März, KW 10\n\n{CLEAN}".encode("cp1252"),
+    "title in a DOS code page": f"Last für März\n{CLEAN}\x1a".encode("cp850"),
     "blank rows and comments": CLEAN.replace("\n", "\n\n,,,\n# a note\n"),
     "padded": CLEAN.replace(",", " , ").replace("\n", ",\n"),
     "joined with cat": f"\ufeff{CLEAN}\ufeff{CLEAN}",
@@ -73,6 +76,26 @@ def test_files_as_people_save_them(read, content):
     assert read.warnings == []
 
 
+# Left to its scores, charset-normalizer misreads short tables with some of these names.
+WESTERN = ["Büro", "ÄÖÜ-1", "n°1", "Œuvre €"]
+ENCODED = [
+    *product(["utf-8", "utf-8-sig", "utf-16", "utf-32"], [*WESTERN, "vm→db", "Łódź", "東京"]),
+    *product(["cp1252"], WESTERN),
+    *product(["utf-16-le", "utf-16-be"], WESTERN[:3]),
+]
+
+
+@pytest.mark.parametrize(("encoding", "name"), ENCODED)
+def test_a_name_survives_its_encoding_packed_or_piped(tmp_path, monkeypatch, encoding, name):
+    for title, count in product(["", "-" * 50 + "\r\n", "# encoding: latin_1\r\n"], [1, 2, 200]):
+        data = (f"{title}time;workload;cpu\r\n" + f"02.03.2026 12:00;{name};1,5\r\n" * count).encode(encoding)
+        (tmp_path / "plain").write_bytes(data)
+        (tmp_path / "packed").write_bytes(gzip.compress(data))
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+        found = read_samples([str(tmp_path / "plain"), str(tmp_path / "packed"), "-"], [], Reading())
+        assert [(each.names, each.values.tolist()) for each in found] == [((name,), [1.5] * count)] * 3
+
+
 @pytest.mark.parametrize(
     ("text", "choices"),
     [
@@ -82,6 +105,8 @@ def test_files_as_people_save_them(read, content):
         ("2026-03-02 13:00", {"zone": ZoneInfo("Europe/Berlin")}),
         ("2026/3/2 12:00", {}),
         ("02.03.2026 12:00", {}),
+        ("Mon 02.03.2026 12:00", {}),
+        ("02.03.2026 1:00:00,000 p.m. GMT+0100 (Central European Standard Time)", {}),
         ("2/3/26 12:00", {"dates": "day-first"}),
         ("3/2/2026 12:00:00 PM", {"dates": "month-first"}),
         ("Mar 2, 2026 7:00 am -05:00", {}),
@@ -99,7 +124,7 @@ def test_spellings_of_a_time(read, text, choices):
     assert read(f'time,workload,cpu\n"{text}",a,1\n', **choices).times.tolist() == [NOW]
 
 
-def test_one_date_settles_the_order_of_all(read):
+def test_one_date_decides_the_order_of_all(read):
     assert read("time,workload,cpu\n03/02/2026 12:00,a,1\n03/13/2026 12:00,a,1\n").times[0] == NOW
 
 
@@ -120,7 +145,7 @@ def test_spellings_of_an_amount(read, cells, choices, cpu, memory):
     np.testing.assert_allclose([trace.cpu[0, 0], trace.memory[0, 0]], [cpu, memory])
 
 
-def test_a_late_row_settles_the_numbers_of_earlier_batches(read):
+def test_a_late_row_decides_the_numbers_of_earlier_batches(read):
     text = "time;workload;cpu\n" + "".join(f"{second};a;1.500m\n" for second in range(1200)) + "1200;a;1,5\n"
     assert read(text).cpu[:, 0].tolist() == [1.5] * 1201
 
@@ -148,6 +173,7 @@ REFUSED = [
     (HEADER + "13/02/2026,a,1,1\n02/14/2026,a,1,1\n", "t:3: time: .* other way round .* line 2"),
     (HEADER + "2026-03-02 12:00 CST,a,1,1\n", "t:2: time: .* is not a time"),
     (HEADER + "2026-02-30 12:00,a,1,1\n", "t:2: time: .* is not a time"),
+    (HEADER + "2026-03-02 13:00 PM,a,1,1\n", "t:2: time: .* is not a time"),
     (HEADER + "Mar 2 12:00,a,1,1\n", "t:2: time: .* is not a time"),
     (HEADER + "12:00,a,1,1\n", "t:2: time: .* is not a time"),
     ("time;workload;cpu\n0;a;2\n1;a;1.234\n", "t:3: cpu: '1.234' is ambiguous.*--decimal"),
@@ -157,7 +183,7 @@ REFUSED = [
     (HEADER + "," * 20_000, "t:2: the line is longer than the limit"),
     (gzip.compress(CLEAN.encode())[:-12], "t: is a damaged gzip file"),
     (b"PK\x03\x04", "t: is a zip archive"),
-    (b"\x89PNG\0\xff", "t: is not text"),
+    (b"\x89PNG\0\xff", "t: has no header like time,workload,cpu,memory"),
     ('{\n"status": ', "t:2: not valid JSON"),
     ("[" * 100_000, "t: is nested too deeply"),
     ('{"kind": "List"}', "t: is JSON, but not"),

@@ -1,6 +1,7 @@
 """Showing a driver's errors and warnings in kubectl: in its Driver object, and as Events."""
 
 import logging
+import traceback
 from collections.abc import Sequence
 
 from trimtab.api.base import API_VERSION
@@ -26,10 +27,8 @@ def notice_of(error: BaseException) -> Notice:
         reason = "Forbidden" if error.status in (401, 403) else "ApiServerError"
         return Notice(reason=reason, message=f"The API server: {error}")
     # Only the kind of an unforeseen error is shown, since its text could quote a credential.
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    place = f" in {trace.tb_frame.f_code.co_qualname}, line {trace.tb_lineno}" if trace else ""
+    places = [f" in {frame.f_code.co_qualname}, line {line}" for frame, line in traceback.walk_tb(error.__traceback__)]
+    place = places[-1] if places else ""
     return Notice(reason="InternalError", message=f"{type(error).__name__}{place}. Please report this.")
 
 

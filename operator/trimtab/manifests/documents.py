@@ -1,14 +1,14 @@
 """YAML and JSON documents from files, folders and standard input, typed as kubectl types them."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-
-from trimtab.manifests.encodings import TextError, decode, streams
 
 MAX_FILE_BYTES = 512 << 20
 MAX_DEPTH = 100
@@ -25,6 +25,9 @@ _WORDS: dict[str, object] = (
 )
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_JSON_START = re.compile(r"\s*(?=[{\[])")
+_JSON_ESCAPE = re.compile(r"(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
+_BYTE_ORDER_MARKS = re.compile("^\ufeff+", re.MULTILINE)
 # What is hard to see, or easy to paste by mistake.
 _CAUSES = (
     (r"^ *\t", "indent with spaces, not tabs"),
@@ -56,12 +59,32 @@ def read_objects(paths: Iterable[str]) -> Iterator[tuple[str, Any]]:
 
 def _read(paths: Iterable[str], split: Callable[[Any], Iterable[Any]]) -> Iterator[tuple[str, Any]]:
     for label, data in _files(paths):
+        # PyYAML's own decoding knows neither UTF-32 nor UTF-16 without a byte-order mark.
         try:
-            parts = streams(decode(data))
-        except TextError as error:
-            raise InputError(f"{label}:{error.line}: {error}") from error
-        for lines_before, text in parts:
-            yield from _Builder(label, lines_before, text).documents(split)
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].count(b"\n") + 1
+            cause = f"not text in UTF-8 or UTF-16, at the byte 0x{error.object[error.start]:02x}; save it as UTF-8"
+            raise InputError(f"{label}:{line}: {cause}") from error
+        # `cat` leaves byte-order marks between files, and DOS tools end a file with Ctrl-Z or padding.
+        for lines_before, part in _yaml_streams(_BYTE_ORDER_MARKS.sub("", text).rstrip("\0\x1a")):
+            yield from _Builder(label, lines_before, part).documents(split)
+
+
+def _yaml_streams(text: str) -> list[tuple[int, str]]:
+    """The parts to parse, each with the number of lines before it.
+
+    YAML is one part. JSON is YAML too, except for values in a row, as jq writes them, and escaped surrogate pairs.
+    """
+    parts, lines, start, end = [], 0, 0, 0
+    with suppress(ValueError, RecursionError):
+        while space := _JSON_START.match(text, end):
+            lines, start = lines + text.count("\n", start, space.end()), space.end()
+            _, end = json.JSONDecoder().raw_decode(text, start)
+            parts.append(
+                (lines, _JSON_ESCAPE.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text[start:end]))
+            )
+    return [(0, text)] if text[end:].strip() else parts
 
 
 def _files(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
@@ -133,8 +156,10 @@ class _Builder:
         except yaml.MarkedYAMLError as error:
             cause = f"{error.problem} {error.context or ''}".strip() + self._likely_cause(error.problem_mark)
             raise InputError(f"{self._origin(error.problem_mark)}: not valid YAML: {cause}") from error
-        except yaml.YAMLError as error:
-            raise InputError(f"{self._label}: not text: {str(error).splitlines()[0]}") from error
+        except yaml.reader.ReaderError as error:
+            line = self._first_line + self._text.partition(chr(error.character))[0].count("\n")
+            cause = f"it has the control character U+{error.character:04X}"
+            raise InputError(f"{self._label}:{line}: not text: {cause}") from error
 
     def _likely_cause(self, mark: Any) -> str:
         """The parser may stumble only a line or two after the fault."""

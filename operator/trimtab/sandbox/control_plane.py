@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from http.client import HTTPSConnection
 
 from trimtab.sandbox import programs
@@ -226,9 +227,5 @@ def _retry_port_race(start: Callable[[], None]) -> None:
 
 
 def _free_ports(count: int) -> list[int]:
-    # All are held at once, so that they differ.
-    sockets = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in sockets]
-    for listener in sockets:
-        listener.close()
-    return ports
+    with ExitStack() as listeners:  # All are open at once, so that they differ.
+        return [listeners.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]

@@ -1,14 +1,17 @@
 """The text of a file or of standard input, however it is packed and encoded."""
 
-import codecs
 import gzip
 import io
 import sys
 import zlib
 from pathlib import Path
 
+import charset_normalizer
+
 from trimtab.traces.reading import MAX_BYTES, TraceError
 
+# Excel's CSV is cp1252. Latin-1 has a character for every byte, so there is always a match.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -40,22 +43,12 @@ def read_text(path: str) -> tuple[str, str]:
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise TraceError(f"{label}: is {what}; give CSV or JSON, plain or packed with gzip")
-    # Files that were joined with `cat` have a byte-order mark in the middle, and DOS tools end one with Ctrl-Z.
-    text = _decode(label, data).replace("\ufeff", "").rstrip("\x1a")
+    # With no sample to score, the first encoding that fits wins. The scores take some short UTF-8 tables for cp1252.
+    text = str(
+        charset_normalizer.from_bytes(
+            data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+    )
+    # `cat` leaves byte-order marks between files, UTF-16 without one reads as text with NULs, and DOS adds Ctrl-Z.
+    text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
     return label, text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(label: str, data: bytes) -> str:
-    encoding = "utf-8"
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8" and b"\0" not in data:
-            return data.decode("cp1252", "replace")  # What Excel calls CSV.
-        raise TraceError(f"{label}: is not text in UTF-8 or UTF-16") from error

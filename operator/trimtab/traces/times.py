@@ -14,8 +14,8 @@ _NUMBER = re.compile(r"[0-9]{1,20}([.,][0-9]+)?")
 _COMPACT = re.compile(r"20[0-9]{2}[01][0-9][0-3][0-9]([0-2][0-9][0-5][0-9]([0-5][0-9])?)?")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _CLOCK = re.compile(
-    r"(?:T|:|\bat )?(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d+)?)?"
-    r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<utc>Z|UTC|GMT)?\s*"
+    r"(?:T|:|\bat )?(?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
+    r"\s*(?:[ap]\.?m\b\.?)?)\s*(?P<utc>Z|UTC|GMT)?\s*"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?:\s*\(.*\)|\s+[A-Z]{3,5}$)?)?",
     re.IGNORECASE,
 )
@@ -97,30 +97,32 @@ def _seconds(text: str, day_first: bool, in_days: bool, reading: Reading) -> flo
 def _moment(text: str, day_first: bool) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    # The clock is read apart: dateutil is slow, turns the sign of `UTC+1` round, and skips zones that it does not know.
+    # dateutil gets the date and the clock apart, so that each is parsed once: whole times take ten times as long.
+    # It does not get the zone, since it takes `UTC+1` for -01:00 and skips names that it does not know.
     text = re.sub(r"(?<=/\d{4}):", " ", text)
     clock = _CLOCK.search(text)
     if clock is None:
         return datetime.combine(_date(text, day_first), time())
-    hour = int(clock["hour"])
-    if clock["half"]:
-        if hour > 12:
-            raise ValueError("no such hour")
-        hour = hour % 12 + 12 * (clock["half"].lower() == "p")
     zone: tzinfo | None = UTC if clock["utc"] else None
     if clock["sign"]:
         offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
         zone = timezone(-offset if clock["sign"] == "-" else offset)
     day = _date(f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,"), day_first)
-    moment = datetime.combine(day, time(hour, int(clock["minute"]), int(clock["second"] or 0)), zone)
-    return moment + timedelta(seconds=float((clock["fraction"] or "0").replace(",", ".")))
+    return datetime.combine(day, _time(clock["time"].lower()), zone)
+
+
+@lru_cache(maxsize=86400)
+def _time(text: str) -> time:
+    return parser.parse(text).time()
 
 
 @lru_cache(maxsize=4096)
 def _date(text: str, day_first: bool) -> date:
-    if match := _YEAR_LAST.fullmatch(text):
+    # dateutil would swap day and month in a date that does not fit the file's order.
+    if match := _YEAR_LAST.search(text):
         first, second, year = int(match[1]), int(match[3]), int(match[4])
-        return date(year + 2000 * (year < 100), *((second, first) if day_first else (first, second)))
+        day = date(year + 2000 * (year < 100), *((second, first) if day_first else (first, second)))
+        text = text.replace(match[0], day.isoformat())
     if not re.match(r"\d{4}\D", text) and not re.search("[A-Za-z]{3}", text):
         raise ValueError("the order of its parts is not known")
     # dateutil fills in what is missing, which shows when two defaults give two answers.

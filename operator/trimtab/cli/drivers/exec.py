@@ -1,12 +1,12 @@
 """`trimtab driver exec`."""
 
-import os
 from pathlib import Path
 
 import click
 
 from trimtab.api.node import ComputeNode
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
+from trimtab.cluster import local
 from trimtab.drivers.config_file import load_config
 from trimtab.drivers.exec.config import ExecConfig
 from trimtab.drivers.exec.mover import ExecMover
@@ -34,9 +34,7 @@ def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> D
 
     commands = load_config(ExecConfig, config)
     try:
-        runs = Runs(
-            state_directory or Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "trimtab/exec")
-        )
+        runs = Runs(state_directory or local.state_directory() / "exec")
         runs.place()
     except OSError as error:
         raise PlatformError("StateDirectory", f"--state-directory: {error}") from error

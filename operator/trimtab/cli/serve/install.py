@@ -1,5 +1,6 @@
 """`trimtab install`: a command for each driver, with that driver's options."""
 
+import copy
 import getpass
 import inspect
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.driver import Driver
@@ -52,12 +54,11 @@ class _InstallCommand(click.Command):
         super().__init__(platform, params=[*self._options, *_OWN_OPTIONS], help=text)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # The config file needs the values as they were typed, and not as the driver's types make them.
-        ctx.meta[__name__], _, _ = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[__name__] = list(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        typed, given = ctx.meta[__name__], ctx.params
+        typed, given = _as_typed(self.params, ctx.meta[__name__]), ctx.params
         passed_on = [option for option in self._options if option.name in typed.keys() - {"namespace", "name"}]
         entry = DriverEntry(
             platform=self._platform,
@@ -89,6 +90,19 @@ def install() -> None:
       trimtab install proxmox --address pve1 --token-file token --ca-file ca.pem
       trimtab install simulator --dry-run
     """
+
+
+def _as_typed(options: list[click.Parameter], args: list[str]) -> dict[str, Any]:
+    """The config file needs the values as typed, and not what the driver's types and callbacks make of them."""
+    untyped = [copy.copy(option) for option in options]
+    for option in untyped:
+        option.callback, option.expose_value = None, True
+        if not (isinstance(option, click.Option) and option.is_flag):
+            option.type = click.UNPROCESSED
+    ctx = click.Command(None, params=untyped).make_context(None, args, resilient_parsing=True)
+    return {
+        key: value for key, value in ctx.params.items() if ctx.get_parameter_source(key) is ParameterSource.COMMANDLINE
+    }
 
 
 def _words(option: click.Parameter, typed: Any) -> list[str]:
