@@ -149,10 +149,10 @@ def test_a_pool_that_is_not_empty_is_left_alone_and_stops_no_other(pool, restore
 def test_a_refused_object_keeps_the_fence_up_until_it_is_mended(pool, restore):
     fence = PauseLock(pool.api, pool.name, "trimtab-restore")
     result = restore(saved(pool.name, node("a")), saved(pool.name, node("b", colour="red")))
-    assert (result.exit_code, fence.stands()) == (2, True)
+    assert (result.exit_code, fence.is_held()) == (2, True)
     assert all(word in result.stderr for word in ("ComputeNode b", "spec.colour"))
     assert restore(saved(pool.name, node("a")), saved(pool.name, node("b"))).exit_code == 0
-    assert (len(pool.list("ComputeNode")), fence.stands()) == (2, False)
+    assert (len(pool.list("ComputeNode")), fence.is_held()) == (2, False)
 
 
 def test_keys_are_never_replaced_or_shown_and_a_missing_one_is_named(pool, restore):
@@ -209,7 +209,7 @@ def test_a_lease_that_is_taken_from_an_operator_is_waited_out_even_after_an_inte
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fence.put_up(print, interrupt)
+        fence.acquire(print, interrupt)
     for _ in range(2):
-        fence.put_up(print, waits.append)
-    assert (waits, fence.stands()) == ([15], True)
+        fence.acquire(print, waits.append)
+    assert (waits, fence.is_held()) == ([15], True)

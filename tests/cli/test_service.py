@@ -1,12 +1,14 @@
 """How the operator's and the drivers' processes end."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 
 SERVICE = """
-import atexit, os, threading
+import os, threading
+from trimtab.cluster import key_files
 from trimtab.cli.common.service import service
 
 class Torn:
@@ -14,7 +16,8 @@ class Torn:
         write(1, b"torn down\\n")
 
 library, done = Torn(), threading.Event()
-atexit.register(print, "cleaned up")
+key_files.FOLDER.mkdir()
+(key_files.FOLDER / "key").touch()
 with service("operator", None, "text"):
     threading.Thread(target=lambda: done.wait() and print("finished")).start()
     {stuck}
@@ -22,18 +25,18 @@ with service("operator", None, "text"):
 """
 
 
-def ending(stuck=""):
+def ending(folder, stuck=""):
     argv = [sys.executable, "-c", SERVICE.format(stuck=stuck)]
-    result = subprocess.run(argv, capture_output=True, text=True, timeout=60)
-    return result.returncode, result.stdout.splitlines()
+    result = subprocess.run(argv, capture_output=True, text=True, timeout=60, env=os.environ | {"TMPDIR": str(folder)})
+    return result.returncode, result.stdout.splitlines(), list(folder.iterdir())
 
 
-def test_it_cleans_up_and_tears_nothing_down():
-    assert ending() == (0, ["finished", "cleaned up"])
+def test_it_removes_its_keys_and_tears_nothing_down(tmp_path):
+    assert ending(tmp_path) == (0, ["finished"], [])
 
 
-def test_a_thread_that_never_ends_does_not_keep_it():
-    assert ending("threading.Thread(target=threading.Event().wait).start()") == (0, ["finished", "cleaned up"])
+def test_a_thread_that_never_ends_does_not_keep_it(tmp_path):
+    assert ending(tmp_path, "threading.Thread(target=threading.Event().wait).start()") == (0, ["finished"], [])
 
 
 SIGNAL_WHILE_IMPORTING = """

@@ -7,13 +7,14 @@ import re
 import ssl
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import formatdate
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
-import kopf
 import pytest
 import yaml
 from kubernetes.config import incluster_config
@@ -21,12 +22,12 @@ from kubernetes.config import incluster_config
 from tests.support.builders import node
 from tests.support.gate import HANG_UP, SILENCE, write_kubeconfig
 from tests.support.harness import wait_for
-from trimtab.api.base import GROUP, VERSION
+from tests.support.loopback import QuietHandler, RelayServer
 from trimtab.api.node import ComputeNode
-from trimtab.cluster import client, credentials, exec_plugin, transport
+from trimtab.cluster import client, key_files, login
 from trimtab.cluster.client import ApiError, Cluster, ClusterError, load_configuration, path_of
-from trimtab.controller import feed
-from trimtab.controller.feed import Login, kopf_settings
+from trimtab.controller import feed, supervision
+from trimtab.controller.feed import kopf_settings
 from trimtab.sandbox import SandboxError
 from trimtab.sandbox.certificates import Authority, key_pem, new_key
 
@@ -41,8 +42,8 @@ def admin(box):
 
 @pytest.fixture
 def connect(gate, tmp_path, admin, monkeypatch):
-    monkeypatch.setattr(credentials, "_LEAST_GAP_SECONDS", 0.05)
-    monkeypatch.setattr(credentials, "_FAILURE_GAP_SECONDS", 0.05)
+    monkeypatch.setattr(feed, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(supervision, "FIRST_PAUSE_SECONDS", 0.01)
 
     def connect(cluster=None, **user):
         path = write_kubeconfig(tmp_path, cluster or {"server": gate.url}, user or {"token": admin})
@@ -66,7 +67,9 @@ def plugin(tmp_path):
         def gives(self, seconds=None, **status):
             if seconds:
                 status["expirationTimestamp"] = datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()
-            replace(tmp_path / "reply", json.dumps({"apiVersion": EXEC_VERSION, "status": status}))
+            replace(
+                tmp_path / "reply", json.dumps({"apiVersion": EXEC_VERSION, "kind": "ExecCredential", "status": status})
+            )
 
         def runs(self):
             return len((tmp_path / "runs").read_text())
@@ -98,24 +101,26 @@ def add(pool, *names):
 @contextmanager
 def watching(cluster, pool, **watch_settings):
     """Yield the names of the nodes that kopf has reported, with the operator's settings and login."""
-    names, stop, registry, settings = set(), threading.Event(), kopf.OperatorRegistry(), kopf_settings()
-    settings.networking.error_backoffs = [0.05] * 1000
-    vars(settings.watching).update(watch_settings)
-    kopf.on.login(registry=registry)(Login(cluster).session)
+    names, stop = set(), threading.Event()
 
-    @kopf.on.event(GROUP, VERSION, ComputeNode.plural, registry=registry)
-    async def note(name, **_):
-        names.add(name)
+    def settings():
+        vars((result := kopf_settings()).watching).update(watch_settings)
+        return result
 
-    operator = kopf.operator(
-        registry=registry, settings=settings, standalone=True, namespaces=[pool.name], stop_flag=stop
-    )
-    (thread := threading.Thread(target=asyncio.run, args=[operator], daemon=True)).start()
-    try:
-        yield names
-    finally:
-        stop.set()
-        thread.join(30)
+    async def run():
+        watch = partial(feed.watch, cluster, [pool.name], lambda _, body, __: names.add(body["metadata"]["name"]))
+        task = asyncio.create_task(supervision.supervise("Watching", watch))
+        await asyncio.to_thread(stop.wait)
+        task.cancel()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(feed, "kopf_settings", settings)
+        threading.Thread(target=asyncio.run, args=[run()], daemon=True).start()
+        try:
+            yield names
+        finally:
+            stop.set()
+            wait_for(lambda: not any(thread.name.startswith("kopf") for thread in threading.enumerate()))
 
 
 def expire_one_token(box, gate):
@@ -134,7 +139,7 @@ def expire_one_token(box, gate):
 
 def statuses(cluster):
     seen = []
-    cluster.transport.observer = lambda method, status, seconds: seen.append(status)
+    cluster.observer = lambda method, status, seconds: seen.append(status)
     return seen
 
 
@@ -184,15 +189,20 @@ def test_what_is_tried_again(gate, connect, monkeypatch, method, answer, options
     )
 
 
-def test_forms_of_retry_after():
-    assert [transport.retry_after(text) for text in ("7", "86400", "-1", "soon", "", None)] == [7, 300, 0, 0, 0, 0]
-    assert transport.retry_after(formatdate(time.time() + 86400, usegmt=True)) == 300
-    assert transport.retry_after(formatdate(0, usegmt=True)) == 0
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("7", 7), ("86400", 300), ("-1", 0), ("soon", 0), (formatdate(4e9, usegmt=True), 300), (formatdate(0), 0)],
+)
+def test_forms_of_retry_after(gate, connect, header, seconds):
+    gate.script((503, header))
+    with pytest.raises(ApiError) as failure:
+        connect().request("POST", "/version")
+    assert failure.value.retry_after == seconds
 
 
 @pytest.mark.parametrize(("method", "options"), [("GET", {}), ("POST", {}), ("PUT", {"timeout": 0.1})])
 def test_silence_is_a_request_in_doubt(gate, connect, monkeypatch, method, options):
-    monkeypatch.setattr(transport, "READ_SECONDS", 3600 if options else 0.1)
+    monkeypatch.setattr(client, "READ_SECONDS", 3600 if options else 0.1)
     gate.meddle = lambda _: SILENCE
     with pytest.raises(ApiError, match="timed out") as failure:
         connect().request(method, "/version", **options)
@@ -201,26 +211,90 @@ def test_silence_is_a_request_in_doubt(gate, connect, monkeypatch, method, optio
 
 def test_a_watch_waits_as_asked_and_is_replaced_when_it_goes_silent(pool, gate, connect):
     assert 60 < kopf_settings().watching.inactivity_timeout < 120
-    gate.script((503, "1"), (429, formatdate(0, usegmt=True)), only="computenodes")
-    gate.mute = lambda request: request in gate.seen("watch=true")[:1]
+    gate.script((429, "1"), (503, None), only="computenodes")
+    gate.mute = lambda request: request in gate.seen("computenodes?watch=true")[:1]
     with watching(connect(), pool, inactivity_timeout=0.5) as names:
-        wait_for(lambda: gate.seen("watch=true"))
+        wait_for(lambda: gate.seen("computenodes?watch=true"))
         add(pool, "a")
         wait_for(lambda: names == {"a"})
     lists = [request for request in gate.seen("computenodes") if "watch" not in request.path]
     assert (len(lists), lists[1].time - lists[0].time >= 1) == (3, True)
 
 
-def test_a_watch_outlasts_errors_in_its_stream(pool, gate, connect, monkeypatch):
-    monkeypatch.setattr(feed, "_PAUSE_SECONDS", 0)
-    last = json.dumps({"type": "ADDED", "object": {"metadata": {"name": "last", "uid": "1"}}}).encode()
-    error = b'{"type":"ERROR","object":{"kind":"Status","code":500,"message":"etcdserver: no leader"}}\n'
-    gate.script(last + b"\n" + error, (410, None), b'{"type":"ADDED","obj', only="watch=true")
+@pytest.mark.parametrize(
+    ("answer", "only", "cause"),
+    [
+        (b'{"type":"ERROR","object":{"code":500,"message":"no leader"}}\n', "computenodes?watch", "no leader"),
+        ((410, None), "computenodes?watch", "410"),
+        (b'{"type":"ADDED","obj', "computenodes?watch", "JSONDecodeError"),
+        (b'{"items":[{}', "computenodes?limit", "JSONDecodeError"),
+    ],
+    ids=["an error event", "an expired version", "half an event", "half a listing"],
+)
+def test_a_watch_that_fails_is_logged_and_starts_from_a_new_listing(pool, gate, connect, caplog, answer, only, cause):
+    gate.script(answer, only=only)
     with watching(connect(), pool) as names:
-        wait_for(lambda: len(gate.seen("watch=true")) == 4)
+        wait_for(lambda: len(gate.seen("computenodes?limit")) == 2)
         add(pool, "a")
-        wait_for(lambda: names == {"last", "a"})
-    assert len(gate.seen("computenodes?limit")) == 3  # A line that is cut short needs no new listing.
+        wait_for(lambda: names == {"a"})
+    assert re.search(f"Watching failed, and starts again: .*{cause}", caplog.text)
+
+
+@pytest.mark.parametrize("exempt", [True, False])
+def test_requests_and_watches_take_the_same_proxy(pool, gate, connect, monkeypatch, exempt):
+    asked = []
+
+    class Handler(QuietHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(502)
+
+    with closing(RelayServer(Handler)) as proxy:
+        for name in ("http_proxy", "HTTP_PROXY"):
+            monkeypatch.setenv(name, proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, "127.0.0.0/8" if exempt else "")
+        with suppress(ApiError):
+            (cluster := connect()).request("GET", "/version", timeout=30)
+        with watching(cluster, pool):
+            wait_for(lambda: len(asked) > 1 or gate.seen("watch=true"))
+    assert (bool(asked), bool(gate.requests)) == (not exempt, exempt)
+
+
+def test_requests_and_watches_act_as_the_user_that_the_kubeconfig_names(pool, gate, connect, admin):
+    name, groups, extra = f"system:serviceaccount:{pool.name}:operator", ["x", "y"], {"a.io/b": ["c", "d"]}
+    cluster = connect(token=admin, **{"as": name, "as-uid": "7", "as-groups": groups, "as-user-extra": extra})
+    seen = cluster.request(*WHO)["status"]["userInfo"]
+    assert seen == {"username": name, "uid": "7", "groups": [*groups, "system:authenticated"], "extra": extra}
+    assert not cluster.may("list", "", "secrets", pool.name)
+    with watching(cluster, pool):
+        headers = wait_for(lambda: gate.seen("watch=true"))[0].headers
+    assert (headers["Impersonate-User"], headers.get_all("Impersonate-Group")) == (name, groups)
+
+
+def test_a_redirect_is_not_followed(connect):
+    asked = []
+
+    class Handler(QuietHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response(307)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with closing(RelayServer(Handler)) as server, pytest.raises(ApiError, match="307"):
+        connect({"server": server.url}).request("GET", "/version")
+    assert asked == ["/version"]
+
+
+def test_a_token_file_goes_before_a_token_and_a_later_change_of_the_kubeconfig_does_not_count(
+    pool, connect, admin, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(login, "RELOAD_SECONDS", 0)
+    replace(tmp_path / "token", account_token(pool))
+    cluster = connect(token=admin, tokenFile="token")
+    connect(token=admin)
+    assert is_account(cluster)
 
 
 @pytest.mark.parametrize("source", ["tokenFile", "pod"])
@@ -248,67 +322,60 @@ def test_a_token_file_is_read_again_in_time_and_when_refused(pool, connect, admi
         assert is_account(writer)
         wait_for(lambda: names == {"a"})
 
-    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0.05)
+    monkeypatch.setattr(login, "RELOAD_SECONDS", 0.05)
     cluster = load()
     replace(file, admin)
     wait_for(lambda: not is_account(cluster))
 
 
-def test_a_plugin_runs_again_only_when_its_token_runs_out(pool, gate, connect, plugin, admin):
+def test_a_plugin_runs_again_only_when_its_token_is_refused(pool, gate, connect, plugin, admin, monkeypatch):
+    monkeypatch.setattr(login, "RELOAD_SECONDS", 0)
     plugin.gives(120, token=admin)
-    cluster = connect(exec=plugin.settings)
+    cluster, token = connect(exec=plugin.settings), account_token(pool)
     assert ([is_account(cluster) for _ in range(3)], plugin.runs()) == ([False] * 3, 1)
 
-    plugin.gives(1, token=admin)
-    cluster, token = connect(exec=plugin.settings), account_token(pool)
     with watching(cluster, pool, server_timeout=1) as names:
         wait_for(lambda: gate.seen("watch=true"))
         plugin.gives(3600, token=token)
-        wait_for(lambda: gate.seen("watch=true")[-1].authorization == f"Bearer {token}")
+        gate.meddle = lambda request: (401, None) if admin in request.headers["Authorization"] else None
+        wait_for(lambda: gate.seen("watch=true")[-1].headers["Authorization"] == f"Bearer {token}")
         add(pool, "a")
         wait_for(lambda: names == {"a"})
-    assert is_account(cluster)
+    assert (is_account(cluster), plugin.runs()) == (True, 2)
 
 
 def test_a_plugin_that_breaks_stops_requests_until_it_works_again(gate, connect, plugin, admin, caplog):
-    plugin.gives(-1, token=admin)
+    plugin.gives(token="expired")
     cluster = connect(exec=plugin.settings)
     plugin.does("exit 3")
-
-    def failure():
-        try:
-            cluster.request(*WHO)
-        except ApiError as error:
-            return str(error)
-
-    assert "ended with status 3" in wait_for(failure)
-    assert failure()
-    assert caplog.text.count("were not renewed") == 1
+    with pytest.raises(ApiError, match="401"):
+        cluster.request(*WHO)
+    assert "returned 3" in caplog.text
     plugin.does("cat reply")
-    wait_for(lambda: not failure())
-    assert all(request.authorization for request in gate.requests)
+    plugin.gives(token=admin)
+    assert not is_account(cluster)
+    assert all(request.headers["Authorization"] for request in gate.requests)
 
 
 @pytest.mark.parametrize(
     ("script", "complaint"),
     [
-        ("echo s3cret; echo s3cret >&2; exit 1", "ended with status 1"),
-        ("echo s3cret", "printed no ExecCredential"),
-        (f"""printf %s '{{"apiVersion": "{EXEC_VERSION}", "status": {{"token": "s3cret\\nx"}}}}'""", "on one line"),
-        ("exec sleep 60", "did not end in"),
+        ("echo s3cret; exit 1", "plugin ./plugin gave no credentials"),
+        ("echo s3cret", "plugin ./plugin gave no credentials"),
+        ("cat reply", "on one line"),
     ],
 )
-def test_a_bad_plugin_is_named_and_not_quoted(connect, plugin, monkeypatch, capfd, script, complaint):
-    monkeypatch.setattr(exec_plugin, "TIMEOUT_SECONDS", 0.1 if "sleep" in script else 60)
+def test_a_bad_plugin_is_named_and_its_output_not_quoted(connect, plugin, caplog, script, complaint):
+    plugin.gives(token="s3cret\nx")
     plugin.does(script)
-    with pytest.raises(ClusterError, match=f"plugin ./plugin .*{complaint}") as failure:
+    with pytest.raises(ClusterError, match=complaint) as failure:
         connect(exec=plugin.settings)
-    assert "s3cret" not in f"{failure.value}{capfd.readouterr()}"
+    assert "s3cret" not in f"{failure.value}{caplog.text}"
 
 
 def test_a_plugins_new_certificate_is_used(pool, connect, plugin, tmp_path):
     """The sandbox takes no client certificates, so a server of our own notes whose it is shown."""
-    authority, key, shown = Authority(), new_key(), []
+    authority, key, shown, expired = Authority(), new_key(), [], []
     (tmp_path / "ca").write_bytes(authority.certificate_pem)
     (tmp_path / "server").write_bytes(authority.issue("server", key, "127.0.0.1") + key_pem(key))
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "ca")
@@ -319,8 +386,9 @@ def test_a_plugins_new_certificate_is_used(pool, connect, plugin, tmp_path):
         protocol_version = "HTTP/1.1"
 
         def do_GET(self):
-            shown.append((self.path == "/own", self.connection.getpeercert()["subject"][0][0][1]))
-            self.connection.sendall(b"HTTP/1.1 %d x\r\nContent-Length: 2\r\n\r\n{}" % (200 if shown[-1][0] else 503))
+            shown.append((self.path == "/own", name := self.connection.getpeercert()["subject"][0][0][1]))
+            status = 401 if name in expired else 200 if self.path == "/own" else 503
+            self.connection.sendall(b"HTTP/1.1 %d x\r\nContent-Length: 2\r\n\r\n{}" % status)
 
     def issue(name, seconds):
         key = new_key()
@@ -330,14 +398,16 @@ def test_a_plugins_new_certificate_is_used(pool, connect, plugin, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket, server.handle_error = tls.wrap_socket(server.socket, server_side=True), lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        issue("first", 0.3)
+        issue("first", 3600)
         address = {"server": f"https://127.0.0.1:{server.server_port}", "certificate-authority": "ca"}
         cluster = connect(address, exec=plugin.settings)
         with watching(cluster, pool):
             cluster.request("GET", "/own")
             wait_for(lambda: {(True, "first"), (False, "first")} <= set(shown))
             issue("second", 3600)
+            expired.append("first")
             wait_for(lambda: (False, "second") in shown)
             cluster.request("GET", "/own")
             assert (True, "second") in shown
         server.shutdown()
+    assert Path(cluster.configuration.key_file).parent == key_files.FOLDER

@@ -6,8 +6,7 @@ import threading
 from tests.support.builders import node, several, workload
 from tests.support.harness import wait_for
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import path_of
-from trimtab.cluster.transport import READ_SECONDS
+from trimtab.cluster.client import READ_SECONDS, path_of
 
 
 def test_pools_of_bad_objects_whose_writes_all_hang_hold_up_neither_another_nor_the_exit(pool, new_namespace, proxy):

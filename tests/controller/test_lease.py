@@ -8,6 +8,7 @@ from tests.support.builders import cloud_host, pool_of, vm, volume
 from trimtab.api.node import ComputeNode
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.controller.events import EventPoster
 from trimtab.controller.lease import Lease, Leases
 from trimtab.controller.outbox import Outbox
 from trimtab.controller.store import Store
@@ -79,10 +80,11 @@ def test_nothing_is_booked_if_the_lease_runs_out_while_keys_are_made(pool):
             tried.set()
             return function(*args)
 
-        outbox = Outbox(pool.api, call, model, store, has_no_key, lambda *_: None, lambda: None)
-        outbox.send(Reconciler(model).decide(pool.workload("w").metadata.creation_timestamp))
-        await tried.wait()
-        outbox.close()
+        async with asyncio.TaskGroup() as group:
+            outbox = Outbox(pool.api, call, model, store, has_no_key, EventPoster(pool.api, call), lambda: None, group)
+            outbox.send(Reconciler(model).decide(pool.workload("w").metadata.creation_timestamp))
+            await tried.wait()
+            outbox.close()
 
     run(steps)
     assert (has_no_key(), pool.workload("w").node_name) == (False, None)

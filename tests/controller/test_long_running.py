@@ -4,8 +4,8 @@ import asyncio
 import threading
 
 from tests.support.builders import NOW, migration, node, policy, pool_of, report, resource, several, workload
-from trimtab.controller.leader import warm
 from trimtab.controller.operator import Operator
+from trimtab.controller.pool_loop import update_standby
 from trimtab.monitoring.monitor import Monitor
 from trimtab.reconcile.reconciler import PlanRequest, Reconciler
 
@@ -17,7 +17,7 @@ def test_a_standby_does_not_grow_as_samples_and_workloads_come_and_go():
         for number in numbers:
             pool.put(resource(report("a", (1, 8), NOW + number, w=(1, 4))))
             pool.put(passing := resource(workload(f"passing-{number}", "a")))
-            await warm(pool)
+            await update_standby(pool)
             pool.remove(passing.key)
         ledger = pool._ledger
         return len(pool.touched), len(ledger._unblended), len(ledger.workloads._unordered)

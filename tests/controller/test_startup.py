@@ -12,7 +12,7 @@ from tests.support.builders import node
 from tests.support.harness import TRIMTAB, wait_for
 from tests.support.shared import ROOT
 from trimtab.api.crds import render_stream
-from trimtab.controller.rights import RIGHTS
+from trimtab.controller.permissions import PERMISSIONS
 from trimtab.sandbox import Sandbox
 
 
@@ -37,7 +37,7 @@ def test_unknown_context(box):
 def test_missing_rights(pool):
     assert "--namespace" in complaint(pool.kubeconfig())
     line = complaint(pool.kubeconfig(), "-n", "default")
-    assert "missing rights in the namespace default: get schedulingpolicies" in line
+    assert "missing RBAC permissions in the namespace default: get schedulingpolicies" in line
     assert "manifests/rbac.yaml" in line
 
 
@@ -74,4 +74,4 @@ def test_the_role_grants_exactly_what_the_operator_checks_for():
         for group, resource, verb in product(rule["apiGroups"], rule["resources"], rule["verbs"])
         for name in rule.get("resourceNames", [""])
     }
-    assert granted == {(group, resource, verb) for group, resource, verbs in RIGHTS for verb in verbs}
+    assert granted == {(group, resource, verb) for group, resource, verbs in PERMISSIONS for verb in verbs}

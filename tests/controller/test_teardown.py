@@ -70,7 +70,7 @@ def test_namespaces_the_crds_and_the_operator_go_in_any_order(doomed):
         fill(pool)
     third.apply(node("a"), workload_set("s", 2))
     # A restore that was given up, and whose Lease goes with its namespace.
-    PauseLock(idle.api, "idle", "trimtab-restore").put_up(print)
+    PauseLock(idle.api, "idle", "trimtab-restore").acquire(print)
     idle.apply(node("a"))
     operator = doomed.spawn("operator", [*TRIMTAB, "operator", "--lease-seconds=5"])
     log = doomed.log_path("operator").read_text

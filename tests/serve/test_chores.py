@@ -237,10 +237,10 @@ def test_good_backups_stay_when_there_is_no_good_new_one(api, tmp_path, monkeypa
         with pytest.raises(ApiError):
             back_up(api, tmp_path, now + 2 * HOUR)
     restore = PauseLock(api, "default", "trimtab-restore")
-    restore.put_up(print)
+    restore.acquire(print)
     back_up(api, tmp_path, now + 3 * HOUR)
     assert "No backup is written, since the restore of the pool default is unfinished" in caplog.text
-    restore.take_down()
+    restore.release()
     api.request("DELETE", workloads)
     back_up(api, tmp_path, now + 4 * HOUR)
     assert contents(tmp_path) == before

@@ -1,9 +1,10 @@
-"""A relay on loopback that passes a client's own credentials on to the API server, notes requests and can hold them."""
+"""A relay that passes a client's own credentials on to the API server, notes requests and can delay them."""
 
 import json
 import threading
 import time
 from dataclasses import dataclass
+from email.message import Message
 
 import urllib3
 
@@ -17,7 +18,7 @@ SILENCE, HANG_UP = "silence", "hang up"
 class Request:
     method: str
     path: str
-    authorization: str | None
+    headers: Message
     time: float
 
 
@@ -27,27 +28,29 @@ class Gate:
     def __init__(self, box):
         self.meddle, self.requests, self._closed = lambda _: None, [], threading.Event()
         self.mute = lambda _: False  # whether the lines of an answer that has begun are kept back
-        upstream = urllib3.PoolManager(ca_certs=load_configuration(box.kubeconfig, None).ssl_ca_cert, retries=False)
+        upstream = urllib3.PoolManager(
+            maxsize=64, ca_certs=load_configuration(box.kubeconfig, None).ssl_ca_cert, retries=False
+        )
         gate = self
 
         class Handler(QuietHandler):
             def relay(self):
                 body = self.read_body()
-                request = Request(self.command, self.path, self.headers["Authorization"], time.monotonic())
+                request = Request(self.command, self.path, self.headers, time.monotonic())
                 gate.requests.append(request)
-                verdict = gate.meddle(request)
-                if verdict == SILENCE:
+                answer = gate.meddle(request)
+                if answer == SILENCE:
                     gate._closed.wait()
-                elif isinstance(verdict, bytes):
+                elif isinstance(answer, bytes):
                     self.begin(200)
-                    self.wfile.write(verdict)
-                elif isinstance(verdict, tuple):
-                    self.begin(*verdict)
+                    self.wfile.write(answer)
+                elif isinstance(answer, tuple):
+                    self.begin(*answer)
                     self.wfile.write(json.dumps({"kind": "Status", "message": "busy"}).encode())
-                elif verdict is None:
-                    headers = {
-                        k: self.headers[k] for k in ("Accept", "Content-Type", "Authorization") if k in self.headers
-                    }
+                elif answer is None:
+                    headers = urllib3.HTTPHeaderDict(self.headers.items())
+                    for name in ("Host", "Accept-Encoding"):
+                        headers.discard(name)
                     url = box.server + request.path
                     with upstream.request(
                         self.command, url, body or None, headers=headers, preload_content=False
@@ -69,9 +72,9 @@ class Gate:
         self._server = RelayServer(Handler)
         self.url = self._server.url
 
-    def script(self, *verdicts, only=""):
+    def script(self, *answers, only=""):
         """One for each of the next requests that have `only` in their path."""
-        left = list(verdicts)
+        left = list(answers)
         self.meddle = lambda request: left.pop(0) if left and only in request.path else None
 
     def seen(self, part):

@@ -1,13 +1,15 @@
 """`trimtab operator`."""
 
 import logging
-import traceback
+import math
+import time
 from pathlib import Path
 
 import click
 
 from trimtab.cli.common.options import NamespaceType, cluster_options
 from trimtab.cli.common.service import Address, service, service_options
+from trimtab.cli.common.signals import leave
 from trimtab.cli.common.terminal import Failure
 from trimtab.cluster.client import Cluster, ClusterError, load_configuration
 from trimtab.controller.operator import serve
@@ -43,21 +45,30 @@ def operator(
       trimtab operator --context lab -n rack1 -n rack2
     """
     with service("operator", listen, log_format, verbose) as monitor:
-        # Outages are reported once by the census, rather than by each of kopf's watches every two seconds.
-        logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
-        if not verbose:  # As it stops, kopf trips over its own tasks, and asyncio would print a traceback for each.
-            logging.getLogger("asyncio").addFilter(_is_not_about_kopf)
+        logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.ERROR)
+        if not verbose:
+            logging.getLogger().handlers[0].addFilter(_WatchErrors())
         try:
             cluster = Cluster(load_configuration(kubeconfig, context))
-            cluster.transport.observer = monitor.note_request
+            cluster.observer = monitor.note_request
             serve(cluster, namespaces, lease_seconds, monitor)
         except ClusterError as error:
             raise Failure(error) from error
+        leave()
 
 
-def _is_not_about_kopf(record: logging.LogRecord) -> bool:
-    """The message about a watch that cannot be closed does not name kopf. Only its traceback does."""
-    frames = traceback.walk_tb(record.exc_info[2] if record.exc_info else None)
-    closing = "closing of asynchronous generator" in record.getMessage()
-    in_kopf = closing and any(frame.f_globals.get("__name__", "").startswith("kopf.") for frame, _ in frames)
-    return not in_kopf and "kopf" not in record.getMessage()
+class _WatchErrors(logging.Filter):
+    """In an outage, each of kopf's watches logs each of its tries. One line a minute says as much.
+
+    Errors in handlers all pass. The reason for which kopf ends is logged by its supervisor.
+    """
+
+    _quiet_until = -math.inf
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("kopf.") or record.name.startswith(("kopf.objects", "kopf.activities")):
+            return True
+        if record.exc_info or time.monotonic() < self._quiet_until:
+            return False
+        self._quiet_until = time.monotonic() + 60
+        return True

@@ -1,34 +1,43 @@
-"""A thin, thread-safe client for Trimtab's resources."""
+"""Requests for Trimtab's resources, through the kubernetes client. Safe to use from any thread."""
 
 import json
 import random
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from kubernetes import client
+import urllib3
+from kubernetes.client import ApiException, rest
 
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.cluster.configuration import context_names, context_namespace, load_configuration
-from trimtab.cluster.errors import ApiError, ClusterError
-from trimtab.cluster.transport import BrokenConnectionError, Transport
+from trimtab.cluster.errors import ApiError, BrokenConnectionError, ClusterError
+from trimtab.cluster.login import Login
 
 __all__ = ["ApiError", "Cluster", "ClusterError", "context_names", "context_namespace", "load_configuration", "path_of"]
 
+CONNECT_SECONDS, READ_SECONDS = 5, 30
 _PAGE = 500
 _FIELD_MANAGER = [("fieldManager", "trimtab")]
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"  # posted to, and yet a read
+# The API server passes on etcd's refusal of an object's size as a 500, which would count as a write in doubt.
+_TOO_LARGE = re.compile("etcdserver: request is too large|message larger than max")
 _READ_PAUSES = (0.1, 0.2, 0.4, 0.8)  # in seconds, or as long as the server asks
 _MOST_PAUSE_SECONDS = 30  # for one read in all
+_LONGEST_RETRY_AFTER = 300  # A proxy that asks for more must not stop the work for a day.
+# A write is decided under a Lease, which must not run out while the write waits for new credentials.
+_WRITE_WAIT_SECONDS = 2
 
 
 class Cluster:
-    def __init__(self, configuration: client.Configuration) -> None:
-        self.configuration = configuration
-        self.transport = Transport(configuration)
+    def __init__(self, configuration: Login) -> None:
+        self.configuration, self._rest = configuration, rest.RESTClientObject(configuration)
+        # Told the method, the status (0 without an answer) and the seconds of every request, from any thread.
+        self.observer: Callable[[str, int, float], None] = lambda *_: None
 
     def request(
         self,
@@ -44,12 +53,12 @@ class Cluster:
 
         With a `timeout`, in seconds, the request is sent once and the server given no longer than that.
         """
-        headers = {"Content-Type": content_type, "Accept": accept, "User-Agent": "trimtab"}
+        headers = {"Content-Type": content_type, "Accept": accept}
         target = f"{path}?{urlencode(query)}" if query else path
-        data = None if body is None else _encode(body, content_type)
+        data = _as_yaml(body) if content_type.endswith("yaml") else body
         if timeout is None and (method == "GET" or path == _REVIEWS):
-            return _patiently(lambda: self.transport.send(method, target, data, headers, None))
-        return self.transport.send(method, target, data, headers, timeout)
+            return _retrying(lambda: self._send(method, target, data, headers, None))
+        return self._send(method, target, data, headers, timeout)
 
     def find(self, path: str) -> Json | None:
         """None if there is nothing at that path."""
@@ -83,7 +92,11 @@ class Cluster:
     def wait_for_change(self, path: str, query: Sequence[tuple[str, Any]], version: str, seconds: int) -> None:
         """Return once a listing of that version may be outdated: at a watch's first event, its end or its failure."""
         watch = [*query, ("watch", "true"), ("resourceVersion", version), ("timeoutSeconds", seconds)]
-        self.transport.wait_for_body(f"{path}?{urlencode(watch)}", {"User-Agent": "trimtab"}, seconds)
+        url, headers = f"{self.configuration.host}{path}?{urlencode(watch)}", self._headers({})
+        with suppress(ApiException, urllib3.exceptions.HTTPError, OSError):
+            reply = self._rest.request("GET", url, headers, _request_timeout=(CONNECT_SECONDS, seconds))
+            with reply.response as stream:
+                stream.read(1)
 
     def items(self, model: type[Resource], namespace: str | None) -> list[Json]:
         return [item for page in self.pages(model, namespace) for item in page["items"]]
@@ -142,25 +155,74 @@ class Cluster:
         preconditions = {"uid": resource.metadata.uid, "resourceVersion": resource.metadata.resource_version}
         self.request("DELETE", _object_path(resource), {"preconditions": preconditions})
 
+    def _send(self, method: str, target: str, body: object, headers: Json, timeout: float | None) -> Json:
+        login, started = self.configuration, time.monotonic()
+        wait = timeout or (READ_SECONDS if method == "GET" else _WRITE_WAIT_SECONDS)
+        if login.outdated:
+            login.reload(started, 0)
+        reply = self._exchange(method, target, body, headers, timeout)
+        if reply.status == 401:
+            login.reload(started, wait)
+            self._rest = rest.RESTClientObject(login)  # A connection keeps the certificate that it was made with.
+            if not timeout and time.monotonic() < started + wait:  # Nothing was done, so even a write can go again.
+                reply = self._exchange(method, target, body, headers, None)
+        return _decode(reply.response)
 
-def _encode(body: object, content_type: str) -> bytes:
-    if not content_type.endswith("yaml"):
-        return json.dumps(body, separators=(",", ":")).encode()
+    def _exchange(
+        self, method: str, target: str, body: object, headers: Json, timeout: float | None
+    ) -> rest.RESTResponse:
+        url, started, status = self.configuration.host + target, time.monotonic(), 0
+        try:
+            limit = timeout or (CONNECT_SECONDS, READ_SECONDS)
+            reply: rest.RESTResponse = self._rest.request(method, url, self._headers(headers), body, None, limit)
+            reply.read()
+            status = reply.status
+            return reply
+        except (ApiException, urllib3.exceptions.HTTPError, OSError) as error:
+            kind = BrokenConnectionError if isinstance(error, urllib3.exceptions.ProtocolError) else ApiError
+            cause = getattr(error, "reason", None) or error.__cause__ or error
+            raise kind(0, " ".join(str(cause).split())) from error
+        finally:
+            self.observer(method, status, time.monotonic() - started)
+
+    def _headers(self, own: Json) -> urllib3.HTTPHeaderDict:
+        return urllib3.HTTPHeaderDict(self.configuration.headers, **own)
+
+
+def _decode(response: urllib3.BaseHTTPResponse) -> Json:
+    try:
+        reply = json.loads(response.data)
+    except ValueError:
+        reply = None
+    if response.status < 300 and isinstance(reply, dict):
+        return reply
+    message = reply.get("message", "") if isinstance(reply, dict) else response.data[:200].decode(errors="replace")
+    error = ApiError(response.status if response.status >= 300 else 0, " ".join(f"{response.status} {message}".split()))
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        error.retry_after = min(urllib3.Retry().get_retry_after(response) or 0, _LONGEST_RETRY_AFTER)
+    if error.status == 500 and _TOO_LARGE.search(message):
+        error.status = 413
+    if error.status == 410 and isinstance(reply, dict):
+        error.resume = (reply.get("metadata") or {}).get("continue")
+    raise error
+
+
+def _as_yaml(body: object) -> bytes:
     # The server's YAML parser refuses an emoji that is escaped as a pair, and some other characters unless escaped.
     text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
     return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
-def _patiently(read: Callable[[], Json]) -> Json:
+def _retrying(read: Callable[[], Json]) -> Json:
     left: float = _MOST_PAUSE_SECONDS
     for least in _READ_PAUSES:
         try:
             return read()
         except ApiError as error:
             # A server that is absent or silent is not asked again: the caller should hear of that soon.
-            passing = isinstance(error, BrokenConnectionError) or (error.status and error.in_doubt)
+            transient = isinstance(error, BrokenConnectionError) or (error.status and error.in_doubt)
             pause = max(least, error.retry_after) + random.uniform(0, least)
-            if not passing or pause > left:
+            if not transient or pause > left:
                 raise
         left -= pause
         time.sleep(pause)

@@ -17,3 +17,7 @@ class ApiError(Exception):
     def in_doubt(self) -> bool:
         """Whether a write may have been carried out, or may yet be if it is sent again."""
         return self.status in (0, 408, 429) or self.status >= 500
+
+
+class BrokenConnectionError(ApiError):
+    """The connection was made and then lost, as an idle one is when its server goes away."""

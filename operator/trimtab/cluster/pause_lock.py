@@ -1,4 +1,4 @@
-"""Keeping every operator out of a pool, by holding its Lease without an end. The fence outlives whoever put it up."""
+"""Keeping operators out of a pool, by holding its Lease without an end. The lock outlives the process that took it."""
 
 import time
 from collections.abc import Callable
@@ -24,10 +24,10 @@ class PauseLock:
         self._leases = leases_path(namespace)
         self._path = f"{self._leases}/{LEASE_NAME}"
 
-    def stands(self) -> bool:
+    def is_held(self) -> bool:
         return self._is_ours(self._read())
 
-    def put_up(self, on_wait: Callable[[int], None], sleep: Callable[[float], None] = time.sleep) -> None:
+    def acquire(self, on_wait: Callable[[int], None], sleep: Callable[[float], None] = time.sleep) -> None:
         """Return once no operator can write any more."""
         while not self._is_ours(lease := self._read()):
             try:
@@ -40,7 +40,7 @@ class PauseLock:
             sleep(int(seconds))
             self._cluster.merge(self._path, {"metadata": {"annotations": {_WAIT_ANNOTATION: None}}}, self._holder)
 
-    def take_down(self) -> None:
+    def release(self) -> None:
         if self._is_ours(lease := self._read()):
             spec = {"holderIdentity": "", "leaseDurationSeconds": None}
             version = {"resourceVersion": lease["metadata"]["resourceVersion"]}

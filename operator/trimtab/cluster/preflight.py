@@ -1,4 +1,4 @@
-"""What a process needs of a cluster, checked before it starts so that a lack is one clear line."""
+"""What a process needs of a cluster, checked before it starts so that whatever is missing gets one clear line."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,16 +7,19 @@ from trimtab.cluster.client import ApiError, Cluster, ClusterError
 
 INSTALL_CRDS = "install them with `trimtab crds | kubectl apply --server-side -f -`"
 
-Right = tuple[str, str, Sequence[str]]  # group; resource, perhaps as `resource:name`; and verbs
+Permission = tuple[str, str, Sequence[str]]  # group; resource, perhaps as `resource:name`; and verbs
 
 
 def check(
-    cluster: Cluster, models: Iterable[type[Resource]], rights: Sequence[Right] = (), scopes: Sequence[str | None] = ()
+    cluster: Cluster,
+    models: Iterable[type[Resource]],
+    permissions: Sequence[Permission] = (),
+    scopes: Sequence[str | None] = (),
 ) -> None:
     try:
         _check_crds(cluster, models)
         for namespace in scopes:
-            _check_rights(cluster, rights, namespace)
+            _check_permissions(cluster, permissions, namespace)
     except ApiError as error:
         server = cluster.configuration.host
         if error.status in (401, 403):
@@ -35,10 +38,10 @@ def _check_crds(cluster: Cluster, models: Iterable[type[Resource]]) -> None:
         raise ClusterError(f"the cluster lacks Trimtab's CRDs ({', '.join(missing)}): {INSTALL_CRDS}")
 
 
-def _check_rights(cluster: Cluster, rights: Sequence[Right], namespace: str | None) -> None:
+def _check_permissions(cluster: Cluster, permissions: Sequence[Permission], namespace: str | None) -> None:
     missing = [
         f"{v} {resource}"
-        for group, resource, verbs in rights
+        for group, resource, verbs in permissions
         for v in verbs
         if not cluster.may(v, group, resource, namespace)
     ]
@@ -46,6 +49,7 @@ def _check_rights(cluster: Cluster, rights: Sequence[Right], namespace: str | No
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         scope = f"in the namespace {namespace}" if namespace else "in all namespaces"
         raise ClusterError(
-            f"missing rights {scope}: {', '.join(missing[:3])}{more}: bind the ClusterRole of manifests/rbac.yaml to "
-            "this account" + ("" if namespace else ", or name its namespaces with --namespace")
+            f"missing RBAC permissions {scope}: {', '.join(missing[:3])}{more}: "
+            "bind the ClusterRole of manifests/rbac.yaml to this account"
+            + ("" if namespace else ", or name its namespaces with --namespace")
         )

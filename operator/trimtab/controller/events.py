@@ -10,7 +10,7 @@ from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.events import event_about
-from trimtab.controller.outbox import Call
+from trimtab.controller.threads import Call
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _ROUTINE = {
     *("InProgress", "RepairPlanned", "Scaling"),
 }
 
-Transition = tuple[bool, str, str]  # whether it is trouble, reason, message
+Transition = tuple[bool, str, str]  # whether it is a warning, reason, message
 
 
 def transitions(before: Resource | None, after: Resource) -> Iterator[Transition]:
@@ -43,15 +43,15 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
         old = before.status.condition(condition.type) if before else None
         if (old and old.reason == condition.reason) or condition.reason == "Admitting":
             continue
-        holds = condition.status == "True"
-        # Only the policy speaks of balance, or every node would say the same.
-        telling = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
+        is_true = condition.status == "True"
+        # Only the policy reports balance, or every node would say the same.
+        reported = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
             condition.type == "Balanced" and after.kind == "SchedulingPolicy"
         )
         if condition.type in ("Halted", "Degraded") or (condition.type == "Movable" and condition.reason == "GaveUp"):
             yield True, condition.reason, condition.message
-        elif telling and (not holds or (old and condition.reason != "Scheduled")):  # To begin healthy is no news.
-            yield not holds and condition.reason not in _ROUTINE, condition.reason, condition.message
+        elif reported and (not is_true or (old and condition.reason != "Scheduled")):  # A healthy start needs no Event.
+            yield not is_true and condition.reason not in _ROUTINE, condition.reason, condition.message
 
 
 class EventPoster:
@@ -62,12 +62,14 @@ class EventPoster:
         self._queue: asyncio.Queue[tuple[str, Json]] = asyncio.Queue(_MAX_QUEUED)
 
     def note(self, before: Resource | None, after: Resource) -> None:
-        metadata = after.metadata
-        for warning, reason, message in transitions(before, after):
-            level = logging.WARNING if warning else logging.INFO
-            logger.log(level, "%s: %s %s: %s: %r", metadata.namespace, after.kind, after.name, reason, message)
-            if not self._queue.full():
-                self._queue.put_nowait(event_about(after, warning, reason, message, time.time()))
+        for transition in transitions(before, after):
+            self.post(after, *transition)
+
+    def post(self, about: Resource, warning: bool, reason: str, message: str) -> None:
+        level = logging.WARNING if warning else logging.INFO
+        logger.log(level, "%s: %s %s: %s: %r", about.metadata.namespace, about.kind, about.name, reason, message)
+        if not self._queue.full():
+            self._queue.put_nowait(event_about(about, warning, reason, message, time.time()))
 
     async def run(self) -> None:
         while True:

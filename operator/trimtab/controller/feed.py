@@ -1,27 +1,33 @@
-"""How kopf reaches the API server: with the client's credentials, timeouts and respect for Retry-After."""
+"""kopf's watches. They have their own thread and event loop, since a failing kopf cancels all tasks on its loop."""
 
 import asyncio
+import functools
 import itertools
-import json
+import logging
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from typing import Any
 
 import aiohttp
 import kopf
+from kubernetes.client.rest import should_bypass_proxies
 
-from trimtab.api.base import API_VERSION, GROUP
+from trimtab.api.base import GROUP, VERSION, Json
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import ApiError, Cluster
-from trimtab.cluster.credentials import Identity
-from trimtab.cluster.transport import CONNECT_SECONDS, retry_after
+from trimtab.cluster.client import CONNECT_SECONDS, READ_SECONDS, ApiError, Cluster, ClusterError
+from trimtab.cluster.preflight import INSTALL_CRDS
 
-_RENEWAL_SECONDS = 2  # to wait for credentials in one try. The process cannot end meanwhile.
-_PAUSE_SECONDS = 2  # after an error
-_SILENCE_SECONDS = 70  # A sound watch gets a bookmark every minute.
-_ERROR_EVENT = b'\n{"type":"ERROR"'
-_EXPIRED_EVENT = b'\n{"type":"ERROR","object":{"code":410}}\n'  # kopf answers it by listing again
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2
+_SILENCE_SECONDS = 70  # A healthy watch gets a bookmark every minute.
+_DISCOVERY_SECONDS = 10
+_CHECK_SECONDS = 0.25
+
+OnEvent = Callable[[str, Json, bool], object]  # given a kind, an object, and whether it was deleted
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
@@ -40,7 +46,7 @@ class _NoDiffs(kopf.DiffBaseStorage):
 def kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
-    settings.scanning.disabled = True  # Scanning needs rights on CRDs and namespaces.
+    settings.scanning.disabled = True  # Scanning needs permissions on CRDs and namespaces.
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = 300
     settings.watching.inactivity_timeout = _SILENCE_SECONDS
@@ -48,120 +54,108 @@ def kopf_settings() -> kopf.OperatorSettings:
     settings.queueing.idle_timeout = 0.01
     settings.networking.connect_timeout = CONNECT_SECONDS
     settings.networking.request_timeout = 60
-    settings.networking.error_backoffs = itertools.repeat(_PAUSE_SECONDS)  # Outlast any outage.
-    settings.process.ultimate_exiting_timeout = 10
+    settings.networking.error_backoffs = itertools.repeat(RETRY_SECONDS)  # Outlast any outage.
+    settings.process.ultimate_exiting_timeout = None  # A kopf that fails would kill the process.
     return settings
 
 
-class _Events:
-    """A watch's body, without what would end kopf: an error other than 410, and a last line that is cut short."""
-
-    def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
-        self._content, self._expired = content, expired
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._content, name)
-
-    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        rest = b""
-        while not self._expired:
-            if not (data := await self._content.read(size)):
-                return
-            lines, _, rest = (rest + data).rpartition(b"\n")
-            sound, found, error = (b"\n" + lines).partition(_ERROR_EVENT)
-            yield sound + b"\n"
-            self._expired = bool(found)
-            if found and (status := json.loads(found + error.partition(b"\n")[0])["object"]).get("code") != 410:
-                asked = retry_after(str(status.get("details", {}).get("retryAfterSeconds")))
-                await asyncio.sleep(max(_PAUSE_SECONDS, min(asked, _SILENCE_SECONDS / 2)))
-        yield _EXPIRED_EVENT
-
-
-async def _is_cut_short(response: aiohttp.ClientResponse) -> bool:
-    """A proxy may mark the end of a body only by hanging up. Then nothing but the JSON shows whether it is whole."""
+async def watch(cluster: Cluster, namespaces: Sequence[str], on_event: OnEvent) -> None:
+    """List and watch every kind until kopf fails. `on_event` is called on the caller's event loop."""
+    loop = asyncio.get_running_loop()
+    run = _KopfRun(cluster, namespaces, lambda *event: loop.call_soon_threadsafe(on_event, *event))
     try:
-        body = await response.read()
-        if not body or not (response.content_length or "Transfer-Encoding" in response.headers):
-            json.loads(body)
-    except (aiohttp.ClientPayloadError, ValueError):
-        return True
-    return False
+        await loop.run_in_executor(ThreadPoolExecutor(1, "kopf"), asyncio.run, run.until_it_ends())
+    except Exception as error:  # kopf's error classes are private.
+        logger.debug("kopf has failed.", exc_info=True)
+        if getattr(error, "status", None) == 404:
+            raise ClusterError(f"Trimtab's CRDs were removed: {INSTALL_CRDS}") from error
+        raise ApiError(0, f"{type(error).__name__}: {error.__cause__ or error}") from error
+    finally:
+        run.cancelled = True
+    raise ApiError(0, f"the API server did not list these kinds: {', '.join(sorted(run.unwatched))}")
 
 
-async def _lacks_our_kinds(path: str, response: aiohttp.ClientResponse) -> bool:
-    """kopf looks the kinds up once, and would never watch those that a starting API server leaves out."""
-    if path.endswith(f"/apis/{API_VERSION}") and response.status in (200, 404):
-        listed = (await response.json()).get("resources") if response.status == 200 else None
-        return not {model.plural for model in KINDS.values()} <= {resource["name"] for resource in listed or ()}
-    if path.endswith("/apis") and response.status == 200:
-        return all(group["name"] != GROUP for group in (await response.json()).get("groups") or ())
-    return False
+class _KopfRun:
+    def __init__(self, cluster: Cluster, namespaces: Sequence[str], deliver: OnEvent) -> None:
+        self._cluster, self._namespaces, self._deliver = cluster, namespaces, deliver
+        self._stop, self._sessions, self._logged_in = asyncio.Event(), AsyncExitStack(), False
+        self.cancelled = False
+        self.unwatched = {model.plural for model in KINDS.values()}
 
+    async def until_it_ends(self) -> None:
+        operator = kopf.operator(
+            registry=self._registry(),
+            settings=kopf_settings(),
+            standalone=True,
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
+            stop_flag=self._stop,
+        )
+        asyncio.get_running_loop().set_exception_handler(self._on_stray_error)
+        task, deadline = asyncio.create_task(operator), time.monotonic() + _DISCOVERY_SECONDS
+        async with self._sessions:
+            while (await asyncio.wait([task], timeout=_CHECK_SECONDS))[1]:
+                if self._stop.is_set():
+                    # kopf would wait five seconds for its other watches, and for ever if one swallows its cancellation.
+                    for other in asyncio.all_tasks() - {task, asyncio.current_task()}:
+                        other.cancel()
+                # kopf looks the kinds up once, and would never watch those that a starting API server leaves out.
+                if self.cancelled or (self.unwatched and time.monotonic() > deadline):
+                    self._stop.set()
+        task.result()
 
-class Login:
-    """kopf logs in once. Each request then takes the credentials of the moment, so a renewal breaks no watch."""
+    def _on_stray_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """kopf's callbacks fail an assertion when a watch is cancelled while it connects."""
+        level = logging.DEBUG if self._stop.is_set() else logging.ERROR
+        logger.log(level, "kopf: %s", context["message"], exc_info=context.get("exception"))
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._configuration, self._transport = cluster.configuration, cluster.transport
-        self._tls = ssl.create_default_context(cafile=self._configuration.ssl_ca_cert)
-        # Python 3.13 would refuse the CAs of some older clusters, which kubectl accepts.
-        self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if not self._configuration.verify_ssl:
-            self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
-        self._quiet_until = 0.0
+    def _registry(self) -> kopf.OperatorRegistry:
+        """Event handlers only: every other kind makes kopf write annotations or finalizers on users' objects."""
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry, errors=kopf.ErrorsMode.PERMANENT)(self._on_login)
+        kopf.on.cleanup(registry=registry)(self._on_cleanup)
+        for model in KINDS.values():
+            handler = functools.partial(self._on_event, model.kind)
+            kopf.on.event(GROUP, VERSION, model.plural, id=model.plural, registry=registry)(handler)
+        return registry
 
-    async def session(self, **_: Any) -> kopf.AiohttpSession:
+    async def _on_event(self, kind: str, /, event: kopf.RawEvent, **_: Any) -> None:
+        self._deliver(kind, dict(event["object"]), event["type"] == "DELETED")
+
+    async def _on_cleanup(self, **_: Any) -> None:
+        self._stop.set()
+
+    async def _on_login(self, **_: Any) -> kopf.AiohttpSession:
+        """kopf calls it at the start, and after each 401. Its own logins know neither `as` nor `tls-server-name`."""
+        login = self._cluster.configuration
+        if self._logged_in:
+            refused = time.monotonic()
+            await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.to_thread(login.reload, refused, READ_SECONDS)
+            await self._sessions.aclose()
+        self._logged_in = True
+        tls = ssl.create_default_context(cafile=login.ssl_ca_cert)
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses some older clusters' CAs, unlike kubectl.
+        if not login.verify_ssl:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        if login.cert_file:
+            tls.load_cert_chain(login.cert_file, login.key_file)
         session = aiohttp.ClientSession(
-            # A connection that is kept would keep its certificate too.
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, force_close=True),
-            headers={"User-Agent": "trimtab"},
-            proxy=self._configuration.proxy,
+            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+            proxy=None if should_bypass_proxies(login.host, login.no_proxy or "") else login.proxy,
             middlewares=[self._send],
         )
-        return kopf.AiohttpSession(server=self._configuration.host, aiohttp_session=session)
+        return kopf.AiohttpSession(server=login.host, aiohttp_session=await self._sessions.enter_async_context(session))
 
     async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """kopf answers a ClientConnectionError by pausing and sending again, and a ClientPayloadError by relisting."""
-        await asyncio.sleep(self._quiet_until - time.monotonic())
+        """Add the current credentials, and count the request."""
+        request.headers.update(self._cluster.configuration.headers)
+        request.server_hostname = self._cluster.configuration.tls_server_name
+        self.unwatched.discard(request.url.name)
         started, status = time.monotonic(), 0
         try:
-            identity = await self._sign(request)
             response = await send(request)
             status = response.status
-        finally:
-            self._transport.observer(request.method, status, time.monotonic() - started)
-        if status == 200 and "watch" not in request.url.query and await _is_cut_short(response):
-            response.close()
-            raise aiohttp.ClientConnectionError("the reply was cut short")
-        if await _lacks_our_kinds(request.url.path, response):
-            response.close()
-            raise aiohttp.ClientConnectionError("the API server does not list Trimtab's kinds yet")
-        if "watch" in request.url.query and status in (200, 410):
-            response.status, response.content = 200, _Events(response.content, status == 410)  # type: ignore[assignment]
-        if response.status not in (401, 408, 410, 429) and status < 500:
             return response
-        response.close()
-        if status == 410:  # A listing outlived its version, which would end kopf.
-            raise aiohttp.ClientPayloadError("410 the listing has expired")
-        if status == 401:
-            self._transport.credentials.refuse(identity)
-        pause = retry_after(response.headers.get("Retry-After"))
-        self._quiet_until = max(self._quiet_until, time.monotonic() + pause)
-        raise aiohttp.ClientConnectionError(f"{status} {response.reason}")
-
-    async def _sign(self, request: aiohttp.ClientRequest) -> Identity:
-        configuration = self._configuration
-        try:
-            try:
-                identity = self._transport.credentials.current(0)
-            except ApiError:
-                identity = await asyncio.to_thread(self._transport.credentials.current, _RENEWAL_SECONDS)
-            certificate, key = identity.certificate or (configuration.cert_file, configuration.key_file)
-            if certificate:
-                self._tls.load_cert_chain(certificate, key)
-        except (ApiError, OSError) as error:
-            raise aiohttp.ClientConnectionError(str(error)) from error
-        if identity.authorization:
-            request.headers["Authorization"] = identity.authorization
-        request.server_hostname = configuration.tls_server_name
-        return identity
+        finally:
+            self._cluster.observer(request.method, status, time.monotonic() - started)

@@ -4,13 +4,13 @@ import asyncio
 import base64
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from trimtab.api.base import API_VERSION, GROUP, Json, Resource
 from trimtab.api.workload import KEY_LABEL, ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster
+from trimtab.controller.threads import Call
 from trimtab.model.pool import Pool
 
 logger = logging.getLogger(__name__)
@@ -80,9 +80,7 @@ def keys_made_for(cluster: Cluster, before: Resource | None, after: Resource) ->
 class SecretController:
     """Tells a pool whether keys can be made, and which recorded ones are missing. It reads only Secrets' metadata."""
 
-    def __init__(
-        self, cluster: Cluster, call: Callable[..., Awaitable[Any]], pool: Pool, on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, cluster: Cluster, call: Call, pool: Pool, on_change: Callable[[], None]) -> None:
         self._cluster, self._call, self._pool, self._on_change = cluster, call, pool, on_change
         self.needed = asyncio.Event()
         pool.doubt_keys()

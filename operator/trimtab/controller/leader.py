@@ -9,10 +9,13 @@ from collections.abc import Awaitable, Callable
 from trimtab.api.base import Resource
 from trimtab.cluster.client import Cluster
 from trimtab.cluster.clock import current_time
+from trimtab.controller.events import EventPoster
 from trimtab.controller.keys import SecretController
-from trimtab.controller.outbox import Call, Outbox
+from trimtab.controller.outbox import Outbox
 from trimtab.controller.pool_meter import PoolMeter
 from trimtab.controller.store import Store
+from trimtab.controller.supervision import supervise
+from trimtab.controller.threads import Call
 from trimtab.model.pool import Key, Pool
 from trimtab.planning.results import Plan
 from trimtab.reconcile.event_filter import needs_decision
@@ -21,16 +24,14 @@ from trimtab.reconcile.takeover import stamp
 
 logger = logging.getLogger(__name__)
 
-# Timers (hold, staleness, timeouts) are noticed by looking again: each second, or less often where a look is costly.
+# Timers are noticed by looking again: each second, or less often where a look is costly.
 _TICK_SECONDS, _LONGEST_TICK_SECONDS, _IDLE_SHARE = 1, 15, 0.01
-# After news, a search waits for the rest of a `kubectl apply`, and leaves most of the time to the quick pass.
+# After a change, a search waits for the rest of a `kubectl apply`, and leaves most of the time to the quick pass.
 _GATHER_SECONDS, _SEARCH_SHARE = 0.25, 0.2
-_ERROR_PAUSE_SECONDS = 5
-# An object whose stamp is never answered must not stop its pool for good.
-_STAMP_PATIENCE_SECONDS = 30
-_DIGESTED_AT_ONCE = 500
+# An object whose status.term cannot be written must not stop its pool for good.
+_TERM_TIMEOUT_SECONDS = 30
 
-Search = Callable[[PlanRequest], Awaitable[Plan]]  # answers off the event loop
+Search = Callable[[PlanRequest], Awaitable[Plan]]  # plans off the event loop
 
 
 class Leader:
@@ -44,14 +45,15 @@ class Leader:
         call: Call,
         search: Search,
         may_write: Callable[[], bool],
-        on_written: Callable[[Resource | None, Resource], None],
+        events: EventPoster,
         meter: PoolMeter,
     ) -> None:
         self._search, self._meter, self._faults = search, meter, dict[str, str]()
         self._pool, self._reconciler = pool, Reconciler(pool)
         self._decision_due, self._search_due = asyncio.Event(), asyncio.Event()
         self._secrets = SecretController(cluster, call, pool, self._decision_due.set)
-        self._outbox = Outbox(cluster, call, pool, store, may_write, on_written, self._decision_due.set)
+        self._group = asyncio.TaskGroup()
+        self._outbox = Outbox(cluster, call, pool, store, may_write, events, self._decision_due.set, self._group)
 
     @property
     def idle(self) -> bool:
@@ -64,24 +66,28 @@ class Leader:
     async def run(self, term: str | None) -> None:
         """`term` is None where there can have been no other leader.
 
-        Both halves run on the event loop and never await while they decide, so they cannot spend the same room.
+        Both halves run on the event loop and never await while they decide, so they cannot give out the same capacity.
         """
         try:
-            if term is not None:
-                self._outbox.send(stamp(self._pool, term, current_time()))
-                await self._outbox.drained(_STAMP_PATIENCE_SECONDS)
-            self._pool.touched.update(self._pool.workloads)
-            self._secrets.needed.set()
-            self._decision_due.set()
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._decide_forever())
-                group.create_task(self._search_forever())
-                group.create_task(self._secrets.run())
+            async with self._group as group:
+                if term is not None:
+                    self._outbox.send(stamp(self._pool, term, current_time()))
+                    await self._outbox.drained(_TERM_TIMEOUT_SECONDS)
+                self._pool.touched.update(self._pool.workloads)
+                self._secrets.needed.set()
+                self._decision_due.set()
+                loops = {
+                    "deciding": self._decide_forever,
+                    "planning": self._search_forever,
+                    "checking keys": self._secrets.run,
+                }
+                for name, loop in loops.items():
+                    group.create_task(supervise(f"{self._pool.namespace}: {name}", loop, self._on_failure))
         finally:
             self._outbox.close()
 
-    def on_news(self, key: Key, before: Resource | None, after: Resource | None) -> None:
-        self._outbox.settle(key)
+    def on_change(self, key: Key, before: Resource | None, after: Resource | None) -> None:
+        self._outbox.resolve(key)
         if self._pool.with_keys:
             self._secrets.needed.set()
         # Samples and the echoes of routine statuses never stop in a large pool. They wait for the next tick.
@@ -98,11 +104,8 @@ class Leader:
             if self._outbox.full:
                 continue
             started = time.monotonic()
-            try:
-                self._outbox.send(self._reconciler.decide(current_time()))
-                self._meter.passes.observe(time.monotonic() - started)
-            except Exception:
-                await self._recover()
+            self._outbox.send(self._reconciler.decide(current_time()))
+            self._meter.passes.observe(time.monotonic() - started)
             if self._reconciler.has_backlog:
                 self._decision_due.set()
             # Leave at least half of the time to the feed and to other pools.
@@ -111,27 +114,24 @@ class Leader:
     async def _search_forever(self) -> None:
         while True:
             # During a burst of placements, each search would rewrite the status of every node.
-            patience = time.monotonic() + _LONGEST_TICK_SECONDS
-            while self._in_a_burst and time.monotonic() < patience:
+            deadline = time.monotonic() + _LONGEST_TICK_SECONDS
+            while self._in_a_burst and time.monotonic() < deadline:
                 await asyncio.sleep(_GATHER_SECONDS)
             self._search_due.clear()
             started = time.monotonic()
-            try:
-                self._meter.pulse.beat()
-                request = self._reconciler.plan_request(current_time())
-                planned = await self._search(request)
-                self._outbox.send(self._reconciler.adopt(request, planned, current_time()))
-                self._note_faults(planned)
-                self._meter.note_search(self._pool, request, planned, time.monotonic() - started)
-            except Exception:
-                await self._recover()
+            self._meter.pulse.beat()
+            request = self._reconciler.plan_request(current_time())
+            plan = await self._search(request)
+            self._outbox.send(self._reconciler.adopt(request, plan, current_time()))
+            self._note_faults(plan)
+            self._meter.note_search(self._pool, request, plan, time.monotonic() - started)
             cost = time.monotonic() - started
             self._decision_due.set()
             tick = min(max(_TICK_SECONDS, cost / _IDLE_SHARE), _LONGEST_TICK_SECONDS)
-            await self._wait_for_news(tick)
+            await self._wait_for_change(tick)
             await asyncio.sleep(max(_GATHER_SECONDS, started + min(cost / _SEARCH_SHARE, tick) - time.monotonic()))
 
-    async def _wait_for_news(self, seconds: float) -> None:
+    async def _wait_for_change(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not self._search_due.is_set() and time.monotonic() < deadline:
             with contextlib.suppress(TimeoutError):
@@ -148,26 +148,8 @@ class Leader:
         self._faults = {goal: repr(error) for goal, error in plan.faults.items()}
         self._meter.failures += bool(plan.faults)
 
-    async def _recover(self) -> None:
-        """A fault of ours stays within its pool, and whatever the pass had assumed but not sent is taken back."""
-        logger.exception("%s: a pass failed, and is tried again", self._pool.namespace)
+    def _on_failure(self) -> None:
+        """Take back whatever the pass had assumed but not sent."""
         self._meter.failures += 1
         self._outbox.discard_unsent()
-        await asyncio.sleep(_ERROR_PAUSE_SECONDS)
-
-
-async def digest(pool: Pool) -> None:
-    """Bring the model up to date in portions, so that a large pool does not hold up the others."""
-    while not pool.digest(current_time(), _DIGESTED_AT_ONCE):
-        await asyncio.sleep(0)
-
-
-async def warm(pool: Pool) -> None:
-    """Do for a pool that is not led what passes do, or what waits for one would pile up for as long as it stands by."""
-    try:
-        pool.forget_deletions()  # They are the leader's to act on.
-        await digest(pool)
-        pool.snapshot(current_time())
-        pool.touched.clear()  # A new leader looks at every workload.
-    except Exception:
-        logger.exception("%s: following the pool failed, and is tried again", pool.namespace)
+        self._decision_due.set()

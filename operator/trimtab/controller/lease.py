@@ -2,6 +2,9 @@
 
 No two clocks are compared. A holder stops two thirds of the duration after it sent its last renewal, and another takes
 over a whole duration after it saw that renewal.
+
+The libraries' own elections are not safe enough. kopf's peering covers a whole operator and compares clocks, and the
+kubernetes client's takes a thread for each lock and cannot tell a writer whether its term still lasts.
 """
 
 import asyncio
@@ -17,7 +20,7 @@ from datetime import UTC, datetime
 from trimtab.api.base import Json
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.pause_lock import ENDLESS_SECONDS, LEASE_NAME, leases_path
-from trimtab.controller.threads import Threads
+from trimtab.controller.threads import RequestThreads
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ class Leases:
     def __init__(self, cluster: Cluster, everywhere: bool, seconds: int) -> None:
         self.identity, self.seconds = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}", seconds
         self._cluster, self._everywhere = cluster, everywhere
-        self._threads = Threads("lease", 8, _RETRY_SECONDS)  # A renewal must not queue behind a pool's writes.
+        self._threads = RequestThreads("lease", 8, _RETRY_SECONDS)  # A renewal must not queue behind a pool's writes.
         self._looks: dict[str | None, tuple[float, asyncio.Future[dict[str, Json]]]] = {}
 
     async def look(self, namespace: str | None) -> dict[str, Json]:
@@ -82,7 +85,7 @@ class Lease:
 
     async def acquire(self) -> bool:
         """Wait until it is ours. Return whether there had been one before."""
-        told = ""
+        logged = ""
         while True:
             pause: float = _LOOK_SECONDS
             try:
@@ -93,13 +96,13 @@ class Lease:
                     logger.info("%s: this operator leads.", self._namespace)
                     return existed
                 pause = min(pause, self._taken_until - _clock())
-                news = f"standing by for {holder_of(self._stored)!r}"
+                state = f"standing by for {holder_of(self._stored)!r}"
             except ApiError as error:
                 refused = not error.in_doubt and error.status != 409
                 pause = _REFUSED_SECONDS if refused else max(pause, error.retry_after)
-                news = f"cannot take the Lease: {error}" if refused else told
-            if news != told:
-                logger.info("%s: %s.", self._namespace, told := news)
+                state = f"cannot take the Lease: {error}" if refused else logged
+            if state != logged:
+                logger.info("%s: %s.", self._namespace, logged := state)
             await asyncio.sleep(pause)
 
     async def keep(self) -> None:

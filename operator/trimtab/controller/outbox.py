@@ -1,14 +1,13 @@
 """Sending one pool's writes, until each is confirmed or refused.
 
-Every write carries the resourceVersion that it was decided on. So any newer version of its object settles it: either
+Every write carries the resourceVersion that it was decided on. So any newer version of its object resolves it: either
 that version holds the write, or the write can no longer succeed.
 """
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from trimtab.api.base import Json, Resource
 from trimtab.api.kinds import KINDS
@@ -16,8 +15,10 @@ from trimtab.api.migration import Migration
 from trimtab.api.parsing import parse
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.teardown import teardown
+from trimtab.controller.events import EventPoster
 from trimtab.controller.keys import keys_made_for
 from trimtab.controller.store import Store
+from trimtab.controller.threads import Call
 from trimtab.model.pool import Key, Pool
 from trimtab.reconcile.writes import Write
 
@@ -26,12 +27,14 @@ logger = logging.getLogger(__name__)
 _PARALLEL, _MOST_QUEUED = 6, 100
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10
 _REFUSAL_PAUSE_SECONDS = 10
-
-Call = Callable[..., Awaitable[Any]]  # runs a blocking function off the event loop
+_TOO_LARGE = (
+    "Its status cannot be stored, since the object would exceed etcd's size limit (1.5 MiB by default). "
+    "It is not placed or moved until it changes: remove some of metadata.labels or metadata.annotations."
+)
 
 
 @dataclass(eq=False)
-class _Parcel:
+class _Pending:
     write: Write
     before: Resource | None
 
@@ -48,14 +51,17 @@ class Outbox:
         pool: Pool,
         store: Store,
         may_write: Callable[[], bool],
-        on_written: Callable[[Resource | None, Resource], None],
-        on_settled: Callable[[], None],
+        events: EventPoster,
+        on_resolved: Callable[[], None],
+        group: asyncio.TaskGroup,
     ) -> None:
+        """The writes are tasks of `group`, so one that raises ends the leader too."""
+        self._group = group
         self._cluster, self._call, self._pool, self._store = cluster, call, pool, store
-        self._may_write, self._on_written, self._on_settled = may_write, on_written, on_settled
-        self._open: dict[Key, _Parcel] = {}
+        self._may_write, self._events, self._on_resolved = may_write, events, on_resolved
+        self._open: dict[Key, _Pending] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._lanes = asyncio.Semaphore(_PARALLEL)
+        self._slots = asyncio.Semaphore(_PARALLEL)
         self._queued = 0  # writes that have not had their first answer
 
     @property
@@ -69,19 +75,19 @@ class Outbox:
 
     def send(self, writes: list[Write]) -> None:
         for write in writes:
-            parcel = self._open[write.resource.key] = _Parcel(write, self._store.get(write.resource.key))
+            pending = self._open[write.resource.key] = _Pending(write, self._store.get(write.resource.key))
             self._queued += 1
-            task = asyncio.create_task(self._deliver(parcel))
+            task = self._group.create_task(self._deliver(pending))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    def settle(self, key: Key) -> None:
+    def resolve(self, key: Key) -> None:
         """A newer version of an object has arrived."""
         self._open.pop(key, None)
         self._pool.unconfirmed.discard(key)
 
     def discard_unsent(self) -> None:
-        """Make the pool believe only what is stored, or on its way."""
+        """Make the pool show only what is stored, or on its way."""
         for key in {*self._store.keys(), *self._pool.unconfirmed} - self._open.keys():
             self._store.restore(key)
             self._pool.unconfirmed.discard(key)
@@ -92,48 +98,54 @@ class Outbox:
             task.cancel()
         for key in {*self._open, *self._pool.unconfirmed}:
             self._store.restore(key)
-            self.settle(key)
+            self.resolve(key)
 
-    async def drained(self, patience: float) -> None:
-        """Wait until every write is settled, or none has been for so many seconds."""
-        while self._tasks and (await asyncio.wait(self._tasks, timeout=patience))[0]:
+    async def drained(self, timeout: float) -> None:
+        """Wait until every write is resolved, or none has been for so many seconds."""
+        while self._tasks and (await asyncio.wait(self._tasks, timeout=timeout))[0]:
             await asyncio.sleep(0)
 
-    async def _deliver(self, parcel: _Parcel) -> None:
-        resource, pause, tries = parcel.write.resource, _FIRST_RETRY_SECONDS, 0
-        label = f"{resource.metadata.namespace}: {parcel.write.verb} of {resource.kind} {resource.name}"
+    async def _deliver(self, pending: _Pending) -> None:
+        resource, pause, tries = pending.write.resource, _FIRST_RETRY_SECONDS, 0
+        label = f"{resource.metadata.namespace}: {pending.write.verb} of {resource.kind} {resource.name}"
         while True:
-            error = await self._attempt(parcel)
+            error = await self._attempt(pending)
             self._queued -= tries == 0
             if tries == 0 and self._queued == _MOST_QUEUED:
-                self._on_settled()
+                self._on_resolved()
             tries += 1
-            if error is None or self._open.get(resource.key) is not parcel:
+            if error is None or self._open.get(resource.key) is not pending:
                 break
+            if error.status == 413 and pending.write.verb == "status":
+                # The write stays open, so nothing is decided for this object before its next version.
+                self._events.post(resource, True, "TooLarge", _TOO_LARGE)
+                self._store.restore(resource.key)
+                self._on_resolved()
+                return
             # After one try in doubt, a refusal of the next says nothing about the first.
             if error.in_doubt or tries > 1:
                 logger.log(logging.WARNING if tries == 1 else logging.DEBUG, "%s is sent again: %s", label, error)
                 await asyncio.sleep(max(pause, error.retry_after))
                 pause = min(2 * pause, _LAST_RETRY_SECONDS)
             else:
-                # Its room is free at once, but the same write is not decided again right away.
+                # Its capacity is free at once, but the same write is not decided again right away.
                 logger.warning("%s was refused: %s", label, error)
                 self._store.restore(resource.key)
-                self._on_settled()
+                self._on_resolved()
                 await asyncio.sleep(_REFUSAL_PAUSE_SECONDS)
                 break
-        if self._open.get(resource.key) is parcel:
+        if self._open.get(resource.key) is pending:
             self._store.restore(resource.key)
-            self.settle(resource.key)
-            self._on_settled()
+            self.resolve(resource.key)
+            self._on_resolved()
 
-    async def _attempt(self, parcel: _Parcel) -> ApiError | None:
-        resource = parcel.write.resource
+    async def _attempt(self, pending: _Pending) -> ApiError | None:
+        resource = pending.write.resource
         try:
-            async with self._lanes:
-                if self._open.get(resource.key) is not parcel:
+            async with self._slots:
+                if self._open.get(resource.key) is not pending:
                     return None
-                body, written = await self._call(self._transmit, parcel.write, parcel.before)
+                body, written = await self._call(self._transmit, pending.write, pending.before)
         except ApiError as error:
             return error
         if body is None:
@@ -143,7 +155,7 @@ class Outbox:
         if written:
             if body["metadata"]["resourceVersion"] == resource.metadata.resource_version:
                 return ApiError(422, "the server dropped the change; update the CRDs")
-            self._on_written(parcel.before, stored)
+            self._events.note(pending.before, stored)
         self._store.observe(resource.kind, body, stored)
         return None
 
@@ -171,7 +183,7 @@ class Outbox:
                 return None, False
             if error.status != 409:
                 raise
-        # Somebody got there first, perhaps an earlier try of ours. The room stays held until we know who.
+        # Somebody got there first, perhaps an earlier try of ours. The capacity stays reserved until we know who.
         try:
             return cluster.get(resource), False
         except ApiError as error:

@@ -1,25 +1,28 @@
 """One pool in the operator: always kept up to date, and led while its Lease is held."""
 
 import asyncio
-import logging
-from collections.abc import Callable
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
 from trimtab.api.base import Resource
 from trimtab.api.kinds import KINDS
 from trimtab.cluster.client import ApiError, Cluster
-from trimtab.controller.leader import Leader, Search, digest, warm
+from trimtab.cluster.clock import current_time
+from trimtab.controller.events import EventPoster
+from trimtab.controller.leader import Leader, Search
 from trimtab.controller.lease import Lease
-from trimtab.controller.outbox import Call
 from trimtab.controller.pool_meter import PoolMeter
 from trimtab.controller.store import Store, version_of
+from trimtab.controller.threads import Call
 from trimtab.model.pool import Key, Pool
 from trimtab.reconcile.takeover import was_reconciled
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # A standby takes in samples this often, so that it has the leader's smoothing when it takes over.
-_WARM_SECONDS = 5
-_RELIST_SECONDS, _ERROR_PAUSE_SECONDS = 1, 5
+_STANDBY_SECONDS = 5
+_RELIST_SECONDS = 1
+_OBJECTS_AT_ONCE = 500
 
 
 class PoolLoop:
@@ -30,47 +33,39 @@ class PoolLoop:
         call: Call,
         search: Search,
         lease: Lease,
-        on_written: Callable[[Resource | None, Resource], None],
+        events: EventPoster,
     ) -> None:
-        self._cluster, self._call, self._search, self._on_written = cluster, call, search, on_written
+        self._cluster, self._call, self._search, self._events = cluster, call, search, events
         self._pool, self.lease = Pool(namespace), lease
         self.meter = PoolMeter(namespace, lambda: lease.held)
-        self.store = Store(self._pool, self._on_news)
+        self.store = Store(self._pool, self._on_change)
+        self.listed = False  # whether the store was filled by a listing that began after the first look at the Lease
         self._leader: Leader | None = None
 
     @property
     def empty(self) -> bool:
         return not len(self._pool) and (self._leader is None or self._leader.idle)
 
-    async def run(self, listed: bool) -> None:
-        """`listed` says that the store was filled by a listing which began after the first look at the Lease."""
+    async def run(self) -> None:
+        listed, self.listed = self.listed, False
         try:
-            await warm(self._pool)
+            await update_standby(self._pool)
             while True:
-                warming = asyncio.create_task(self._keep_warm())
-                try:
-                    had_leader = await self.lease.acquire()
-                finally:
-                    warming.cancel()
-                leading = asyncio.create_task(self._lead(listed and not self.lease.ever_held, had_leader))
-                try:
-                    await self.lease.keep()
-                finally:
-                    leading.cancel()
-                    await asyncio.wait([leading])
+                had_leader = await _alongside(self.lease.acquire(), self._stand_by())
+                await _alongside(self.lease.keep(), self._lead(listed and not self.lease.ever_held, had_leader))
                 listed = False
         finally:
             await self.lease.release()
 
-    def _on_news(self, key: Key, before: Resource | None, after: Resource | None) -> None:
+    def _on_change(self, key: Key, before: Resource | None, after: Resource | None) -> None:
         self.meter.note(key, self.store.get(key))
         if self._leader is not None:
-            self._leader.on_news(key, before, after)
+            self._leader.on_change(key, before, after)
 
-    async def _keep_warm(self) -> None:
+    async def _stand_by(self) -> None:
         while True:
-            await asyncio.sleep(_WARM_SECONDS)
-            await warm(self._pool)
+            await asyncio.sleep(_STANDBY_SECONDS)
+            await update_standby(self._pool)
 
     async def _lead(self, listed: bool, had_leader: bool) -> None:
         term = self.lease.term
@@ -81,15 +76,11 @@ class PoolLoop:
         try:
             while not listed:
                 listed = await self._list_afresh()
-            await digest(self._pool)
+            await _update_model(self._pool)
             self._leader = Leader(
-                self._pool, self.store, self._cluster, self._call, self._search, may_write, self._on_written, self.meter
+                self._pool, self.store, self._cluster, self._call, self._search, may_write, self._events, self.meter
             )
             await self._leader.run(term if had_leader or was_reconciled(self._pool) else None)
-        except Exception:
-            logger.exception("%s: leading failed, and begins anew", self._pool.namespace)
-            await asyncio.sleep(_ERROR_PAUSE_SECONDS)
-            self.lease.end_term()
         finally:
             self._leader = None
             self.meter.step_down()
@@ -110,3 +101,26 @@ class PoolLoop:
             return False
         self._pool.forget_deletions()
         return True
+
+
+async def update_standby(pool: Pool) -> None:
+    """Keep a standby's model up to date, and drop the work that only a leader would do."""
+    pool.forget_deletions()
+    await _update_model(pool)
+    pool.snapshot(current_time())
+    pool.touched.clear()  # A new leader looks at every workload.
+
+
+async def _update_model(pool: Pool) -> None:
+    """In portions, so that a large pool does not hold up the others."""
+    while not pool.digest(current_time(), _OBJECTS_AT_ONCE):
+        await asyncio.sleep(0)
+
+
+async def _alongside(main: Coroutine[Any, Any, T], other: Coroutine[Any, Any, None]) -> T:
+    """Run `other` for as long as `main` takes. A failure of either ends both."""
+    async with asyncio.TaskGroup() as group:
+        task = group.create_task(other)
+        result = await main
+        task.cancel()
+    return result

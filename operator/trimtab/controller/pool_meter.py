@@ -20,7 +20,7 @@ from trimtab.reconcile.tracking import RECORDED
 
 Tally = tuple[str, ...]  # what is counted, and then the values of its labels
 
-_SEARCH_PATIENCE_SECONDS = 900
+_SEARCH_TIMEOUT_SECONDS = 900
 # These start at 0, so that a rate sees the first one and a graph shows that there is none.
 _REASONS = get_args(MoveReason)
 _ALWAYS: list[Tally] = [
@@ -47,7 +47,7 @@ class PoolMeter:
         self.pool, self.leads = pool, leads
         self.reading: Reading | None = None
         self.objects = self.failures = 0
-        self.pulse = Pulse(_SEARCH_PATIENCE_SECONDS)
+        self.pulse = Pulse(_SEARCH_TIMEOUT_SECONDS)
         self.passes, self.searches = (Histogram("any", "", buckets=SECONDS_BUCKETS, registry=None) for _ in range(2))
         self._counted: dict[Key, tuple[Tally, ...]] = {}
         self._tallies = Counter(dict.fromkeys(_ALWAYS, 0))

@@ -1,4 +1,4 @@
-"""What the API server is known to hold of one pool. Whatever order news arrives in, the newest version wins."""
+"""What the API server is known to hold of one pool. Whatever order events arrive in, the newest version wins."""
 
 from collections import Counter
 from collections.abc import Callable, Container
@@ -9,7 +9,7 @@ from trimtab.api.parsing import parse
 from trimtab.model.pool import Key, Pool
 
 # Given an object's key, and the object before and after.
-OnNews = Callable[[Key, Resource | None, Resource | None], None]
+OnChange = Callable[[Key, Resource | None, Resource | None], None]
 
 
 def version_of(body: Json) -> int:
@@ -17,8 +17,8 @@ def version_of(body: Json) -> int:
 
 
 class Store:
-    def __init__(self, pool: Pool, on_news: OnNews) -> None:
-        self._pool, self._on_news = pool, on_news
+    def __init__(self, pool: Pool, on_change: OnChange) -> None:
+        self._pool, self._on_change = pool, on_change
         self._stored: dict[Key, Resource] = {}
         self._versions: dict[Key, int] = {}
         self._counts = Counter[str]()
@@ -47,7 +47,7 @@ class Store:
             self._versions[key] = version
             self._stored[key] = parsed or parse(KINDS[kind], body)
             self.restore(key)
-            self._on_news(key, before, self._stored[key])
+            self._on_change(key, before, self._stored[key])
 
     def observe_deletion(self, kind: str, body: Json) -> None:
         key, version = (kind, body["metadata"]["name"]), version_of(body)
@@ -69,7 +69,7 @@ class Store:
         self._old_deletions, self._deletions = self._deletions, {}
 
     def restore(self, key: Key) -> None:
-        """Make the pool believe what the server holds, rather than a write of ours."""
+        """Make the pool show what the server has stored, and not a write of ours."""
         if stored := self._stored.get(key):
             self._pool.put(stored)
         else:
@@ -84,4 +84,4 @@ class Store:
         self._versions.pop(key, None)
         self._deletions[key] = version
         self._pool.remove(key, last_state)
-        self._on_news(key, before, None)
+        self._on_change(key, before, None)

@@ -1,54 +1,27 @@
-"""Running blocking functions off the event loop.
-
-Python joins the threads of a ThreadPoolExecutor as it exits, so one unanswered request would delay the end by its
-whole timeout. These are daemons.
-"""
+"""Sending requests off the event loop, so that those which hang hold up no others."""
 
 import asyncio
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from queue import SimpleQueue
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Job = tuple[Future[Any], Callable[..., Any], tuple[object, ...]]
+Call = Callable[..., Awaitable[Any]]  # `RequestThreads.call`
+_MOST_THREADS = 10_000  # They are made only as needed.
 
 
-class Threads:
-    def __init__(self, name: str, most: int, patience: float | None = None) -> None:
-        """`most` calls run at once. One that outlasts `patience` seconds no longer counts, and so holds up no other."""
-        self._name, self._most, self._patience = name, most, patience
-        self._turns = asyncio.Semaphore(most)
-        self._idle: list[SimpleQueue[_Job]] = []
+class RequestThreads:
+    def __init__(self, name: str, concurrency: int, slow_seconds: float) -> None:
+        """A call that takes longer than `slow_seconds` no longer counts against `concurrency`."""
+        self._executor = ThreadPoolExecutor(_MOST_THREADS, name)
+        self._slots, self._slow_seconds = asyncio.Semaphore(concurrency), slow_seconds
 
     async def call(self, function: Callable[..., T], *args: object) -> T:
-        result = Future[T]()
-        answer = asyncio.wrap_future(result)
-        try:
-            async with self._turns:
-                (self._idle.pop() if self._idle else self._start()).put((result, function, args))
-                await asyncio.wait([answer], timeout=self._patience)
-            return await answer
-        finally:
-            answer.cancel()
-
-    def _start(self) -> SimpleQueue[_Job]:
-        inbox = SimpleQueue[_Job]()
-        threading.Thread(target=self._work, args=[inbox], name=self._name, daemon=True).start()
-        return inbox
-
-    def _work(self, inbox: SimpleQueue[_Job]) -> None:
-        while True:
-            _run(*inbox.get())
-            if len(self._idle) >= self._most:
-                return
-            self._idle.append(inbox)
-
-
-def _run(result: Future[Any], function: Callable[..., Any], args: tuple[object, ...]) -> None:
-    if result.set_running_or_notify_cancel():
-        try:
-            result.set_result(function(*args))
-        except Exception as error:
-            result.set_exception(error)
+        async with self._slots:
+            result = asyncio.wrap_future(self._executor.submit(function, *args))
+            try:
+                await asyncio.wait([result], timeout=self._slow_seconds)
+            except asyncio.CancelledError:
+                result.cancel()
+                raise
+        return await result

@@ -78,7 +78,7 @@ class Runner:
         namespace, name = settings.namespace, settings.name
         self._monitor = monitor or Monitor(f"driver-{settings.platform}")
         self._meter = DriverMeter(self._monitor, namespace, name)
-        cluster.transport.observer = self._meter.note_request
+        cluster.observer = self._meter.note_request
         self._health = Health(cluster, namespace, name, settings.platform)
         self._models: list[type[Resource]] = [Driver, Migration]
         if reader is not None:

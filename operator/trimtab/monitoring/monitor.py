@@ -10,10 +10,10 @@ SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 
 
 
 class Pulse:
-    """Tells work that hangs from work that waits for its turn."""
+    """A heartbeat for the liveness probe. Work that is idle calls `rest`, and does not count as hung."""
 
-    def __init__(self, patience: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._patience, self._clock = patience, clock
+    def __init__(self, timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._timeout, self._clock = timeout, clock
         self._last: float | None = None
 
     def beat(self) -> None:
@@ -25,7 +25,7 @@ class Pulse:
     @property
     def stopped(self) -> bool:
         last = self._last
-        return last is not None and self._clock() > last + self._patience
+        return last is not None and self._clock() > last + self._timeout
 
 
 class Monitor:

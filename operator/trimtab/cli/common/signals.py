@@ -1,6 +1,5 @@
 """How a long-running process ends on SIGTERM and Ctrl-C. It imports little, to be in place before the rest loads."""
 
-import atexit
 import os
 import signal
 import sys
@@ -8,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
+
+from trimtab.cluster import key_files
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _leaving = threading.RLock()  # A timer, a signal and the end of the work may all come at once.
@@ -43,7 +44,7 @@ def leave() -> NoReturn:
     """
     try:
         _leaving.acquire()
-        atexit._run_exitfuncs()  # Temporary files with keys are removed by these.
+        key_files.remove()
         sys.stdout.flush()
     finally:
         os._exit(0)

@@ -39,7 +39,7 @@ class PoolRestore:
         """Return the result, as a word."""
         fenced = False
         try:
-            fenced = self._pause_lock.stands()
+            fenced = self._pause_lock.is_held()
             self._look()
             # What has been deleted or moved since a finished restore must not come back.
             if not fenced and any(self._is_ours(key) for key in self._stored if key[0] not in (SECRET, *_RENEWED)):
@@ -49,7 +49,7 @@ class PoolRestore:
             if dry_run:
                 return "WouldRestore"
             self._make_namespace()
-            self._pause_lock.put_up(
+            self._pause_lock.acquire(
                 lambda seconds: warn(f"{self._namespace}: its operator has {seconds} s to stop.", "Note")
             )
             fenced = True
@@ -59,7 +59,7 @@ class PoolRestore:
                 self._for_each(self._create, wave)
             for kind in ORDER:
                 self._for_each(self._complete, (b for key, b in self._pool.objects.items() if key[0] == kind))
-            self._pause_lock.take_down()
+            self._pause_lock.release()
         except (ApiError, RestoreError) as error:
             lines = error.args if isinstance(error, RestoreError) else [f"the API server: {error}"]
             raise RestoreError(*lines, *[_FENCED] * fenced) from error
