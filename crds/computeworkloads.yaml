@@ -242,8 +242,8 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
               limits:
-                description: The most that it may use. They reach the engine in status.allocation.runtime, and take no
-                  room.
+                description: The most that it may use. They reach the engine in status.allocation.runtime, and reserve
+                  no capacity.
                 type: object
                 properties:
                   cpu:
@@ -365,7 +365,8 @@ spec:
                 maxLength: 1000
                 type: string
               lockedBy:
-                description: Why it cannot move just now, such as a backup. Its moves wait, and spend no attempt.
+                description: Why it cannot move just now, such as a backup. Its moves wait, and that does not count as
+                  a failed attempt.
                 maxLength: 253
                 type: string
               rebalance:
@@ -431,7 +432,7 @@ spec:
                 description: The spec.nodeName last acted on.
                 type: string
               lastMove:
-                description: Its last move, failed attempts, and the hold of a move under way.
+                description: Its last move, failed attempts, and the reservation of a move under way.
                 type: object
                 properties:
                   source:
@@ -453,8 +454,8 @@ spec:
                     format: date-time
                     type: string
                   hold:
-                    description: Room held for a move under way. It outlives a deleted Migration until the workload is
-                      seen again.
+                    description: The reservation of a move under way. It outlives a deleted Migration until the workload
+                      is seen again.
                     required:
                     - migrationName
                     - migrationUID
@@ -463,20 +464,20 @@ spec:
                     type: object
                     properties:
                       migrationName:
-                        description: The Migration that the room is held for.
+                        description: The Migration that the capacity is reserved for.
                         type: string
                       migrationUID:
                         description: That Migration's uid.
                         type: string
                       target:
-                        description: The node on which the room is held.
+                        description: The node on which it is reserved.
                         type: string
                       time:
                         description: Since when.
                         format: date-time
                         type: string
                       allocation:
-                        description: What is held for it there.
+                        description: The CPUs, GPUs and the like that are reserved for it there.
                         required:
                         - nodeName
                         type: object
@@ -830,7 +831,8 @@ spec:
                     description: The highest sequence number that was used, so that no name is used twice.
                     type: integer
               allocation:
-                description: What it has been given on its node. A workload that needs nothing but room has none.
+                description: What it has been given on its node. A workload that needs only shared CPU and memory has
+                  none.
                 required:
                 - nodeName
                 type: object
@@ -1201,7 +1203,7 @@ spec:
                     format: date-time
                     type: string
                   fingerprint:
-                    description: A digest of the size, needs and node that the scores were computed for.
+                    description: A hash of the size, needs and node that the scores were computed for.
                     type: string
               term:
                 description: Set by a new leader of the pool, so that late writes of the one before it fail.

@@ -135,7 +135,7 @@ spec:
                     minimum: 1
                     type: integer
                   countStopped:
-                    description: Whether room is kept for stopped workloads.
+                    description: Whether capacity is reserved for stopped workloads.
                     default: false
                     type: boolean
               placement:
@@ -322,7 +322,7 @@ spec:
                     minimum: 0
                     type: integer
                   holdSeconds:
-                    description: How long a threshold must stay exceeded before moves are planned.
+                    description: 'The stabilisation window: how long a threshold must stay exceeded before moves are planned.'
                     default: 60
                     maximum: 31622400
                     minimum: 0
@@ -413,8 +413,7 @@ spec:
                     default: true
                     type: boolean
               overrides:
-                description: Settings that count in place of those of nodes and workloads, such as the ones that a driver
-                  keeps.
+                description: Settings that replace those of nodes and workloads, such as the ones that a driver manages.
                 default: {}
                 type: object
                 properties:
@@ -715,6 +714,22 @@ spec:
                 description: The nodes whose workloads would not, the first 50 by name.
                 items:
                   type: string
+                type: array
+              balancingMoves:
+                description: The recent balancing moves. Those of the last hour count against maxMovesPerHour.
+                items:
+                  required:
+                  - workload
+                  - time
+                  type: object
+                  properties:
+                    workload:
+                      description: The workload, which may have been deleted since.
+                      type: string
+                    time:
+                      description: When capacity was reserved for the move.
+                      format: date-time
+                      type: string
                 type: array
             default:
               observedGeneration: -1

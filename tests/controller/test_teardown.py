@@ -1,8 +1,10 @@
-"""Deleting the operator, the CRDs and a namespace. Each takes a pool apart object by object, which looks like news."""
+"""Deleting all objects, a namespace or the CRDs. Each takes a pool apart in steps that look like ordinary changes."""
+
+import json
 
 import pytest
 
-from tests.support.builders import flatten, migration, node, policy, workload, workload_set
+from tests.support.builders import draining, flatten, migration, node, policy, rule, several, workload, workload_set
 from tests.support.fake_platform import Platform
 from tests.support.harness import TRIMTAB, Namespace, wait_for
 from tests.support.world import reason
@@ -18,7 +20,7 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 def fill(pool):
-    """`waits` has no room until `filler` goes. All else is held back by a finalizer, as if its turn came later."""
+    """`waits` does not fit until `filler` goes. All else is held back by a finalizer, as if its turn came later."""
     guests = workload("w1", "a", 24), workload("w2", "a", 4), workload_set("s", 1, workload("t", memory=1))
     moves = migration("waits", "w1", "a", "b"), migration("admitted", "w2", "a", "b")
     for body in flatten([workload("filler", "b", 50), node("a"), node("b"), guests, policy(mode="Recommend"), moves]):
@@ -54,6 +56,46 @@ def assert_nothing_is_asked(pool, log, words):
 
 def gone(pool, name):
     return name not in {body["metadata"]["name"] for body in listed(pool, "/api/v1/namespaces")}
+
+
+def tempting_pool():
+    """In Auto and at rest. Moves become possible once the fillers or the rule go."""
+    return [
+        several("filler", 150, "b", "400Mi", mobility="Never"),
+        several("guest", 4, "a", 8),
+        workload("licensed", "a", 1),
+        rule("licence", "OnNodes", ["licensed"], ["a"]),
+        [rule(f"other{number}", "Apart", ["licensed"]) for number in range(60)],
+        node("b"),
+        draining("a"),
+        policy(),
+    ]
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        "trimtab",
+        "prule,cwl,mig,computenodes,spol",
+        "mig,cwl,prule,spol,computenodes",
+        "spol,prule,cwl,computenodes,mig",
+    ],
+)
+def test_deleting_all_objects_starts_no_move(pool, kinds):
+    for body in flatten(tempting_pool()):
+        pool.api.request("POST", path_of(ALL_KINDS[body["kind"]], pool.name), body)
+    pool.apply(migration("waits", "guest4", target="b"))
+    pool.start_operator()
+    wait_for(lambda: reason(pool.get("Migration", "waits")) == "InsufficientMemory")
+    pool.full_pass()
+    path = path_of(Migration, pool.name)
+    version = pool.api.request("GET", path)["metadata"]["resourceVersion"]
+    pool.kubectl("delete", kinds, "--all", "--wait=false")
+    pool.full_pass()
+    watch = pool.kubectl("get", "--raw", f"{path}?watch=true&resourceVersion={version}&timeoutSeconds=1")
+    moves = [json.loads(line)["object"] for line in watch.stdout.splitlines()]
+    assert {move["metadata"]["name"] for move in moves} == {"waits"}
+    assert {move["status"]["phase"] for move in moves} <= {"Proposed", "Expired"}
 
 
 @pytest.fixture

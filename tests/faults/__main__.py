@@ -16,10 +16,11 @@ from tests.faults.run import Run, sandbox
 @click.command()
 @click.option("--seed", default=1, show_default=True)
 @click.option("--migrations", type=click.IntRange(1), default=2000, show_default=True, help="How many to admit.")
-def main(seed, migrations):
+@click.option("--pools", type=click.IntRange(2), default=4, show_default=True)
+def main(seed, migrations, pools):
     """Run the operators under faults, and check the history."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the history is still checked and kept.
-    with sandbox() as box, Run(box, seed, click.echo) as run:
+    with sandbox() as box, Run(box, seed, click.echo, pools) as run:
         problems = ["the run was interrupted"]
         try:
             run.perform(migrations)

@@ -1,7 +1,7 @@
 """Replays a watch history, and judges the stored state after every single write.
 
 It imports nothing of Trimtab, and does its own arithmetic from the manual. It takes for granted what `pools.py` keeps
-to: nodes never shrink, limits never change, and nobody but the operator puts a workload somewhere or lets it grow.
+to: nodes never shrink, limits and labels never change, and nobody but the operator places or grows a workload.
 """
 
 import re
@@ -11,11 +11,13 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
+from tests.faults.required_rules import RequiredRules
+
 ENDED = ("Succeeded", "Failed", "Cancelled", "Expired")
 UNDER_WAY = ("Admitted", "Running")
 _UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
-_JUDGED = ("ComputeNode", "ComputeWorkload", "Migration", "SchedulingPolicy")
+_JUDGED = ("ComputeNode", "ComputeWorkload", "Migration", "PlacementRule", "SchedulingPolicy")
 
 
 class Violation(NamedTuple):
@@ -70,28 +72,30 @@ class _Pool:
     def __init__(self):
         self.nodes, self.workloads, self.migrations, self.policy = {}, {}, {}, {}
         self.endings, self.subjects, self.balancing_times, self.judged = {}, {}, {}, {}
+        self.rules = RequiredRules()
 
     def after(self, event):
         body, gone = event["object"], event["type"] == "DELETED"
         name = body["metadata"]["name"]
+        yield from (("RuleBroken", message) for message in self.rules.after(event))
         if event["kind"] == "SchedulingPolicy":
             self.policy = body["spec"]
         elif event["kind"] == "ComputeNode":
             self.nodes[name] = body["spec"]  # A deleted node's workloads are still on it.
         elif event["kind"] == "Migration":
             yield from self._note_migration(body, gone)
-        elif gone:
+        elif event["kind"] == "ComputeWorkload" and gone:
             self.workloads.pop(name, None)
-        else:
+        elif event["kind"] == "ComputeWorkload":
             self.workloads[name] = body
-        # A move whose workload has been deleted moves nothing.
+        # A move whose workload has been deleted takes no capacity, but the platform may still be at it.
         live = [m for uid, m in self.migrations.items() if self.subjects[uid] == self._uid_of(m["spec"]["workload"])]
-        moving = [migration for migration in live if phase(migration) in UNDER_WAY]
+        moving = [migration for migration in self.migrations.values() if phase(migration) in UNDER_WAY]
         yield from self._doubles(live, moving)
         yield from self._limits(moving)
-        for node, tenants in self._tenants(moving).items():
+        for node, tenants in self._tenants([m for m in live if phase(m) in UNDER_WAY]).items():
             if self.judged.get(node, [None])[0] != (inputs := (tenants, self.nodes.get(node), self.policy)):
-                self.judged[node] = inputs, list(self._room(node, tenants))
+                self.judged[node] = inputs, list(self._overfilled(node, tenants))
             yield from self.judged[node][1]
 
     def _uid_of(self, workload):
@@ -113,10 +117,8 @@ class _Pool:
         balancing = preferred or spec.get("reason") in ("Imbalance", "Overload", "Consolidation")
         if balancing and now == "Admitted" and uid not in self.balancing_times:
             time = datetime.fromisoformat(body["status"]["admissionTime"]).timestamp()
-            self.balancing_times[uid] = time, self.subjects[uid]
-            # The budget is kept in the workloads' statuses, so a deleted workload gives its share back.
-            there = {workload["metadata"]["uid"] for workload in self.workloads.values()}
-            started = sum(other > time - 3600 and subject in there for other, subject in self.balancing_times.values())
+            self.balancing_times[uid] = time
+            started = sum(other > time - 3600 for other in self.balancing_times.values())
             if started > (most := field(self.policy, "rebalancing.maxMovesPerHour", 60)):
                 yield "LimitExceeded", f"{started} balancing moves in an hour, and maxMovesPerHour is {most}"
 
@@ -158,7 +160,7 @@ class _Pool:
                 add(_end(migration, "target"), migration["spec"]["workload"], field(migration, "status.allocation"))
         return tenants
 
-    def _room(self, name, tenants):
+    def _overfilled(self, name, tenants):
         if (node := self.nodes.get(name)) is None:
             yield "Overfilled", f"{name} never existed, and has {sorted(tenants)}"
             return
@@ -172,15 +174,15 @@ class _Pool:
             for gpu in allocation.get("gpus", ()):
                 gpus[gpu].append(workload)
 
-        room = {key: amount(value) for key, value in node["capacity"].items()}
-        cpus = set(map(str, range(room["cpu"])))
-        room["memory"] -= amount(field(node, "reserved.memory", 0))
-        room["memory"] *= Fraction(field(self.policy, "overcommit.memoryPercent", 100), 100)
+        limits = {key: amount(value) for key, value in node["capacity"].items()}
+        cpus = set(map(str, range(limits["cpu"])))
+        limits["memory"] -= amount(field(node, "reserved.memory", 0))
+        limits["memory"] *= Fraction(field(self.policy, "overcommit.memoryPercent", 100), 100)
         # Shared workloads have the CPUs of which no share is pinned.
         percent = field(self.policy, "overcommit.cpuPercent")
-        room["cpu"] = len(cpus - shares.keys()) * Fraction(percent, 100) if percent else used["cpu"]
+        limits["cpu"] = len(cpus - shares.keys()) * Fraction(percent, 100) if percent else used["cpu"]
         for key, total in used.items():
-            if total > (most := room.get(key, 0)):
+            if total > (most := limits.get(key, 0)):
                 yield "Overfilled", f"{name} has {float(total):g} of {float(most):g} {key} given to {sorted(tenants)}"
         for cpu, owners in shares.items():
             if sum(owners.values()) > field(self.policy, "placement.sharesPerCpu", 100) * (cpu in cpus):

@@ -45,7 +45,9 @@ class Churn:
         self._numbers, self.done = count(1), Counter()
         policy = _policy(number)
         self._most_open = policy["spec"]["migrations"]["maxConcurrent"] + 2  # Enough to press on the limit.
-        for body in [policy, *map(_node, NODES)]:
+        # These stay, and come first by name, so that deleting the others does not look like `kubectl delete --all`.
+        lasting = [build.rule("0-apart", "Apart", {"group": "d"}), build.workload_set("0-empty", 0)]
+        for body in [policy, *map(_node, NODES), *lasting]:
             self._create(body)
         for _ in range(20):
             self.place()

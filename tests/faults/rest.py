@@ -38,7 +38,7 @@ def _undone_in(pool):
         guests[field(workload, "status.nodeName")] += 1
         replicas.update(owner["uid"] for owner in field(workload, "metadata.ownerReferences", ()))
         if field(workload, "status.lastMove.hold"):
-            yield f"{name} still holds room for a move"
+            yield f"{name} still has a reservation"
         if not field(workload, "status.nodeName") and not _is(workload, "Scheduled", "False"):
             yield f"{name} has no node, and does not say why"
     # This is where a deletion that the operator never heard of shows.

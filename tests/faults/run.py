@@ -12,17 +12,17 @@ from tests.faults.checker import ENDED, UNDER_WAY, field, phase
 from tests.faults.history import Recorder
 from tests.faults.member import Member
 from tests.faults.pools import Churn
+from tests.faults.required_rules import decisions_judged
 from tests.faults.rest import DECIDED, undone
 from tests.support.harness import Namespace, wait_for
 from tests.support.shared import ROOT
 from trimtab.api.crds import render_stream
 from trimtab.sandbox import Sandbox
 
-_POOLS = ("wide", "narrow")
 _LEASE_SECONDS = 6  # With less, a busy machine keeps losing it.
-_CHANGE_SECONDS = 0.15  # between two changes, over all pools
-_MOST_BETWEEN_FAULTS = 20  # Migrations
-_PATIENCE_SECONDS = 300  # Only a run that fails waits this long.
+_CHANGE_SECONDS = 0.3  # between two changes of a pool
+_MOST_BETWEEN_FAULTS = 10  # Migrations for each pool
+_TIMEOUT_SECONDS = 300  # Only a run that fails waits this long.
 
 
 @contextmanager
@@ -34,7 +34,8 @@ def sandbox():
 
 
 class Run:
-    def __init__(self, box, seed, say=print):
+    def __init__(self, box, seed, say=print, pools=2):
+        self._names = [f"{('wide', 'narrow')[number % 2]}{number // 2 + 1}" for number in range(pools)]
         self._box, self._seed, self._dice, self._say = box, seed, Random(seed), say
         self._exits, self._calm, self._began = ExitStack(), threading.Event(), time.monotonic()
         self.faults, self.members, self._churns, self._churning = Counter(), [], [], None
@@ -58,7 +59,7 @@ class Run:
         while self.faults.total() < len(faults) or self._admitted() < migrations:
             if self.faults.total() % len(faults) == 0:
                 self._dice.shuffle(faults)
-            self._progress(min(max(migrations // len(faults), 3), _MOST_BETWEEN_FAULTS))
+            self._progress(min(max(migrations // len(faults), 3), _MOST_BETWEEN_FAULTS * len(self._names)))
             fault = faults[self.faults.total() % len(faults)]
             self._note(f"{fault.__name__}, after {self._admitted()} Migrations")
             fault()
@@ -76,6 +77,7 @@ class Run:
             "admitted": self._admitted(),
             "ends": Counter(phase(move) for move in moves if phase(move) in ENDED),
             "reasons": Counter(move["spec"]["reason"] for move in moves),
+            "judged by rules": decisions_judged(history),
             "changes": changes,
             "faults": self.faults,
             "proxy": sum((member.injected for member in self.members), Counter()),
@@ -89,7 +91,7 @@ class Run:
     def stop_leader(self):
         with self._takeover() as leader:
             leader.process.terminate()
-        code = leader.process.wait(_PATIENCE_SECONDS)
+        code = leader.process.wait(_TIMEOUT_SECONDS)
         assert code == 0, f"{leader.name} exited with {code}:\n{leader.log()[-3000:]}"
         leader.start()
 
@@ -128,7 +130,7 @@ class Run:
     @contextmanager
     def _takeover(self):
         """The leader's last writes are held back, and arrive once its successor is at work."""
-        pool = self._dice.choice(_POOLS)
+        pool = self._dice.choice(self._names)
 
         def leader_with_writes_held():
             for operator in self._operators:
@@ -145,9 +147,9 @@ class Run:
             yield leader
             leader.stop_delaying()
             # Not `_wait`, which would take the leader's death for a fault.
-            wait_for(lambda: self._leader(pool) not in (None, leader), _PATIENCE_SECONDS)
+            wait_for(lambda: self._leader(pool) not in (None, leader), _TIMEOUT_SECONDS)
             goal = self.recorder.complete_to + self._dice.choice([0, 10, 30, 100])
-            wait_for(lambda: self.recorder.complete_to >= goal, _PATIENCE_SECONDS)
+            wait_for(lambda: self.recorder.complete_to >= goal, _TIMEOUT_SECONDS)
         finally:
             for gate in gates:
                 gate.set()
@@ -157,13 +159,13 @@ class Run:
         return next((o for o in self._operators if holder.split("_")[-2:-1] == [str(o.process.pid)]), None)
 
     def _set_up(self):
-        self._pools = [Namespace(self._box, name) for name in _POOLS]
+        self._pools = [Namespace(self._box, name) for name in self._names]
         for pool in self._pools:  # Each operator has the account of one pool, and is granted the others.
-            for other in set(_POOLS) - {pool.name}:
+            for other in set(self._names[:2]) - {pool.name}:
                 pool.grant(other)
         self._churns = [Churn(pool, number, self.recorder, self._seed) for number, pool in enumerate(self._pools)]
-        args = ["operator", f"--lease-seconds={_LEASE_SECONDS}", *(f"--namespace={name}" for name in _POOLS)]
-        self._operators = [self._start(f"operator-{n}", p.kubeconfig(), args) for n, p in enumerate(self._pools, 1)]
+        args = ["operator", f"--lease-seconds={_LEASE_SECONDS}", *(f"--namespace={name}" for name in self._names)]
+        self._operators = [self._start(f"operator-{n}", p.kubeconfig(), args) for n, p in enumerate(self._pools[:2], 1)]
         args = ["driver", "simulator", f"--seed={self._seed}", "--interval=2", "--poll=0.2", "--patience=20"]
         args += ["--seconds-per-gib=0.03", "--period=20"]
         self._drivers = [
@@ -177,7 +179,7 @@ class Run:
         return member
 
     def _churn(self):
-        while not self._calm.wait(_CHANGE_SECONDS * len(self._churns)):
+        while not self._calm.wait(_CHANGE_SECONDS):
             for churn in self._churns:
                 churn.step()
 
@@ -227,13 +229,15 @@ class Run:
 
     def _next_reports(self):
         def times():
-            return [field(self.recorder.objects("UsageReport", pool).get("n1"), "spec.sampleTime") for pool in _POOLS]
+            return [
+                field(self.recorder.objects("UsageReport", pool).get("n1"), "spec.sampleTime") for pool in self._names
+            ]
 
         before = times()
         self._wait("the drivers report", lambda: all(a != b for a, b in zip(before, times(), strict=True)))
 
     def _wait(self, what, condition):
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not (result := condition()):
             assert time.monotonic() < deadline, f"waited in vain until {what}"
             for member in self.members:

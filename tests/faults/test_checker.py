@@ -7,13 +7,14 @@ import pytest
 
 from tests.faults.checker import check
 from tests.faults.rest import undone
-from tests.support.builders import migration, node, pinned, policy, with_counted, workload, workload_set
+from tests.support.builders import migration, node, pinned, policy, rule, with_counted, workload, workload_set
 
 GPU = "0000:01:00.0"
 POOL = [
     policy(overcommit={"cpuPercent": 200}, migrations={"maxConcurrent": 3}, maxMovesPerHour=1),
     with_counted(node("a", 4, 18, reserved={"memory": "2Gi"}, gpus=[{"address": GPU}]), 10),
-    *(node(name) for name in "bcd"),
+    node("b", labels={"rack": "near"}) | {"status": {"observedGeneration": 1}},
+    *(node(name, labels={"rack": "far"}) for name in "cd"),
 ]
 
 
@@ -38,7 +39,7 @@ def on(where, name, memory=1, cpu=1, **allocation):
 
 
 def holding(target, name, memory=1, **allocation):
-    hold = {"target": target, "allocation": allocation or None}
+    hold = {"migrationName": name, "target": target, "allocation": allocation or None}
     return workload(name, None, memory, 1) | {"status": {"nodeName": "b", "lastMove": {"hold": hold}}}
 
 
@@ -56,7 +57,16 @@ def case(name, kind, before, lawful, faulty):
     return pytest.param(kind, flat, lawful, faulty, id=name)
 
 
+def in_force(*args, **spec):
+    return rule("r", *args, **spec) | {"status": {"observedGeneration": 1}}
+
+
+def asked(*names, **spec):
+    return [move(name, "bc", "Proposed", **spec) for name in names]
+
+
 X, Y = on("b", "x"), on("b", "y")
+NEW = workload("y", None, 1, 1)
 CASES = [
     case("memory", "Overfilled", [on("a", "x", 10)], on("a", "y", 6), on("a", "y", "6145Mi")),
     case("held memory", "Overfilled", [on("a", "x", 10)], holding("a", "y", 6), holding("a", "y", 7)),
@@ -129,14 +139,76 @@ CASES = [
         move("y", "bd", "Admitted", time="13:00", reason="Imbalance"),
         move("y", "bd", "Admitted", time="12:59", reason="Imbalance"),
     ),
+    case(
+        "the hourly budget after deletions",
+        "LimitExceeded",
+        [X, Y, move("x", "bc", "Admitted", reason="Overload"), deleted(X), deleted(move("x", "bc"))],
+        move("y", "bd", "Admitted", reason="Drain"),
+        move("y", "bd", "Admitted", reason="Imbalance"),
+    ),
+    case(
+        "two under way for a re-created workload",
+        "TwoLiveMigrations",
+        [X, move("x", "bc", workloadUID="of an earlier x")],
+        move("again", "bd", "Proposed", of="x"),
+        move("again", "bd", "Admitted", of="x"),
+    ),
+    case("placed off its nodes", "RuleBroken", [in_force("OnNodes", "y", "c"), NEW], on("c", "y"), Y),
+    case("placed on barred nodes", "RuleBroken", [in_force("OffNodes", "y", "b"), NEW], on("c", "y"), Y),
+    case("placed beside another", "RuleBroken", [X, in_force("Apart", "xy"), NEW], on("c", "y"), Y),
+    case("placed away from its group", "RuleBroken", [X, in_force("Together", "xy"), NEW], Y, on("c", "y")),
+    case(
+        "placed where another is going",
+        "RuleBroken",
+        [holding("c", "x"), in_force("Apart", "xy"), NEW],
+        on("d", "y"),
+        on("c", "y"),
+    ),
+    case(
+        "too many in a rack",
+        "RuleBroken",
+        [on("c", "x"), on("d", "z"), in_force("Apart", "xyz", topologyKey="rack", maxPerDomain=2), NEW],
+        Y,
+        on("c", "y"),
+    ),
+    case(
+        "moved to barred nodes",
+        "RuleBroken",
+        [Y, in_force("OffNodes", "y", {"rack": "far"}), asked("y")],
+        holding("a", "y"),
+        holding("c", "y"),
+    ),
+    case(
+        "moved without its group",
+        "RuleBroken",
+        [X, Y, on("b", "z"), in_force("Together", "xy"), asked("y", "z", bundle="wrong")],
+        holding("c", "z"),
+        holding("c", "y"),
+    ),
 ]
 
 
 @pytest.mark.parametrize(("kind", "before", "lawful", "faulty"), CASES)
-def test_a_fault_is_found_even_if_the_next_write_mends_it(kind, before, lawful, faulty):
+def test_a_fault_is_found_even_if_the_next_write_undoes_it(kind, before, lawful, faulty):
     assert check(history(*POOL, *before, lawful)) == []
     violations = check(history(*POOL, *before, faulty, deleted(faulty)))
     assert [violation[:2] for violation in violations] == [(kind, len(POOL) + len(before) + 1)]
+
+
+@pytest.mark.parametrize(
+    "bodies",
+    [
+        pytest.param([NEW, in_force("OffNodes", "y", "b"), Y], id="decided before the rule was seen"),
+        pytest.param([in_force("OffNodes", "y", "b", preferred=True), NEW, Y], id="preferred"),
+        pytest.param([in_force("OffNodes", "y", "b"), NEW, deleted(in_force("Apart", "y")), Y], id="deleted"),
+        pytest.param(
+            [X, Y, in_force("Together", "xy"), *asked("x", "y", bundle="both"), holding("c", "x"), holding("c", "y")],
+            id="a bundle",
+        ),
+    ],
+)
+def test_what_breaks_no_rule(bodies):
+    assert check(history(*POOL, *bodies)) == []
 
 
 def test_one_missing_write_is_a_gap():
@@ -155,7 +227,7 @@ def seen(body, generation=1, **status):
     [
         (seen(X, generation=2), "the status of ComputeWorkload x is behind its spec"),
         (seen(move("x", "bc")), "Migration x is Running, and not recorded"),
-        (seen(holding("a", "x")), "x still holds room for a move"),
+        (seen(holding("a", "x")), "x still has a reservation"),
         (seen(pinned("y", 1)), "y has no node, and does not say why"),
         (deleted(X), "b counts 1 workloads, and has 0"),
         (seen(workload_set("s", 2)), "the set s has 0 of 2 replicas"),
@@ -167,8 +239,9 @@ def test_what_is_not_at_rest(body, expected):
     assert undone(history(*at_rest, body)) == [f"p: {expected}"]
 
 
-@pytest.mark.parametrize("module", ["checker.py", "rest.py"])
+@pytest.mark.parametrize("module", ["checker.py", "required_rules.py", "rest.py"])
 def test_the_checker_shares_no_code_with_the_product(module):
     tree = ast.walk(ast.parse((Path(__file__).parent / module).read_text()))
     imports = [ast.unparse(node).split()[1] for node in tree if isinstance(node, ast.Import | ast.ImportFrom)]
-    assert {name for name in imports if name.startswith(("trimtab", "tests"))} <= {"tests.faults.checker"}
+    own = {"tests.faults.checker", "tests.faults.required_rules"}
+    assert {name for name in imports if name.startswith(("trimtab", "tests"))} <= own

@@ -7,7 +7,7 @@ import pytest
 from tests.faults.checker import check
 from tests.faults.history import Recorder
 from tests.faults.run import Run, sandbox
-from tests.support.builders import migration, node, policy, workload
+from tests.support.builders import migration, node, policy, rule, workload
 from tests.support.harness import Namespace, wait_for
 from trimtab.api.kinds import KINDS
 from trimtab.cluster.client import ApiError, path_of
@@ -51,6 +51,8 @@ def test_faults_that_a_rogue_writer_plants_are_found(box, recorder):
         ("TwoLiveMigrations", write(migration("double", "first", "a", "c"), phase="Admitted")),
         ("LimitExceeded", write(migration("too-many", "second", "a", "c"), phase="Admitted")),
     ]
+    write(rule("barred", "OffNodes", ["fifth"], ["b"]), observedGeneration=1)
+    planted.append(("RuleBroken", write(workload("fifth"), nodeName="b")))
     with pytest.raises(ApiError, match="an ended phase is final"):  # So this fault cannot be planted here.
         pool.api.merge(f"{path_of(KINDS['Migration'], pool.name, 'over')}/status", {"status": {"phase": "Running"}})
     assert [violation[:2] for violation in check(recorder.history(recorder.catch_up()))] == planted

@@ -57,12 +57,12 @@ def test_a_move_expires_with_one_that_it_waits_for():
     assert [m.phase for m in world.settle(lambda _: "Failed").migrations()] == ["Failed", "Expired"]
 
 
-def test_a_persons_bundle_gets_its_room_together_or_not_at_all():
+def test_a_persons_bundle_is_admitted_together_or_not_at_all():
     world = World(QUIET, workload("v", "a", 24), fixed("b", 24), migration("m1", "w", target="b", bundle="pair")).tick(
         1
     )
     world.apply(migration("m2", "v", target="b", bundle="pair"))
-    assert {reason(move) for move in world.tick(5).migrations()} == {"InsufficientMemory"}
+    assert {reason(move) for move in world.tick().tick(5).migrations()} == {"InsufficientMemory"}
 
 
 def test_the_last_fit_check_counts_what_was_placed_meanwhile():

@@ -68,11 +68,13 @@ class Referee:
         assert len(under_way) <= limits.max_concurrent
         assert max(Counter(m.source for m in under_way).values(), default=0) <= limits.max_concurrent_per_source
         assert max(Counter(m.target for m in under_way).values(), default=0) <= limits.max_concurrent_per_target
+        uids = {w.metadata.uid for w in world.of_kind("ComputeWorkload")}
         assert all(
             world.workload(m.spec.workload).last_move.hold
             for m in under_way
-            if m.status.admission_time and ("ComputeWorkload", m.spec.workload) in world.objects
+            if m.status.admission_time and m.workload_uid in uids
         )
+        assert len({m.spec.workload for m in under_way}) == len(under_way), "two moves of one workload are under way"
         live = Counter(m.spec.workload for m in world.migrations() if not m.ended and m.planned)
         assert max(live.values(), default=0) <= 1
         for uid, migration in world.history.items():

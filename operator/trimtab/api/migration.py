@@ -35,6 +35,8 @@ UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")
 MAX_PREREQUISITES = 256
 # The condition by which the operator asks an executor to stop a move.
 CANCEL_REQUESTED = "CancelRequested"
+# The condition of an ended move whose result is stored in its workload's status.
+RECORDED = "Recorded"
 
 # Only Migrations that the operator made have this label.
 SEQUENCE_LABEL = f"{GROUP}/sequence"
@@ -80,9 +82,9 @@ class MigrationSpec(Model):
     workload_uid: str | None = Field(None, alias="workloadUID", max_length=128)
     """The uid of the workload. Another workload of that name expires the move."""
     bundle: str | None = Field(None, max_length=253)
-    """Shared by moves that go together: room is held for all of them, or for none."""
+    """Shared by moves that go together: capacity is reserved for all of them, or for none."""
     after: tuple[Name, ...] = Field((), max_length=MAX_PREREQUISITES)
-    """Migrations that must succeed first, to make room. The move expires if one of them does not."""
+    """Migrations that must succeed first, to free capacity. The move expires if one of them does not."""
     approved: Flag = False
     """Set it to true to let the move run in Recommend mode."""
     cancel: Flag = False
@@ -104,7 +106,7 @@ class Execution(Model):
     driver: str
     """The driver that claimed the move. Any copy of it may follow the move, and no other does."""
     claim: str
-    """A random word by which the claiming process knows its own claim after a lost reply."""
+    """A random token by which the claiming process recognises its own claim after a lost reply."""
     marker: str = ""
     """What the driver needs to tell this move's request from earlier ones."""
     task: str | None = None
@@ -145,7 +147,7 @@ class MigrationStatus(Status):
     expected: Expected | None = None
     """What the operator expects to gain."""
     allocation: Allocation | None = None
-    """What the workload is given on the target. Both sides are held until the move ends."""
+    """What the workload is given on the target. Both sides stay reserved until the move ends."""
     execution: Execution | None = None
     """Who carries it out, if one of Trimtab's drivers does."""
     progress: Progress | None = None
@@ -153,9 +155,15 @@ class MigrationStatus(Status):
     admission_time: Instant | None = None
     """When the move was admitted."""
     start_time: Instant | None = None
-    """When it began to run."""
+    """When it began to run, by its executor's clock if that sets it. No decision depends on it."""
     completion_time: Instant | None = None
-    """When it ended."""
+    """When it ended, by its executor's clock if that sets it. No decision depends on it."""
+    observed_start_time: Instant | None = None
+    """When the operator first saw it Running. timeoutSeconds counts from here."""
+    observed_completion_time: Instant | None = None
+    """When the operator saw it end. keepSeconds counts from here."""
+    workload_uid: str | None = Field(None, alias="workloadUID")
+    """The uid of the workload that it was admitted for."""
     term: str | None = None
     """Set by a new leader of the pool, so that late writes of the one before it fail."""
 
@@ -207,6 +215,23 @@ class Migration(Resource):
     @property
     def target(self) -> str | None:
         return self.spec.target or self.status.target
+
+    @property
+    def workload_uid(self) -> str | None:
+        """None for a person's move that is not admitted yet, and so is for whichever workload has the name."""
+        return self.spec.workload_uid or self.status.workload_uid
+
+    @property
+    def first_seen_time(self) -> float | None:
+        """When the operator first saw a move that has not ended, by its own clock and in whole seconds."""
+        ready = self.status.condition("Ready")
+        return ready.last_transition_time if ready else None
+
+    @property
+    def end_time(self) -> float | None:
+        """When the operator saw it end. Earlier releases stored only completionTime."""
+        status = self.status
+        return status.observed_completion_time or (status.completion_time if status.condition(RECORDED) else None)
 
     @property
     def sequence(self) -> int:

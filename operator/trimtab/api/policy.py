@@ -21,6 +21,7 @@ from trimtab.api.base import (
     cel,
     condition_column,
 )
+from trimtab.api.instants import Instant
 from trimtab.api.overrides import OverridesPolicy
 from trimtab.api.quantities import Bytes, parse_bytes
 from trimtab.api.selectors import LabelSelector
@@ -56,7 +57,7 @@ class OvercommitPolicy(Model):
     drain_memory_percent: PercentOrMore | None = None
     """A looser limit than memoryPercent, used only where a drain cannot be completed without it."""
     count_stopped: Flag = False
-    """Whether room is kept for stopped workloads."""
+    """Whether capacity is reserved for stopped workloads."""
 
 
 class Penalty(Model):
@@ -129,7 +130,7 @@ class RebalancingPolicy(Model):
     margin_percent: Percent = 10
     """For Exhaustive and Topsis: the least share of the imbalance that a move must remove."""
     hold_seconds: Seconds = 60
-    """How long a threshold must stay exceeded before moves are planned."""
+    """The stabilisation window: how long a threshold must stay exceeded before moves are planned."""
     cooldown_seconds: Seconds = 1800
     """How long balancing leaves a workload alone after it moved."""
     max_moves: Count = 10
@@ -183,7 +184,7 @@ class PolicySpec(Model):
     consolidation: ConsolidationPolicy = ConsolidationPolicy()
     """Whether little-used nodes are emptied."""
     overrides: OverridesPolicy = OverridesPolicy()
-    """Settings that count in place of those of nodes and workloads, such as the ones that a driver keeps."""
+    """Settings that replace those of nodes and workloads, such as the ones that a driver manages."""
     migrations: MigrationPolicy = MigrationPolicy()
     """How moves are carried out."""
 
@@ -198,6 +199,13 @@ class PolicySpec(Model):
         return self.placement.method == "Pack" or self.consolidation.enabled
 
 
+class BalancingMove(Model):
+    workload: str
+    """The workload, which may have been deleted since."""
+    time: Instant
+    """When capacity was reserved for the move."""
+
+
 class PolicyStatus(Status):
     imbalance_percent: int | None = None
     """The pool's imbalance, as the rebalancing method measures it, with moves under way counted as done."""
@@ -207,6 +215,8 @@ class PolicyStatus(Status):
     """Whether the workloads of any one node would fit on the others."""
     nodes_without_headroom: tuple[str, ...] = ()
     """The nodes whose workloads would not, the first 50 by name."""
+    balancing_moves: tuple[BalancingMove, ...] = ()
+    """The recent balancing moves. Those of the last hour count against maxMovesPerHour."""
 
 
 _NAME_RULE = f"a pool has one SchedulingPolicy, and it must be named {POLICY_NAME}"

@@ -40,7 +40,7 @@ class WorkloadSpec(Needs):
     resources: Resources
     """Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a counted resource."""
     limits: Limits | None = None
-    """The most that it may use. They reach the engine in status.allocation.runtime, and take no room."""
+    """The most that it may use. They reach the engine in status.allocation.runtime, and reserve no capacity."""
     key_retention: Literal["Retain", "Delete"] = "Retain"
     """Whether the keys of its encrypted volumes stay when it is deleted."""
     nodes: NodeChoice | None = None
@@ -62,7 +62,7 @@ class WorkloadSpec(Needs):
     mobility_note: str | None = Field(None, max_length=MAX_MOBILITY_NOTE)
     """Why its mobility or its nodes are limited, and what would lift that. It is shown wherever it is a blocker."""
     locked_by: str | None = Field(None, max_length=253)
-    """Why it cannot move just now, such as a backup. Its moves wait, and spend no attempt."""
+    """Why it cannot move just now, such as a backup. Its moves wait, and that does not count as a failed attempt."""
     rebalance: bool = Field(True, strict=True)
     """With false, it moves only for a drain or a required rule."""
     node_selector: dict[str, str] = Field(default_factory=dict, max_length=64)
@@ -112,20 +112,20 @@ class PlacementStatus(Model):
     score_time: Instant | None = None
     """When the scores were computed."""
     fingerprint: str | None = None
-    """A digest of the size, needs and node that the scores were computed for."""
+    """A hash of the size, needs and node that the scores were computed for."""
 
 
 class Hold(Model):
     migration_name: str
-    """The Migration that the room is held for."""
+    """The Migration that the capacity is reserved for."""
     migration_uid: str = Field(alias="migrationUID")
     """That Migration's uid."""
     target: str
-    """The node on which the room is held."""
+    """The node on which it is reserved."""
     time: Instant
     """Since when."""
     allocation: Allocation | None = None
-    """What is held for it there."""
+    """The CPUs, GPUs and the like that are reserved for it there."""
 
 
 class Failure(Model):
@@ -147,7 +147,7 @@ class LastMove(Model):
     previous_time: Instant | None = None
     """When the move before that one was over."""
     hold: Hold | None = None
-    """Room held for a move under way. It outlives a deleted Migration until the workload is seen again."""
+    """The reservation of a move under way. It outlives a deleted Migration until the workload is seen again."""
     failures: tuple[Failure, ...] = ()
     """Failed attempts since the last finished move."""
     cancel_time: Instant | None = None
@@ -176,11 +176,11 @@ class WorkloadStatus(Status):
     observed_node_name: str | None = None
     """The spec.nodeName last acted on."""
     last_move: LastMove | None = None
-    """Its last move, failed attempts, and the hold of a move under way."""
+    """Its last move, failed attempts, and the reservation of a move under way."""
     migrations: MigrationRecord | None = None
     """Which ended Migrations have been taken into account."""
     allocation: Allocation | None = None
-    """What it has been given on its node. A workload that needs nothing but room has none."""
+    """What it has been given on its node. A workload that needs only shared CPU and memory has none."""
     volume_keys: tuple[VolumeKey, ...] = ()
     """Every key that was made for it. One that is listed here is never made again."""
     placement: PlacementStatus | None = None
@@ -192,7 +192,7 @@ class WorkloadStatus(Status):
         return self.replace(allocation=allocation).with_keys_of(allocation)
 
     def with_keys_of(self, allocation: Allocation | None) -> "WorkloadStatus":
-        """With any new keys that an allocation names recorded for good. The write of this status makes them."""
+        """Add the volume keys that an allocation names. Their Secrets are created when this status is written."""
         volumes = allocation.volumes if allocation else ()
         keys = [VolumeKey(volume=v.name, secret_name=v.key_secret) for v in volumes if v.key_secret]
         return self.replace(volume_keys=tuple(dict.fromkeys([*self.volume_keys, *keys])))

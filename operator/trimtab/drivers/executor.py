@@ -22,6 +22,7 @@ from trimtab.cluster.teardown import teardown
 from trimtab.drivers.health import notice_of
 from trimtab.drivers.platform import Move, Mover, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.reconcile.conditions import MAX_MESSAGE
+from trimtab.reconcile.tracking import concerns
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,8 @@ class _Memory:
     error: PlatformError | None = None
     doubt: str = ""  # why the request may not have arrived
     waits_for: str = ""
+    workload: ComputeWorkload | None = None  # as last seen, in case it is deleted during the move
+    orphaned: bool = False  # no workload has its name any more
 
 
 class Executor:
@@ -77,7 +80,6 @@ class Executor:
     def step(self) -> list[Notice]:
         """Attend to each move once, and return what holds any up. Raises PlatformError after trying them all."""
         moves = self._under_way()
-        self._memories = {move.uid: self._memories.get(move.uid) or _Memory() for _, move in moves}
         running = [move for migration, move in moves if migration.phase == "Running"]
         for migration, move in moves:
             memory = self._memories[move.uid]
@@ -116,32 +118,43 @@ class Executor:
         return migrations
 
     def _under_way(self) -> list[tuple[Migration, Move]]:
-        moves = []
+        moves, memories = [], {}
         for migration in sorted(self._list(), key=lambda migration: migration.phase != "Running"):
-            execution, workload = migration.status.execution, self._workload(migration)
-            if workload is None or not (migration.source and migration.target):
+            if not (migration.source and migration.target):
                 continue
-            claimed = execution and execution.driver == self._driver
-            if claimed if migration.phase == "Running" else self._handles(workload):
+            # A platform knows a restored move by the uid that it was begun under.
+            uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
+            memory, execution = self._memories.get(uid) or _Memory(), migration.status.execution
+            if workload := self._workload_to_move(migration, memory):
                 marker, task = (execution.marker, execution.task) if execution else ("", None)
-                ends = migration.source, migration.target
-                # A platform knows a restored move by the uid that it was begun under.
-                uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
+                ends, memories[uid] = (migration.source, migration.target), memory
                 move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
                 moves.append((migration, move))
+        self._memories = memories
         return moves
 
-    def _workload(self, migration: Migration) -> ComputeWorkload | None:
-        body = self._cluster.find(path_of(ComputeWorkload, self._namespace, migration.spec.workload))
-        if body is None:
+    def _workload_to_move(self, migration: Migration, memory: _Memory) -> ComputeWorkload | None:
+        """None if the move is not this driver's. One that it has claimed is followed even without its workload."""
+        name, execution = migration.spec.workload, migration.status.execution
+        if migration.phase == "Running" and not (execution and execution.driver == self._driver):
             return None
-        return parse(ComputeWorkload, body) if migration.spec.workload_uid in (None, body["metadata"]["uid"]) else None
+        body = self._cluster.find(path_of(ComputeWorkload, self._namespace, name))
+        stored, memory.orphaned = parse(ComputeWorkload, body) if body else None, body is None
+        if stored and concerns(migration, stored):
+            memory.workload = stored
+            return stored if migration.phase == "Running" or self._handles(stored) else None
+        if migration.phase != "Running":
+            return None
+        name_only = {"metadata": {"name": name, "namespace": self._namespace}, "spec": ComputeWorkload.fallback_spec}
+        return memory.workload or stored or parse(ComputeWorkload, name_only)
 
     def _begin(self, migration: Migration, move: Move, running: list[Move], memory: _Memory) -> list[Move]:
         """Return the move if it may now be running."""
         if migration.spec.cancel:
             return []  # The operator ends it.
         try:
+            if other := next((other for other in running if other.workload.name == move.workload.name), None):
+                raise NotNowError(f"Migration {other.name} is still moving {move.workload.name}")
             if (node := self._mover.locate(move)) not in (None, move.source):
                 self._arrived(migration, move, node)
                 return []
@@ -192,7 +205,9 @@ class Executor:
         execution = migration.status.execution
         if execution and execution.claim != memory.claim:  # It was handed back and claimed anew.
             memory.claim, memory.idle_since = execution.claim, None
-        if state.busy or state.node is None:
+        if memory.orphaned and state.node is None and not state.busy:
+            self._end(migration, "Expired", f"The workload {move.workload.name} was deleted.")
+        elif state.busy or state.node is None:
             memory.idle_since = None
             if execution and state.task not in (None, execution.task):
                 self._revise(migration, execution=execution.replace(task=state.task), progress=state.progress)

@@ -19,6 +19,7 @@ from trimtab.api.workload import ComputeWorkload, WorkloadSpec
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model import translation
 from trimtab.model.arrays import NANOCORES
+from trimtab.model.bulk_deletion import BulkDeletion
 from trimtab.model.ledger import Ledger
 from trimtab.model.membership import RuleBook, link
 from trimtab.model.networks import Networks
@@ -59,6 +60,7 @@ class Pool:
         self.unconfirmed: set[Key] = set()
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
         self.touched: set[str] = set()
+        self.bulk_deletion = BulkDeletion(self._objects)
 
         self._ledger, self._rule_book = Ledger(), RuleBook()
         self.overrides = Overrides()
@@ -88,11 +90,14 @@ class Pool:
             self.remove(resource.key)
             old = None
         self._objects[resource.kind][resource.name] = resource
+        if old and resource.metadata.deletion_timestamp and not old.metadata.deletion_timestamp:
+            self.bulk_deletion.note(old)
         self._changed(old, resource)
 
     def remove(self, key: Key, last_state: Resource | None = None) -> None:
         """Forget an object. `last_state` is how it was when deleted, if that is known for sure."""
-        old = self._objects[key[0]].pop(key[1], None)
+        if old := self._objects[key[0]].pop(key[1], None):
+            self.bulk_deletion.note(old)
         if isinstance(last_state, Migration) and last_state.spec.workload in self.workloads:
             self.deleted_migrations[last_state.metadata.uid] = last_state
             self.touched.add(last_state.spec.workload)
@@ -167,6 +172,7 @@ class Pool:
     def snapshot(self, now: float) -> Snapshot:
         policy = self.policy
         self.digest(now)
+        self.bulk_deletion.under_way(now)  # So that it ends on a standby too.
         live = tuple(sorted((m for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
         snapshot = self._arrays(policy, now)
         return replace(
@@ -283,6 +289,8 @@ class Pool:
                 )
                 if workload.last_move.balancing_times:
                     self._balancing_times[name] = workload.last_move.balancing_times
+                else:  # The write that added one may have been refused.
+                    self._balancing_times.pop(name, None)
         if self._outdated_workloads:
             return False
         # Nodes come second: smoothing their samples needs to know of the workloads' moves.
@@ -326,13 +334,16 @@ class Pool:
             self._early.add(resource.key)
 
     def _started_since(self, since: float) -> int:
-        """Balancing moves. Either record may be gone: the Migration cleaned up, or the workload deleted."""
+        """Count balancing moves. The policy's list lacks the newest, and a pool may have no policy at all."""
         self._balancing_times = {name: times for name, times in self._balancing_times.items() if max(times) > since}
-        by_workload = Counter({name: sum(t > since for t in times) for name, times in self._balancing_times.items()})
+        moves = {(name, time) for name, times in self._balancing_times.items() for time in times}
+        if self.policy_resource:
+            moves.update((move.workload, move.time) for move in self.policy_resource.status.balancing_moves)
+        by_workload = Counter(name for name, time in moves if time > since)
         by_migration = Counter(
-            migration.spec.workload
-            for migration in self.migrations.values()
-            if migration.balancing and (migration.status.admission_time or migration.status.start_time or 0) > since
+            m.spec.workload
+            for m in self.migrations.values()
+            if m.balancing and (m.status.admission_time or m.status.observed_start_time or 0) > since
         )
         return (by_workload | by_migration).total()
 

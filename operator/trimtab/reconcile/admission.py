@@ -9,9 +9,9 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
-from trimtab.api.migration import Migration
+from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.policy import MigrationPolicy
-from trimtab.model.arrays import CPU
+from trimtab.model.arrays import CPU, NOWHERE
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.planning.constraints.fit import fit_for
@@ -21,7 +21,7 @@ from trimtab.planning.placement.placer import Placer
 from trimtab.planning.results import Rejection
 from trimtab.planning.state.purpose import MANUAL, Step
 from trimtab.planning.state.state import State
-from trimtab.reconcile import lifecycle
+from trimtab.reconcile import budget, lifecycle
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.tracking import hold_room
 from trimtab.reconcile.withdrawal import no_longer_safe
@@ -62,27 +62,41 @@ class Admission:
         self._check, self._halted = StepCheck(state), is_halted(pool)
         self._started_this_hour = state.snapshot.started_this_hour
 
-    def run(self) -> None:
+    def run(self, paused: bool = False) -> None:
+        """While `paused`, moves are still withdrawn, but none is admitted."""
         pool, snapshot, workloads = self._pool, self._state.snapshot, self._state.workloads
         self._withdraw_unsafe()
+        budget.record_moves(pool, self._writes, self._state.now)
+        if paused:
+            return
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
         proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
         holding = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in holding}
-        running = _Slots(pool.policy.migrations, (route for w, route in routes.items() if w not in not_begun))
+        # Moves whose workload was deleted have no reservation, but still load the network.
+        nodes = self._state.nodes.index
+        orphans = [
+            (nodes.get(m.source or "", NOWHERE), nodes.get(m.target or "", NOWHERE))
+            for m in snapshot.migrations
+            if m.phase in UNDER_WAY and m.name not in snapshot.holding
+        ]
+        running = _Slots(pool.policy.migrations, [*orphans, *(r for w, r in routes.items() if w not in not_begun)])
         for migration in holding:
             route = routes.get(np.intp(workloads.index[migration.spec.workload]))
             if rejection := self._locked([migration]) or self._bundle_incomplete(migration):
                 self._wait([migration], rejection)
             elif route is None or not running.free(*route):
                 self._wait([migration], _NO_SLOT)
+            elif not budget.is_recorded(pool, migration, self._state.now):
+                running.take(*route)
+                self._wait([migration], _SOON)
             else:
                 running.take(*route)
                 self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._state.now))
 
         # Members of a bundle that wait for a slot count as having one, so that nothing gets in before them.
-        promised = _Slots(pool.policy.migrations, routes.values())
+        promised = _Slots(pool.policy.migrations, [*orphans, *routes.values()])
         bundles: dict[object, list[Migration]] = {}
         for migration in proposals:
             if migration.name not in snapshot.holding:
@@ -143,18 +157,14 @@ class Admission:
                 return Rejection("NotPlaced", f"{workload.name} has no node yet")
             if rejection := self._unapproved(migration) or self._waiting_for_others(migration):
                 return rejection
-            if workload.last_move.hold:
+            if workload.last_move.hold or any(m.phase in UNDER_WAY for m in pool.migrations_of(workload.name)):
                 return Rejection("Moving", f"{workload.name} already has a move")
             unvouched = migration.planned and migration.name not in self._vouched
-            if (
-                unvouched
-                or self._writes.revised(workload.name)
-                or not pool.unconfirmed.isdisjoint([migration.key, workload.key])
-            ):
+            if unvouched or self._writes.pending(workload.name) or migration.key in pool.unconfirmed:
                 return _SOON
         if bundle[0].spec.bundle and not bundle[0].planned:
-            newest = max(migration.metadata.creation_timestamp or 0 for migration in bundle)
-            if self._state.now < newest + _BUNDLE_SECONDS:
+            stored = (m for m in bundle if m.metadata.creation_timestamp)  # One from a file waits for nothing.
+            if any(self._state.now < (m.first_seen_time or self._state.now) + _BUNDLE_SECONDS for m in stored):
                 return _SOON
         balancing = sum(migration.balancing for migration in bundle)
         if balancing and not policy.is_open(self._state.now):
@@ -195,8 +205,7 @@ class Admission:
             if not member.ended:
                 if member.name not in self._state.snapshot.holding:
                     return Rejection("WaitingForBundle", f"{member.name} must have its room too")
-                name = member.spec.workload
-                if self._writes.revised(name) or pool.workloads[name].key in pool.unconfirmed:
+                if self._writes.pending(member.spec.workload):
                     return _SOON
         return None
 
@@ -211,7 +220,7 @@ class Admission:
 
     def _wait(self, bundle: list[Migration], rejection: Rejection) -> None:
         for migration in bundle:
-            if rejection is not _SOON or migration.status.phase is None:
+            if rejection is not _SOON or migration.first_seen_time is None:
                 message = f"Waiting: {rejection.message}."
                 status = lifecycle.in_phase(
                     self._pool, migration, "Proposed", rejection.reason, message, self._state.now

@@ -8,7 +8,7 @@ from trimtab.reconcile.tracking import RECORDED
 def failure_streak(pool: Pool) -> list[Migration]:
     """The moves that failed since the last success, newest first, as many as halt the pool at most."""
     ended = [m for m in pool.migrations.values() if m.phase == "Succeeded" or m.failed]
-    ended.sort(key=lambda m: (m.status.completion_time or float("inf"), m.phase == "Succeeded", m.name), reverse=True)
+    ended.sort(key=lambda m: (m.end_time or float("inf"), m.phase == "Succeeded", m.name), reverse=True)
     length = next((i for i, migration in enumerate(ended) if migration.phase == "Succeeded"), len(ended))
     return ended[: min(length, pool.policy.migrations.halt_after_failures)]
 
@@ -23,9 +23,7 @@ def due_for_removal(pool: Pool, now: float) -> list[Migration]:
     old = [
         migration
         for migration in pool.migrations.values()
-        if (migration.status.completion_time or now) <= deadline
-        and migration.planned
-        and migration.status.condition(RECORDED)
+        if (migration.end_time or now) <= deadline and migration.planned and migration.status.condition(RECORDED)
     ]
     if not old:
         return []
@@ -35,6 +33,6 @@ def due_for_removal(pool: Pool, now: float) -> list[Migration]:
     # A person's failed moves are never cleaned up. The success that followed them has to stay as well.
     successes = [m for m in pool.migrations.values() if m.phase == "Succeeded"]
     if successes and any(m.failed and not m.planned for m in pool.migrations.values()):
-        needed.add(max(successes, key=lambda m: m.status.completion_time or now).name)
+        needed.add(max(successes, key=lambda m: m.end_time or now).name)
     bundles = {migration.spec.bundle for migration in live} - {None}
     return [migration for migration in old if migration.name not in needed and migration.spec.bundle not in bundles]

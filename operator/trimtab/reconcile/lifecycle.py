@@ -2,7 +2,15 @@
 
 from pydantic import ValidationError
 
-from trimtab.api.migration import CANCEL_REQUESTED, EXPECTED_ANNOTATION, Expected, Migration, MigrationStatus, Phase
+from trimtab.api.migration import (
+    CANCEL_REQUESTED,
+    ENDED,
+    EXPECTED_ANNOTATION,
+    Expected,
+    Migration,
+    MigrationStatus,
+    Phase,
+)
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
 from trimtab.reconcile.conditions import Fact, stamped
@@ -26,12 +34,17 @@ def in_phase(
         allocation=old.allocation or (hold.allocation if hold else None),
         expected=old.expected or _expected(migration),
         progress=old.progress if phase == "Running" else None,
+        workload_uid=old.workload_uid or (workload.metadata.uid or None if workload and hold else None),
+        observed_start_time=None if phase == "Admitted" else old.observed_start_time,  # It may be claimed anew.
+        observed_completion_time=migration.end_time,
     )
     status = status.replace(message=status.message or message)
     for field, due in (
         ("admission_time", phase == "Admitted"),
         ("start_time", phase == "Running"),
-        ("completion_time", migration.replace(status=status).ended),
+        ("observed_start_time", phase == "Running"),
+        ("completion_time", phase in ENDED),
+        ("observed_completion_time", phase in ENDED),
     ):
         if due and getattr(status, field) is None:
             status = status.replace(**{field: now})
@@ -50,19 +63,22 @@ def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: flo
     workload = pool.workloads.get(migration.spec.workload)
     if migration.ended:
         return _close(pool, migration, workload, workload_is_stored, now)
-    if outcome := _overtaken(pool, migration, workload) or _withdrawn(pool, migration, now):
+    if outcome := _overtaken(pool, migration, workload, now) or _withdrawn(pool, migration, now):
         return ended(pool, migration, *outcome, now)
     timeout = pool.policy.migrations.timeout_seconds
     if migration.phase == "Running":
         facts = []
         if migration.spec.cancel:
             facts = [Fact(CANCEL_REQUESTED, True, "Requested", "spec.cancel is set.")]
-        elif now >= (migration.status.start_time or now) + timeout:
+        elif now >= (migration.status.observed_start_time or now) + timeout:
             facts = [Fact(CANCEL_REQUESTED, True, "TimedOut", f"It has run for over timeoutSeconds ({timeout}).")]
         if facts:
             message = "Its executor is asked to stop. The room stays held until it says where the workload is."
             return in_phase(pool, migration, "Running", CANCEL_REQUESTED, message, now, *facts)
-        return in_phase(pool, migration, "Running", "Running", "An executor is moving the workload.", now)
+        message = "An executor is moving the workload."
+        if workload is None or not concerns(migration, workload):
+            message = f"The workload {migration.spec.workload} was deleted. Waiting for the executor to end the move."
+        return in_phase(pool, migration, "Running", "Running", message, now)
     if migration.phase == "Admitted":
         waited = now - (migration.status.admission_time or now)
         lock = workload and workload.spec.locked_by
@@ -95,9 +111,17 @@ def has_begun(bundle: list[Migration]) -> bool:
     return any(member.phase in ("Running", "Succeeded") for member in bundle)
 
 
-def _overtaken(pool: Pool, migration: Migration, workload: ComputeWorkload | None) -> tuple[Phase, str] | None:
+def _overtaken(
+    pool: Pool, migration: Migration, workload: ComputeWorkload | None, now: float
+) -> tuple[Phase, str] | None:
     """How a move ends because of where its workload is seen."""
     name = migration.spec.workload
+    if migration.phase == "Running" and not (workload and concerns(migration, workload)):
+        # Deleting the object does not stop the platform, and while this is Running no other move of that name starts.
+        # Its executor has one timeout to finish and another to cancel.
+        limit = 2 * pool.policy.migrations.timeout_seconds
+        if now < (migration.status.observed_start_time or now) + limit:
+            return None
     if workload is None:
         # A person's request may have been applied before its workload.
         expected_it = migration.spec.workload_uid is not None or migration.phase != "Proposed"
@@ -130,18 +154,23 @@ def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str
             return "Expired", f"It waited for {name}, which ended as {earlier.phase}."
     bundle = bundle_of(pool, migration)
     if not has_begun(bundle):
-        created = migration.metadata.creation_timestamp or 0
         for member in bundle:
-            if member.ended and (member.status.completion_time or now) >= created:
+            if member.ended and not _ended_before(member, migration, now):
                 return "Expired", f"It goes together with {member.name}, which ended as {member.phase}."
     if pool.holds_room(migration):
         if not has_begun(bundle) and (why := _needless(pool, bundle)):
             return "Expired", why
     elif not migration.planned and migration.phase == "Proposed":
         timeout = pool.policy.migrations.timeout_seconds
-        if now >= (migration.metadata.creation_timestamp or now) + timeout and migration.status.message:
+        if now >= (migration.first_seen_time or now) + timeout and migration.status.message:
             return "Expired", f"Not admitted in {timeout} seconds. {migration.status.message}"
     return None
+
+
+def _ended_before(member: Migration, migration: Migration, now: float) -> bool:
+    """Whether `member` is left over from an earlier use of the bundle's name."""
+    older = (member.metadata.creation_timestamp or 0) < (migration.metadata.creation_timestamp or 0)
+    return older and not migration.planned and (member.end_time or now) < (migration.first_seen_time or now)
 
 
 def _needless(pool: Pool, bundle: list[Migration]) -> str | None:

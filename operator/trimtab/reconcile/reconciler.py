@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from trimtab.api.policy import PolicySpec
+from trimtab.api.policy import PolicySpec, SchedulingPolicy
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.pool import Key, Pool
@@ -69,7 +69,7 @@ class Reconciler:
         """Whether a decision may have been put off until a write of this object is confirmed."""
         kind, name = key
         if kind != ComputeWorkload.kind:
-            return kind == ComputeWorkloadSet.kind
+            return kind in (ComputeWorkloadSet.kind, SchedulingPolicy.kind)
         workload = self.pool.workloads[name]
         return bool(workload.owner or not workload.node_name or name in self._vacated or self.pool.migrations_of(name))
 
@@ -83,7 +83,7 @@ class Reconciler:
 
         self._vacated = {n: room for n, room in self._vacated.items() if n in pool.workloads and not self._settled([n])}
         quick = QuickPass(pool, writes, self._vacated, now)
-        quick.admit(self._vouched)
+        quick.admit(self._vouched, paused=pool.bulk_deletion.under_way(now))
         quick.place(self._unplaced)
         self._unplaced = quick.unplaced
         names |= {name for name, _ in quick.unallocated.items() ^ self._unallocated.items()}
@@ -131,7 +131,8 @@ class Reconciler:
         # A workload's next proposal waits until the end of its last one is recorded, so that it never has two.
         busy = {m.spec.workload for m in pool.migrations.values() if not m.status.condition(RECORDED)}
         new = [move.workload for move in planned.moves if move.migration is None]
-        if new and busy.isdisjoint(new) and still_possible(planned.moves, State(snapshot, pool.policy, now)):
+        may_propose = busy.isdisjoint(new) and not pool.bulk_deletion.under_way(now)
+        if new and may_propose and still_possible(planned.moves, State(snapshot, pool.policy, now)):
             for migration in new_migrations(pool, planned.moves):
                 writes.create(migration)
                 self._vouched.add(migration.name)
@@ -185,7 +186,6 @@ def follow(pool: Pool, writes: Writes, workloads: Iterable[str], now: float) -> 
         writes.revise(workload, track(pool, workload, now))
     for migration in pool.migrations.values():
         if migration.key not in pool.unconfirmed:
-            name = migration.spec.workload
-            stored = not writes.revised(name) and (ComputeWorkload.kind, name) not in pool.unconfirmed
+            stored = not writes.pending(migration.spec.workload)
             if status := lifecycle.advance(pool, migration, stored, now):
                 writes.set_status(migration, status)

@@ -5,14 +5,13 @@ its uid in the same write as its effect, and only after that does the Migration 
 """
 
 from trimtab.api.allocation import Allocation
+from trimtab.api.migration import RECORDED as RECORDED
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, Failure, Hold, LastMove, MigrationRecord, WorkloadStatus
 from trimtab.model.pool import HOUR, Pool
 from trimtab.model.samples import from_future
 from trimtab.planning.constraints.mobility import live_failures
-
-RECORDED = "Recorded"
 
 
 def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
@@ -35,7 +34,7 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
 def hold_room(
     status: WorkloadStatus, migration: Migration, target: str, allocation: Allocation | None, now: float
 ) -> WorkloadStatus:
-    last, since = _last(status), migration.status.admission_time or migration.status.start_time or now
+    last, since = _last(status), migration.status.admission_time or migration.status.observed_start_time or now
     hold = Hold(
         migration_name=migration.name,
         migration_uid=migration.metadata.uid,
@@ -50,10 +49,10 @@ def hold_room(
 
 def concerns(migration: Migration, workload: ComputeWorkload) -> bool:
     """Whether a Migration is about this workload, and not about an earlier one of its name."""
-    ended, created = migration.status.completion_time, workload.metadata.creation_timestamp
-    if ended is not None and created is not None and ended < created:
-        return False
-    return not workload.metadata.uid or migration.spec.workload_uid in (None, workload.metadata.uid)
+    if not workload.metadata.uid or migration.workload_uid in (None, workload.metadata.uid):
+        return True
+    hold = workload.last_move.hold  # It may have taken over the running move of the earlier one.
+    return (hold is not None and hold.migration_uid == migration.metadata.uid) or is_recorded_on(workload, migration)
 
 
 def is_recorded_on(workload: ComputeWorkload, migration: Migration) -> bool:
@@ -111,27 +110,33 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
         else:
             del pool.deleted_migrations[deleted.metadata.uid]
     if ended and not waiting:
-        first = min(ended, key=lambda m: (m.status.completion_time or now, m.sequence, m.name))
+        first = min(ended, key=lambda m: (m.end_time or now, m.sequence, m.name))
         status = _record_end(pool, status, first, now)
 
     for migration in migrations:
         if migration.ended and migration.status.condition(RECORDED) and pool.holds_room(migration):
             status = _release(status)
-        # Somebody else admitted or started this one. It takes room all the same.
-        if migration.phase in UNDER_WAY and migration.target and _last(status).hold is None:
-            # A person's move names no uid, and may have been admitted for an earlier workload of this name.
-            admitted, created = migration.status.admission_time, workload.metadata.creation_timestamp
-            if admitted is None or (status.node_name is not None and admitted >= (created or 0)):
+    for migration in pool.migrations_of(workload.name):
+        if migration.phase not in UNDER_WAY or not migration.target or _last(status).hold:
+            continue
+        if concerns(migration, workload):
+            # Somebody else admitted or started it. It needs a reservation all the same.
+            if migration.status.admission_time is None or status.node_name is not None:
                 status = hold_room(status, migration, migration.target, migration.status.allocation, now)
+        elif migration.phase == "Running" and workload.spec.node_name == status.node_name == migration.source:
+            # The object was re-created on the move's source, so it is the VM that is being moved. The old
+            # allocation may have been given to others meanwhile: it gets a new one when it arrives.
+            status = hold_room(status, migration, migration.target, None, now)
     return status
 
 
 def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: float) -> WorkloadStatus:
     hold = _last(status).hold if pool.holds_room(migration) else None
-    target, time = migration.target or (hold and hold.target), min(migration.status.completion_time or now, now)
+    target, time = migration.target or (hold and hold.target), min(migration.end_time or now, now)
     if migration.phase == "Succeeded":
         if target and migration.source in (None, status.node_name):
-            status = _arrive(status, target, time, migration.status.admission_time or migration.status.start_time)
+            start = migration.status.admission_time or migration.status.observed_start_time
+            status = _arrive(status, target, time, start)
     elif migration.phase == "Cancelled" and migration.spec.cancel and migration.planned:
         status = _with_last(status, _last(status).replace(cancel_time=time))
     elif migration.failed:

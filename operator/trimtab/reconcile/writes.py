@@ -37,6 +37,10 @@ class Writes:
     def revised(self, workload: str) -> bool:
         return workload in self._originals
 
+    def pending(self, workload: str) -> bool:
+        """Whether the pool shows a status for it that may not be stored."""
+        return self.revised(workload) or (ComputeWorkload.kind, workload) in self._pool.unconfirmed
+
     def revised_workloads(self) -> list[str]:
         return list(self._originals)
 

@@ -291,7 +291,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                       limits:
                         description: The most that it may use. They reach the engine in status.allocation.runtime, and
-                          take no room.
+                          reserve no capacity.
                         type: object
                         properties:
                           cpu:
@@ -415,7 +415,8 @@ spec:
                         maxLength: 1000
                         type: string
                       lockedBy:
-                        description: Why it cannot move just now, such as a backup. Its moves wait, and spend no attempt.
+                        description: Why it cannot move just now, such as a backup. Its moves wait, and that does not
+                          count as a failed attempt.
                         maxLength: 253
                         type: string
                       rebalance:

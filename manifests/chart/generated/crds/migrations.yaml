@@ -156,11 +156,12 @@ spec:
                 maxLength: 128
                 type: string
               bundle:
-                description: 'Shared by moves that go together: room is held for all of them, or for none.'
+                description: 'Shared by moves that go together: capacity is reserved for all of them, or for none.'
                 maxLength: 253
                 type: string
               after:
-                description: Migrations that must succeed first, to make room. The move expires if one of them does not.
+                description: Migrations that must succeed first, to free capacity. The move expires if one of them does
+                  not.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -273,7 +274,7 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
               allocation:
-                description: What the workload is given on the target. Both sides are held until the move ends.
+                description: What the workload is given on the target. Both sides stay reserved until the move ends.
                 required:
                 - nodeName
                 type: object
@@ -600,7 +601,7 @@ spec:
                     description: The driver that claimed the move. Any copy of it may follow the move, and no other does.
                     type: string
                   claim:
-                    description: A random word by which the claiming process knows its own claim after a lost reply.
+                    description: A random token by which the claiming process recognises its own claim after a lost reply.
                     type: string
                   marker:
                     description: What the driver needs to tell this move's request from earlier ones.
@@ -646,12 +647,23 @@ spec:
                 format: date-time
                 type: string
               startTime:
-                description: When it began to run.
+                description: When it began to run, by its executor's clock if that sets it. No decision depends on it.
                 format: date-time
                 type: string
               completionTime:
-                description: When it ended.
+                description: When it ended, by its executor's clock if that sets it. No decision depends on it.
                 format: date-time
+                type: string
+              observedStartTime:
+                description: When the operator first saw it Running. timeoutSeconds counts from here.
+                format: date-time
+                type: string
+              observedCompletionTime:
+                description: When the operator saw it end. keepSeconds counts from here.
+                format: date-time
+                type: string
+              workloadUID:
+                description: The uid of the workload that it was admitted for.
                 type: string
               term:
                 description: Set by a new leader of the pool, so that late writes of the one before it fail.
