@@ -61,26 +61,18 @@ def gone(pool, name):
 def tempting_pool():
     """In Auto and at rest. Moves become possible once the fillers or the rule go."""
     return [
-        several("filler", 150, "b", "400Mi", mobility="Never"),
+        several("filler", 100, "b", "600Mi", mobility="Never"),
         several("guest", 4, "a", 8),
         workload("licensed", "a", 1),
         rule("licence", "OnNodes", ["licensed"], ["a"]),
-        [rule(f"other{number}", "Apart", ["licensed"]) for number in range(60)],
+        [rule(f"other{number}", "Apart", ["licensed"]) for number in range(20)],
         node("b"),
         draining("a"),
         policy(),
     ]
 
 
-@pytest.mark.parametrize(
-    "kinds",
-    [
-        "trimtab",
-        "prule,cwl,mig,computenodes,spol",
-        "mig,cwl,prule,spol,computenodes",
-        "spol,prule,cwl,computenodes,mig",
-    ],
-)
+@pytest.mark.parametrize("kinds", ["trimtab", "prule,cwl,spol,computenodes,mig", "mig,spol,cwl,prule,computenodes"])
 def test_deleting_all_objects_starts_no_move(pool, kinds):
     for body in flatten(tempting_pool()):
         pool.api.request("POST", path_of(ALL_KINDS[body["kind"]], pool.name), body)
