@@ -11,7 +11,7 @@ from typing import get_args
 from tests.support.manual import DOCS
 from tests.support.shared import ROOT
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.api.migration import CANCEL_REQUESTED, Phase
+from trimtab.api.migration import CANCEL_REQUESTED, RECORDED, Phase
 
 SOURCE = ROOT / "operator" / "trimtab"
 PACKAGES = ("allocation", "model", "planning", "reconcile", "views", "drivers")
@@ -37,7 +37,7 @@ OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_T
 
 
 def written():
-    words = {CANCEL_REQUESTED, *get_args(Phase)}
+    words = {CANCEL_REQUESTED, RECORDED, *get_args(Phase)}
     for path in [
         SOURCE / "api" / "reasons.py",
         *(path for package in PACKAGES for path in (SOURCE / package).rglob("*.py")),
