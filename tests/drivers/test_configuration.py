@@ -34,7 +34,7 @@ def test_the_shipped_configurations_load(name, model, tmp_path):
 @pytest.mark.parametrize(
     ("model", "config", "expected"),
     [
-        (ExecConfig, [], "must hold one mapping"),
+        (ExecConfig, [], "must contain one mapping"),
         (ExecConfig, {}, "move: is required"),
         (ExecConfig, {"move": {"command": "virsh migrate"}}, "move.command: must be a list"),
         (ExecConfig, move(), "move.command: must begin with a program"),
@@ -49,7 +49,7 @@ def test_the_shipped_configurations_load(name, model, tmp_path):
         (ExecConfig, move("x") | {"locat": {}}, "locat: is not a known field"),
         (PrometheusConfig, {}, "url: is required"),
         (PrometheusConfig, {"url": "localhost:9090"}, "url: must be like"),
-        (PrometheusConfig, {"url": "http://me:s3cret@localhost"}, "url: must not hold credentials"),
+        (PrometheusConfig, {"url": "http://me:s3cret@localhost"}, "url: must not contain credentials"),
         (PrometheusConfig, URL | {"bearerToken": "s3cret"}, "bearerToken: is not a known field"),
         (PrometheusConfig, URL | {"nodes": {"enabled": False}, "workloads": {"enabled": False}}, "both false"),
     ],

@@ -203,7 +203,7 @@ def test_bridges_and_networks(lab):
     lab["a"].define("behind", devices=card("network", "own"))
     assert seen.read().limits("behind")[::2] == (
         "Never",
-        "The network own ends at its host. If it reaches all hosts, name it in sharedNetworks.",
+        "The network own is local to its host. If it reaches all hosts, name it in sharedNetworks.",
     )
     assert Readings(lab, sharedNetworks=["own"]).read().limits("behind")[0] is None
     network.undefine()
@@ -246,7 +246,7 @@ def test_disks_that_a_move_would_leave_behind_or_fork(lab):
     a.libvirt.createXML(lab.xml("transient"))
     lab["b"].define("transient")
     seen = Readings(lab).read()
-    assert (seen.limits("member")[0], "other guests that use its disk" in seen.limits("member")[2]) == ("Never", True)
+    assert (seen.limits("member")[0], "shares a local disk" in seen.limits("member")[2]) == ("Never", True)
     assert (seen.limits("growing")[0], "at its next start" in seen.limits("growing")[2]) == ("Never", True)
     assert seen.limits("stopped")[1:] == (
         ["b", "c"],

@@ -102,7 +102,7 @@ def saved(name="a", **metadata):
         ([saved(), saved()], "given twice"),
         ([saved(annotations=[])], "metadata.annotations: must be a mapping"),
         ([saved(ownerReferences=[{}])], "each needs a uid"),
-        ([saved(ownerReferences=[{"uid": "b"}]), saved("b", ownerReferences=[{"uid": "a"}])], "form a circle"),
+        ([saved(ownerReferences=[{"uid": "b"}]), saved("b", ownerReferences=[{"uid": "a"}])], "form a cycle"),
         ([saved() | {"status": {"conditions": [1]}}], "status.conditions"),
         ([saved() | {"kind": "Rack"}], "no such kind"),
         ([{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}}], "holds no object"),

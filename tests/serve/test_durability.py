@@ -137,7 +137,7 @@ def test_a_full_disk(tmp_path, fixed_etcd):
         fill(disk / "filler")
         acknowledged = []
         write_until_it_fails(serve, "n", acknowledged)
-        wait_for(lambda: "delete nothing in" in serve.log().partition("Serving")[2] and "The next try" in serve.log())
+        wait_for(lambda: "delete nothing in" in serve.log().partition("Serving")[2] and "Retrying in" in serve.log())
 
         (disk / "filler").unlink()
         serve.wait_for_start(1)

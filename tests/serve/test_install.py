@@ -121,7 +121,7 @@ def test_options_reach_the_config_file_as_they_were_typed(trimtab, home, manager
         pytest.param(["libvirt", "--host=kvm1=kvm1"], "hosts.kvm1.uri: must be a URI", marks=NEEDS_LIBVIRT),
         (["kubevirt"], "must run in KubeVirt's cluster"),
         (["simulator", "--data-dir=.config/trimtab/manifests/data"], "would be applied as manifests"),
-        (["simulator", "--data-dir=.."], "is not a data folder of Trimtab's"),
+        (["simulator", "--data-dir=.."], "is not a Trimtab data folder"),
         (["simulator"], "systemd cannot be reached (systemctl: No such file or directory), so nothing was installed"),
     ],
 )

@@ -133,7 +133,7 @@ def test_a_damaged_folder_is_left_as_it_is(used, serve, damage, message):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        pytest.param(lambda d: change_state(d, clusterUid="other"), "does not hold the objects", id="other data"),
+        pytest.param(lambda d: change_state(d, clusterUid="other"), "has lost its objects", id="other data"),
         pytest.param(lambda d: os.truncate(wal(d), 50_000), "its log is cut short", id="a log that lost its end"),
     ],
 )
@@ -148,7 +148,7 @@ def test_damage_that_etcd_does_not_notice(used, serve, damage, message):
 def test_a_folder_of_something_else(serve):
     (serve.data / "etcd" / "member").mkdir(parents=True)
     serve.data.chmod(0o755)
-    assert "is not a data folder of Trimtab's, and is not empty (it holds etcd)" in serve.refusal()
+    assert "is not a Trimtab data folder, and is not empty (it contains etcd)" in serve.refusal()
     assert (os.listdir(serve.data), serve.data.stat().st_mode & 0o777) == (["etcd"], 0o755)  # noqa: PTH208
 
 
@@ -156,7 +156,7 @@ def test_the_config_file_and_manifests_may_be_in_the_folder(serve):
     (serve.root / "serve.log").unlink()
     (serve.root / "lost+found").mkdir()
     DataFolder(serve.root).inspect([serve.config_file, serve.manifests / "pools" / "lab"])
-    with pytest.raises(ServeError, match="it holds manifests"):
+    with pytest.raises(ServeError, match="it contains manifests"):
         DataFolder(serve.root).inspect([serve.config_file])
 
 
@@ -169,9 +169,9 @@ def test_the_advice_never_names_an_earlier_damaged_folder(tmp_path):
 
 def test_backups_are_never_taken_for_manifests(serve):
     serve.configure(manifests=".")
-    assert f"holds the data folder {serve.data}, whose files would be applied" in serve.refusal()
+    assert f"contains the data folder {serve.data}, whose files would be applied" in serve.refusal()
     assert not serve.data.exists()
-    with pytest.raises(ServeError, match="holds the backup folder"):
+    with pytest.raises(ServeError, match="contains the backup folder"):
         DataFolder(serve.data, str(serve.manifests)).check_outside(serve.manifests)
     DataFolder(serve.manifests / ".data").check_outside(serve.manifests)
     DataFolder(serve.root).check_outside(serve.manifests)

@@ -209,7 +209,7 @@ def test_limits_hold_for_the_unpacked_file(read, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 10)
     monkeypatch.setattr(prometheus, "MAX_ROWS", 10)
     # Its end is missing, which would be the complaint if it were unpacked that far.
-    with pytest.raises(TraceError, match="limit of 1 MiB, unpacked"):
+    with pytest.raises(TraceError, match="limit of 1 MiB, uncompressed"):
         read(gzip.compress(bytes(4 << 20))[:-12])
     for content in (CLEAN * 4, reply(({"vm": "a"}, dict.fromkeys(range(11), 1)))):
         with pytest.raises(TraceError, match="limit of 10 "):

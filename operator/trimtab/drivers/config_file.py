@@ -50,12 +50,12 @@ def load_config(model: type[M], path: Path | None, overrides: Json | None = None
     except InputError as error:
         raise PlatformError("BadConfiguration", str(error)) from error
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
-        raise PlatformError("BadConfiguration", f"{path}: must hold one mapping")
+        raise PlatformError("BadConfiguration", f"{path}: must contain one mapping")
     try:
         return model.model_validate((documents[0] if documents else {}) | (overrides or {}), by_name=False)
     except ValidationError as error:
         lines = (f"{path or 'options'}: {_problem(details)}" for details in error.errors())
-        # The cause quotes the input, which may hold a password.
+        # The cause quotes the input, which may contain a password.
         raise PlatformError("BadConfiguration", "\n".join(lines)) from None
 
 

@@ -1,4 +1,4 @@
-"""The policy under which an imported pool is allowed to be as it is."""
+"""A policy that allows an imported pool's current overcommit."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A driver's metrics, and the pulse of its loop."""
+"""A driver's metrics, and the liveness of its loop."""
 
 import time
 
@@ -7,18 +7,20 @@ from prometheus_client import Counter, Gauge
 from trimtab.monitoring.monitor import Monitor, Pulse
 
 # Reading a large platform through slow nodes takes minutes.
-_PATIENCE_SECONDS = 900
+_LIVENESS_TIMEOUT_SECONDS = 900
 
 
 class DriverMeter:
     def __init__(self, monitor: Monitor, pool: str, driver: str) -> None:
         self._monitor, self._labels = monitor, (pool, driver)
-        self.pulse = monitor.pulses["the driver's loop"] = Pulse(_PATIENCE_SECONDS)
+        self.pulse = monitor.pulses["the driver's loop"] = Pulse(_LIVENESS_TIMEOUT_SECONDS)
         labels, registry = ["pool", "driver", "task"], monitor.registry
         self._errors = Counter("trimtab_driver_errors", "Rounds that ended in an error.", labels, registry=registry)
-        self._failing = Gauge("trimtab_driver_failing", "Whether the last round did.", labels, registry=registry)
+        self._failing = Gauge(
+            "trimtab_driver_failing", "Whether the last round ended in an error.", labels, registry=registry
+        )
         self._success = Gauge(
-            "trimtab_driver_last_success_timestamp_seconds", "When a round last went well.", labels, registry=registry
+            "trimtab_driver_last_success_timestamp_seconds", "When a round last succeeded.", labels, registry=registry
         )
 
     def note_round(self, task: str, failed: bool) -> None:

@@ -1,6 +1,6 @@
 """Which fields of an object are the driver's, and the patch that brings those up to date.
 
-The driver notes what it set in an annotation. A field that holds anything else was set by a person, and stays. Unlike
+The driver notes what it set in an annotation. A field with any other value was set by a person, and stays. Unlike
 managedFields, the note survives a backup and restore.
 """
 
@@ -21,14 +21,14 @@ IMPORTED_ANNOTATION = f"{GROUP}/imported"
 
 Path = tuple[str, ...]
 
-# What the platform says of these is so, whatever a person wrote.
-_FACTS = {
+# The platform's values of these replace whatever a person wrote.
+_PLATFORM_FIELDS = {
     "ComputeNode": {"capacity", "availability"},
     "ComputeWorkload": {"resources", "nodeName", "state", "mobilityNote", "pinnedCpus"},
     "PlacementRule": {"type", "workloads", "nodes", "enforcement"},
 }
-# A person who names the same lock as the platform means that lock, and it must not outlast it.
-_PASSING = {"lockedBy"}
+# If a person sets the same lock as the platform, it is removed when the platform's is.
+_TEMPORARY_FIELDS = {"lockedBy"}
 
 
 def first_manifest(found: Found, driver: str) -> Json:
@@ -40,8 +40,8 @@ def first_manifest(found: Found, driver: str) -> Json:
 
 def imported_manifest(found: Found) -> Json:
     """For people to read and apply, so it notes no more than a later driver needs."""
-    facts = _FACTS.get(found.model.kind)
-    fields = {path: value for path, value in _leaves(found.spec) if facts and path[0] not in facts}
+    platform_fields = _PLATFORM_FIELDS.get(found.model.kind)
+    fields = {path: value for path, value in _leaves(found.spec) if platform_fields and path[0] not in platform_fields}
     note = {IMPORTED_ANNOTATION: _note(fields)} if fields else {}
     return replace(found, annotations={**found.annotations, **note}).manifest()
 
@@ -50,14 +50,25 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
     """A merge patch, which is empty if there is nothing to change."""
     wanted, noted = _wanted(found, driver), _noted(stored)
     before = noted | _imported(stored)
-    facts, changes, owned = _FACTS.get(found.model.kind, set()), dict[Path, Any](), dict[Path, Any]()
+    platform_fields, changes, owned = (
+        _PLATFORM_FIELDS.get(found.model.kind, set()),
+        dict[Path, Any](),
+        dict[Path, Any](),
+    )
     for path in wanted.keys() | before.keys():
         field, present = path[1], _at(stored, path)
         if field in found.unsure:
             owned |= {path: before[path]} if path in before else {}
-        elif field in facts or present in (None, before.get(path), wanted.get(path), _default(found.model, path)):
+        elif field in platform_fields or present in (
+            None,
+            before.get(path),
+            wanted.get(path),
+            _default(found.model, path),
+        ):
             # A value that a person set stays theirs, even while the driver agrees with it.
-            if path in wanted and (field in facts | _PASSING or present != wanted[path] or present == before.get(path)):
+            if path in wanted and (
+                field in platform_fields | _TEMPORARY_FIELDS or present != wanted[path] or present == before.get(path)
+            ):
                 owned[path] = wanted[path]
             if present != wanted.get(path):
                 changes[path] = wanted.get(path)

@@ -14,7 +14,7 @@ from trimtab.api.workload import ComputeWorkload
 class PlatformError(Exception):
     """The platform cannot be used just now. A request that ends in this may have been carried out.
 
-    The message goes to logs and status, so it must hold no credentials.
+    The message goes to logs and status, so it must contain no credentials.
     """
 
     def __init__(self, reason: str, message: str) -> None:
@@ -23,11 +23,11 @@ class PlatformError(Exception):
 
 
 class NotNowError(Exception):
-    """The move has surely not begun, and may yet. It waits, and spends no attempt."""
+    """The move has certainly not started, but may start later. It waits, and no attempt is counted."""
 
 
 class RefusedError(Exception):
-    """The move has surely not begun, and cannot. It fails with this message."""
+    """The move has certainly not started, and never can. It fails with this message."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ Stored = Mapping[str, Mapping[str, Json]]  # the pool's objects as the API serve
 
 
 class Reader(Protocol):
-    # The kinds that it keeps. Those of them that it made and no longer finds are deleted.
+    # The kinds that it manages. Objects that it created and no longer finds are deleted.
     keeps: Sequence[type[Resource]]
     # Further kinds that `read` wants to see.
     consults: Sequence[type[Resource]]
@@ -98,7 +98,7 @@ class Move:
 class MoveState:
     node: str | None  # the ComputeNode that the workload is on; None if that is unknown
     busy: bool = False  # the platform is moving it, or has the request queued
-    failure: str | None = None  # the platform's words for a request that has ended badly
+    failure: str | None = None  # the platform's message for a failed request
     task: str | None = None  # the platform's name for the request, for people
     progress: Progress | None = None
 

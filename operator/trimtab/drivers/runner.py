@@ -1,4 +1,4 @@
-"""A driver's process: read the platform, attend to the moves, say how that went, and back off after errors."""
+"""A driver's process: read the platform, carry out moves, report its health, and back off after errors."""
 
 import logging
 import threading
@@ -30,15 +30,15 @@ class Settings:
     name: str
     namespace: str
     interval: float = 30  # between readings
-    poll: float = 2  # between looks at the moves
+    poll: float = 2  # between checks on the moves
     patience: float = PATIENCE_SECONDS
     usage: bool = True
     moves: bool = True
 
 
 @dataclass
-class _Chore:
-    task: str
+class _PeriodicTask:
+    name: str
     work: Callable[[], list[Notice]]
     interval: float
     backs_off: tuple[type[Exception], ...] = (Exception,)
@@ -48,14 +48,14 @@ class _Chore:
     warnings: list[Notice] = field(default_factory=list)
 
     def run(self) -> None:
-        asked = 0.0
+        retry_after = 0.0
         try:
             self.warnings, self.error, self.failures = self.work(), None, 0
         except Exception as error:  # An odd reply must not end the process.
-            self.error, asked = notice_of(error), _retry_after(error)
+            self.error, retry_after = notice_of(error), _retry_after(error)
             self.failures = self.failures + 1 if isinstance(error, self.backs_off) else 0
         pause = min(self.interval * 2 ** min(self.failures, 20), max(self.interval, _LONGEST_PAUSE_SECONDS))
-        self.due = time.monotonic() + max(pause, asked)
+        self.due = time.monotonic() + max(pause, retry_after)
 
 
 def _retry_after(error: BaseException) -> float:
@@ -73,8 +73,8 @@ class Runner:
         handles: Callable[[ComputeWorkload], bool] | None = None,
         monitor: Monitor | None = None,
     ) -> None:
-        """`handles` picks the workloads to move. Left out, those that this driver keeps."""
-        self._cluster, self._settings, self._chores = cluster, settings, list[_Chore]()
+        """`handles` picks the workloads to move. Left out, those that this driver manages."""
+        self._cluster, self._settings, self._tasks = cluster, settings, list[_PeriodicTask]()
         namespace, name = settings.namespace, settings.name
         self._monitor = monitor or Monitor(f"driver-{settings.platform}")
         self._meter = DriverMeter(self._monitor, namespace, name)
@@ -84,13 +84,13 @@ class Runner:
         if reader is not None:
             self._models += [*reader.keeps, *reader.consults]
             sync = Sync(cluster, namespace, name, reader, settings.usage)
-            self._chores.append(_Chore("read", lambda: sync.step(round(time.time(), 3)), settings.interval))
+            self._tasks.append(_PeriodicTask("read", lambda: sync.step(round(time.time(), 3)), settings.interval))
         if mover is not None and settings.moves:
             handles = handles or (lambda workload: workload.metadata.labels.get(DRIVER_LABEL) == name)
-            refresh = self._chores[0].run if reader else lambda: None
+            refresh = self._tasks[0].run if reader else lambda: None
             executor = Executor(cluster, namespace, name, mover, handles, refresh, settings.patience, watches=True)
-            # The executor backs off from each move apart, so that one does not hold up the others.
-            self._chores.append(_Chore("move", executor.step, settings.poll, backs_off=(ApiError,)))
+            # The executor backs off from each move separately, so that one does not delay the others.
+            self._tasks.append(_PeriodicTask("move", executor.step, settings.poll, backs_off=(ApiError,)))
 
     def run(self, stop: threading.Event) -> None:
         """Until `stop` is set. Raises ClusterError if the cluster cannot be used from the start."""
@@ -98,18 +98,18 @@ class Runner:
         self._monitor.ready = True
         self._meter.pulse.rest()
         logger.info("The driver %s serves %s.", self._settings.name, self._settings.namespace)
-        while not stop.wait(max(min((chore.due for chore in self._chores), default=0) - time.monotonic(), 0.01)):
+        while not stop.wait(max(min((task.due for task in self._tasks), default=0) - time.monotonic(), 0.01)):
             self.step(stop)
 
     def step(self, stop: threading.Event | None = None) -> None:
         """Do what is due."""
-        for chore in self._chores:
+        for task in self._tasks:
             if stop and stop.is_set():
                 return  # The process may be killed soon, which is no time to claim a move.
-            if time.monotonic() >= chore.due:
+            if time.monotonic() >= task.due:
                 self._meter.pulse.beat()
-                chore.run()
-                self._meter.note_round(chore.task, chore.error is not None)
-        error = next((chore.error for chore in self._chores if chore.error), None)
-        self._health.show(error, [warning for chore in self._chores for warning in chore.warnings], time.time())
+                task.run()
+                self._meter.note_round(task.name, task.error is not None)
+        error = next((task.error for task in self._tasks if task.error), None)
+        self._health.show(error, [warning for task in self._tasks for warning in task.warnings], time.time())
         self._meter.pulse.rest()

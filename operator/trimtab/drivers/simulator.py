@@ -1,4 +1,4 @@
-"""A platform that only pretends: load that drifts, and moves that take time and sometimes fail.
+"""A simulated platform: load that drifts, and moves that take time and sometimes fail.
 
 Both follow from the seed, the clock and what the pool stores, so a restart or a second copy sees the same platform.
 """
@@ -29,7 +29,7 @@ Load = tuple[float, float]  # cores and bytes
 
 
 def is_simulated(resource: Resource, driver: str) -> bool:
-    """What another driver keeps is real, and must get neither made-up load nor made-up moves."""
+    """What another driver manages is real, and must get neither made-up load nor made-up moves."""
     return resource.metadata.labels.get(DRIVER_LABEL, driver) == driver
 
 
@@ -48,7 +48,7 @@ class SimulatedLoad:
         guests, declared = defaultdict[str | None, dict[str, Load]](dict), defaultdict[str | None, list[Load]](list)
         for workload in (parse(ComputeWorkload, body) for body in stored[ComputeWorkload.kind].values()):
             if workload.spec.state == "Running":
-                guests[_whereabouts(workload, nodes, unrecorded)][workload.name] = self._load(workload, now)
+                guests[_current_node(workload, nodes, unrecorded)][workload.name] = self._load(workload, now)
                 declared[workload.spec.node_name].append(_usual(workload))
         inventory = Inventory()
         for name, node in nodes.items():
@@ -73,12 +73,12 @@ class SimulatedLoad:
 
     def _noise(self, key: str, now: float) -> float:
         """From -1 to 1. It glides to a new random value once in each period."""
-        knot, part = divmod(now / self._period + Random(f"{self._seed}/{key}").random(), 1)
-        before, after = (Random(f"{self._seed}/{key}/{int(knot) + n}").uniform(-1, 1) for n in (0, 1))
+        period, part = divmod(now / self._period + Random(f"{self._seed}/{key}").random(), 1)
+        before, after = (Random(f"{self._seed}/{key}/{int(period) + n}").uniform(-1, 1) for n in (0, 1))
         return before + (after - before) * (1 - math.cos(math.pi * part)) / 2
 
 
-def _whereabouts(workload: ComputeWorkload, nodes: dict[str, ComputeNode], unrecorded: list[Migration]) -> str | None:
+def _current_node(workload: ComputeWorkload, nodes: dict[str, ComputeNode], unrecorded: list[Migration]) -> str | None:
     named = workload.spec.node_name
     node = named if named in nodes and named != workload.status.observed_node_name else workload.node_name
     own = (m for m in unrecorded if m.spec.workload == workload.name and concerns(m, workload))
@@ -139,11 +139,11 @@ class SimulatedMoves:
             began = float(move.marker)
         except ValueError:
             return MoveState(move.source, failure="The simulator did not begin this move.")
-        dice = Random(f"{self._seed}/{move.workload.name}/{move.marker}")
+        random = Random(f"{self._seed}/{move.workload.name}/{move.marker}")
         seconds = self._pace * move.workload.spec.resources.memory / 2**30
-        seconds *= dice.uniform(1 - _DURATION_SPREAD, 1 + _DURATION_SPREAD)
-        fails = 100 * dice.random() < self._failure_percent
-        if self._clock() < began + seconds * (dice.random() if fails else 1):
+        seconds *= random.uniform(1 - _DURATION_SPREAD, 1 + _DURATION_SPREAD)
+        fails = 100 * random.random() < self._failure_percent
+        if self._clock() < began + seconds * (random.random() if fails else 1):
             return MoveState(move.source, busy=True)
         return MoveState(move.source, failure="The simulated move failed.") if fails else MoveState(move.target)
 

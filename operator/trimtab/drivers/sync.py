@@ -1,4 +1,4 @@
-"""Keeping a pool's objects in step with what a Reader finds."""
+"""Keeping a pool's objects in sync with what a Reader finds."""
 
 import logging
 from collections import Counter
@@ -30,7 +30,7 @@ class Sync:
 
     def step(self, now: float) -> list[Notice]:
         """Return the warnings. The pool is listed before the platform is read, and a write is refused if its object
-        has changed since, so a slow copy of the driver cannot write older news over newer."""
+        has changed since, so a slow copy of the driver cannot write old data over new."""
         stored = {model.kind: self._list(model) for model in (*self._keeps, *self._reader.consults)}
         try:
             inventory = self._reader.read(stored, now)
@@ -54,7 +54,7 @@ class Sync:
                 foreign.append(f"{found.model.kind} {found.name} ({keeper_of(present)})")
                 continue
             if not is_name(found.name):
-                refused.append(f"{found.model.kind} {found.name!r}: that is no object's name")
+                refused.append(f"{found.model.kind} {found.name!r}: is not a valid object name")
                 continue
             try:
                 self._write(found, present)
@@ -66,7 +66,9 @@ class Sync:
                     raise
                 refused.append(f"{found.model.kind} {found.name}: {error}")
         if foreign:
-            inventory.warn("KeptByAnother", f"Another driver keeps {listed(foreign)}, so this one does not.")
+            inventory.warn(
+                "KeptByAnother", f"Another driver manages {listed(foreign)}, so this one makes no changes there."
+            )
         if refused:
             inventory.warn("ObjectRefused", f"The API server refuses {listed(refused, 3)}.")
         self._prune(inventory, stored)

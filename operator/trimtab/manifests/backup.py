@@ -26,13 +26,19 @@ from trimtab.reconcile.tracking import RECORDED
 
 SECRET = "Secret"
 MANAGER = "trimtab-restore"
-# A workload's status holds the room for its move, so it comes before the status that lets an executor begin.
+# A workload's status has the reservation for its move, so it is restored before the Migration's status.
 ORDER = (*(kind for kind in ALL_KINDS if kind != Migration.kind), SECRET, Migration.kind)
 
 Uids = Mapping[str, str]  # from the backup's to the cluster's
 
 _MAX_ERRORS = 50
-_SHAPES = {"labels": dict, "annotations": dict, "ownerReferences": list, "managedFields": list, "finalizers": list}
+_METADATA_TYPES = {
+    "labels": dict,
+    "annotations": dict,
+    "ownerReferences": list,
+    "managedFields": list,
+    "finalizers": list,
+}
 
 
 @dataclass
@@ -46,7 +52,7 @@ class PoolBackup:
         while left:
             wave = [body for body in left.values() if left.keys().isdisjoint(_references(body))]
             if not wave:
-                raise InputError(f"{label_of(next(iter(left.values())))}: metadata.ownerReferences: form a circle")
+                raise InputError(f"{label_of(next(iter(left.values())))}: metadata.ownerReferences: form a cycle")
             waves.append(wave)
             for body in wave:
                 del left[uid_of(body)]
@@ -92,13 +98,13 @@ def read_backup(documents: Iterable[tuple[str, Any]]) -> tuple[dict[str, PoolBac
         raise InputError(*errors[:_MAX_ERRORS])
     for pool in pools.values():
         _drop_absent_owners(pool)
-        _reopen_unrecorded_ends(pool)
+        _clear_recorded_conditions(pool)
         pool.waves()
     return dict(sorted(pools.items())), foreign
 
 
 def manifest(body: Json, uids: Uids) -> Json:
-    """What to create. A reference to an object that was gone before the backup stays as dead as it was."""
+    """What to create. A reference to an object that was deleted before the backup keeps its old uid."""
     old = body["metadata"]
     created = {CREATED_ANNOTATION: old["creationTimestamp"]} if "creationTimestamp" in old else {}
     metadata = {name: old[name] for name in ("name", "namespace", "labels", "finalizers") if name in old} | {
@@ -150,7 +156,7 @@ def _is_ours(body: Json) -> bool:
 
 
 def _problems(body: Json) -> Iterator[str]:
-    """Only what the restore itself reads. The API server judges the rest, as it did before."""
+    """Only what the restore itself reads. The API server validates the rest."""
     metadata = body["metadata"]
     if body.get("kind") not in ORDER or body["apiVersion"] != ("v1" if body["kind"] == SECRET else API_VERSION):
         yield f"kind: this version of Trimtab has no such kind in {body['apiVersion']}"
@@ -160,7 +166,7 @@ def _problems(body: Json) -> Iterator[str]:
         yield "metadata.uid: is required; a backup comes from `kubectl get -o yaml`"
     if not isinstance(metadata.get("namespace"), str) or not re.fullmatch(DNS_LABEL_PATTERN, metadata["namespace"]):
         yield "metadata.namespace: is not the name of a namespace"
-    for name, shape in _SHAPES.items():
+    for name, shape in _METADATA_TYPES.items():
         if not isinstance(metadata.get(name, shape()), shape):
             yield f"metadata.{name}: must be a {'list' if shape is list else 'mapping'}"
     if not all(isinstance(_at(owner, ("uid",)), str) for owner in metadata.get("ownerReferences", ())):
@@ -180,7 +186,7 @@ def _references(body: Json) -> list[str]:
 
 
 def _drop_absent_owners(pool: PoolBackup) -> None:
-    """Kubernetes' collector would delete an object whose owner it cannot find, and with a key, its disk."""
+    """The garbage collector deletes an object whose owner is missing. Losing a key's Secret loses its disk."""
     uids = set(map(uid_of, pool.objects.values()))
     for body in pool.objects.values():
         owners = body["metadata"].get("ownerReferences", [])
@@ -192,11 +198,11 @@ def _drop_absent_owners(pool: PoolBackup) -> None:
         ]
 
 
-def _reopen_unrecorded_ends(pool: PoolBackup) -> None:
-    """kubectl lists workloads before Migrations. The operator is to record again a move that ended in between."""
-    held = {str(_at(body, ("status", "lastMove", "hold", "migrationUID"))) for body in pool.objects.values()}
+def _clear_recorded_conditions(pool: PoolBackup) -> None:
+    """kubectl lists workloads before Migrations. If a move ended in between, the operator must record it again."""
+    reserving = {str(_at(body, ("status", "lastMove", "hold", "migrationUID"))) for body in pool.objects.values()}
     for body in pool.objects.values():
-        if uid_of(body) in held and (conditions := _at(body, ("status", "conditions"))):
+        if uid_of(body) in reserving and (conditions := _at(body, ("status", "conditions"))):
             body["status"]["conditions"] = [condition for condition in conditions if condition.get("type") != RECORDED]
 
 

@@ -14,13 +14,13 @@ MAX_FILE_BYTES = 512 << 20
 MAX_DEPTH = 100
 # Aliases may repeat parts of a file, but not blow it up: each may add this many values on average.
 _VALUES_PER_BYTE = 20
-_MOST_REPEATED = 5_000_000
+_MAX_ALIASED_VALUES = 5_000_000
 SUFFIXES = (".yaml", ".yml", ".json")
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TRUE = {"y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"}
 _FALSE = {"n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"}
-_WORDS: dict[str, object] = (
+_KEYWORDS: dict[str, object] = (
     dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False) | dict.fromkeys(["", "~", "null", "Null", "NULL"])
 )
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,30})")
@@ -90,7 +90,7 @@ def _yaml_streams(text: str) -> list[tuple[int, str]]:
 def _files(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     for given in dict.fromkeys(paths):
         if given == "-":
-            yield "<stdin>", _bounded("<stdin>", sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+            yield "<stdin>", _check_size("<stdin>", sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
             continue
         files = [Path(given)]
         try:
@@ -98,15 +98,15 @@ def _files(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
                 found = (file for file in Path(given).rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
                 files = sorted(f for f in found if not any(p.startswith(".") for p in f.relative_to(given).parts))
                 if not files:
-                    raise InputError(f"{given}: holds no .yaml, .yml or .json file")
+                    raise InputError(f"{given}: contains no .yaml, .yml or .json file")
             for file in files:
                 with file.open("rb") as stream:
-                    yield str(file), _bounded(str(file), stream.read(MAX_FILE_BYTES + 1))
+                    yield str(file), _check_size(str(file), stream.read(MAX_FILE_BYTES + 1))
         except OSError as error:
             raise InputError(f"{error.filename or given}: {error.strerror}") from error
 
 
-def _bounded(label: str, data: bytes) -> bytes:
+def _check_size(label: str, data: bytes) -> bytes:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{label}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     return data
@@ -124,8 +124,8 @@ def _items(document: Any) -> Iterator[Any]:
 
 def _scalar(text: str) -> object:
     """An unquoted value as kubectl reads it. Unlike PyYAML, it leaves dates and `22:00` as text."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if text[0] in "0123456789+-.":
         digits = text.replace("_", "")
         if _INTEGER.fullmatch(digits):
@@ -142,7 +142,7 @@ class _Builder:
         self._label, self._first_line, self._parser = label, lines_before + 1, _Loader(text)
         self._text = text
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # each with its number of values, and of levels
-        self._values, self._most_values = 0, min(100_000 + _VALUES_PER_BYTE * len(text), len(text) + _MOST_REPEATED)
+        self._values, self._max_values = 0, min(100_000 + _VALUES_PER_BYTE * len(text), len(text) + _MAX_ALIASED_VALUES)
         self._deepest = 0
         self._marks: dict[int, Any] = {}  # where the mappings that may be objects begin, by their id
 
@@ -183,12 +183,12 @@ class _Builder:
         if kind is yaml.ScalarEvent:
             value = event.value if event.style or event.tag == "tag:yaml.org,2002:str" else _scalar(event.value)
         elif kind is yaml.MappingStartEvent:
-            self._reach(event, depth + 1)
+            self._check_depth(event, depth + 1)
             value = self._mapping(depth + 1)
             if "kind" in value:
                 self._marks[id(value)] = event.start_mark
         else:
-            self._reach(event, depth + 1)
+            self._check_depth(event, depth + 1)
             value = []
             while type(item := self._parser.get_event()) is not yaml.SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
@@ -197,7 +197,7 @@ class _Builder:
             self._deepest = max(self._deepest, deepest)
         return value
 
-    def _reach(self, event: Any, depth: int) -> None:
+    def _check_depth(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise self._error(event, f"is nested deeper than the limit of {MAX_DEPTH} levels")
         self._deepest = max(self._deepest, depth)
@@ -206,10 +206,10 @@ class _Builder:
         if event.anchor not in self._anchors:
             raise self._error(event, f"the alias *{event.anchor} has no anchor before it")
         value, size, levels = self._anchors[event.anchor]
-        self._reach(event, depth + levels)
+        self._check_depth(event, depth + levels)
         self._values += size
-        if self._values > self._most_values:
-            raise self._error(event, f"aliases expand it to more than {self._most_values} values")
+        if self._values > self._max_values:
+            raise self._error(event, f"aliases expand it to more than {self._max_values} values")
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -220,7 +220,7 @@ class _Builder:
             if type(event) is not yaml.ScalarEvent or event.anchor:
                 key = self._value(event, depth)
                 if isinstance(key, dict | list):
-                    raise self._error(event, "a key must be a plain word; is this an unrendered template?")
+                    raise self._error(event, "a key must be a string; is this an unrendered template?")
                 key = str(key)
             else:
                 key = event.value

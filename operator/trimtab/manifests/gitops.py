@@ -1,4 +1,4 @@
-"""Whether a deployment tool keeps a stored object, and so may undo a change to it."""
+"""Whether a deployment tool manages a stored object, and so may undo a change to it."""
 
 from trimtab.api.base import Json
 
@@ -11,7 +11,7 @@ _MANAGERS = {
     "trimtab-manifests": "The manifests folder",
 }
 # Labels and annotations. Helm's come last, because Flux's releases carry them too.
-_MARKS = {
+_TRACKING_KEYS = {
     "kustomize.toolkit.fluxcd.io/name": "Flux",
     "helm.toolkit.fluxcd.io/name": "Flux",
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -27,9 +27,9 @@ def ownership_warning(stored: Json, field: str) -> str | None:
         tool = _MANAGERS.get(entry.get("manager", ""))
         if tool and f"f:{field}" in entry.get("fieldsV1", {}).get("f:spec", {}):
             return f"{tool} owns spec.{field} of {metadata['name']}, and may set it back. Change it in Git as well."
-    marks = metadata.get("labels", {}) | metadata.get("annotations", {})
-    tools = [tool for mark, tool in _MARKS.items() if mark in marks]
-    tools += ["Helm"] * (marks.get("app.kubernetes.io/managed-by") == "Helm")
+    keys = metadata.get("labels", {}) | metadata.get("annotations", {})
+    tools = [tool for key, tool in _TRACKING_KEYS.items() if key in keys]
+    tools += ["Helm"] * (keys.get("app.kubernetes.io/managed-by") == "Helm")
     if tools:
         return f"{tools[0]} manages {metadata['name']}. If its manifest has spec.{field}, change it in Git as well."
     return None

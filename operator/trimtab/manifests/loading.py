@@ -24,7 +24,7 @@ _METADATA_FIELDS = {
 }
 _NAMESPACE = re.compile(DNS_LABEL_PATTERN)
 
-# Completes a manifest that has a sound kind, name and namespace, before its fields are read.
+# Completes a manifest that has a valid kind, name and namespace, before its fields are read.
 Lay = Callable[[Json], Json]
 
 

@@ -1,4 +1,4 @@
-"""What applying a manifest would make of a stored object, worked out with no right to write."""
+"""What applying a manifest would make of a stored object, computed without write permission."""
 
 import json
 from typing import Any

@@ -26,7 +26,7 @@ class Binaries:
 def find_binaries(etcd: Path | None = None) -> Binaries:
     """Take each program from $KUBEBUILDER_ASSETS, then PATH, then the cache, which is filled on demand."""
     assets = os.environ.get("KUBEBUILDER_ASSETS", "")
-    # One lookup for each program, because envtest's assets hold no controller manager.
+    # One lookup for each program, because envtest's assets have no controller manager.
     found = {name: _which(name, assets) or _which(name) for name in _PACKAGES}
     found["etcd"] = etcd or found["etcd"]
     if found["kube-apiserver"] is None:
@@ -39,7 +39,7 @@ def find_binaries(etcd: Path | None = None) -> Binaries:
 
 
 def find_etcdctl(etcd: Path) -> Path:
-    """The one beside etcd, or else the cache's. Only compaction needs it, and envtest's assets hold none."""
+    """The one beside etcd, or else the cache's. Only compaction needs it, and envtest's assets have none."""
     if beside := _which("etcdctl", str(etcd.parent)):
         return beside
     return cached_etcd().with_name("etcdctl")

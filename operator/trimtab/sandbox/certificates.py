@@ -25,7 +25,7 @@ def key_pem(key: Key) -> bytes:
 
 
 class Authority:
-    """A certificate authority. Two with the same key and name vouch for each other's certificates."""
+    """A certificate authority. Two with the same key and name can verify each other's certificates."""
 
     def __init__(self, key: Key | None = None, name: str = "trimtab-sandbox-ca", lifetime: timedelta = YEAR) -> None:
         self._key = key or new_key()

@@ -52,7 +52,7 @@ class ControlPlane:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._etcd_port = self._peer_port = 0
         self._api_port = 0
-        # Trusting our CA alone means that a stranger on one of our ports can never pass for ready.
+        # Trusting our CA alone means that another server on one of our ports is never taken for ready.
         self._tls = ssl.create_default_context(cafile=credentials.ca_certificate)
         self._tls.load_cert_chain(credentials.api_server.certificate, credentials.api_server.key)
 
@@ -115,7 +115,7 @@ class ControlPlane:
     def check(self) -> None:
         for name, process in list(self._running.items()):
             if process.poll() is not None:
-                raise SandboxError(f"{name} {programs.ending(process.returncode)}. {self._quote_log(name)}")
+                raise SandboxError(f"{name} {programs.describe_exit(process.returncode)}. {self._quote_log(name)}")
 
     def _start_etcd_on_free_ports(self) -> None:
         self._etcd_port, self._peer_port = _free_ports(2)
@@ -127,7 +127,7 @@ class ControlPlane:
         flags = programs.etcd_flags(data, url(self._etcd_port), url(self._peer_port)) | {
             # The data dies with the sandbox.
             "unsafe-no-fsync": "true",
-            # A lone member still sits out an election timeout before it leads.
+            # A lone member still waits for an election timeout before it leads.
             "heartbeat-interval": 20,
             "election-timeout": 100,
         }
@@ -137,7 +137,7 @@ class ControlPlane:
             flags[f"{side}key-file"] = self._credentials.etcd.key
             flags[f"{side}trusted-ca-file"] = self._credentials.ca_certificate
             flags[f"{side}client-cert-auth"] = "true"
-        self._launch(_ETCD, self._binaries.etcd, flags, ready=lambda: self._answers(self._etcd_port, "/health"))
+        self._launch(_ETCD, self._binaries.etcd, flags, ready=lambda: self._probe(self._etcd_port, "/health"))
 
     def _start_api_server_on_free_port(self) -> None:
         (self._api_port,) = _free_ports(1)
@@ -156,7 +156,7 @@ class ControlPlane:
         if self._keep_history:
             # The watch cache begins anew with each start, and refuses a watch from before that.
             flags |= {"watch-cache": "false", "etcd-compaction-interval": "0"}
-        self._launch(_API_SERVER, self._binaries.api_server, flags, ready=lambda: self._api_answers("/readyz"))
+        self._launch(_API_SERVER, self._binaries.api_server, flags, ready=lambda: self._probe_api("/readyz"))
 
     def _start_controller_manager(self) -> None:
         credentials = self._credentials
@@ -170,10 +170,10 @@ class ControlPlane:
             "service-account-private-key-file": credentials.service_account_key,
             "root-ca-file": credentials.ca_certificate,
         }
-        # It has no port to ask, so its first piece of work stands in. That also shows that the namespace exists.
-        first_work = "/api/v1/namespaces/default/serviceaccounts/default"
+        # It has no port to probe, so wait for the first object that it creates, which also proves the namespace.
+        first_object = "/api/v1/namespaces/default/serviceaccounts/default"
         self._launch(
-            _CONTROLLER_MANAGER, self._binaries.controller_manager, flags, ready=lambda: self._api_answers(first_work)
+            _CONTROLLER_MANAGER, self._binaries.controller_manager, flags, ready=lambda: self._probe_api(first_object)
         )
 
     def _launch(
@@ -187,11 +187,11 @@ class ControlPlane:
         deadline = time.monotonic() + _START_TIMEOUT_SECONDS
         try:
             while not ready():
-                self.check()  # Blame the program that died, not the one that waits for it.
+                self.check()  # Report the program that died, not the one that waits for it.
                 if process.poll() is not None:
                     port_taken = b"address already in use" in log.read_bytes()[log_start:]
                     error = _PortTakenError if port_taken else SandboxError
-                    ending = programs.ending(process.returncode)
+                    ending = programs.describe_exit(process.returncode)
                     raise error(f"{name} ({program}) {ending} while starting. {self._quote_log(name)}")
                 if time.monotonic() > deadline:
                     raise SandboxError(
@@ -204,11 +204,11 @@ class ControlPlane:
             raise
         self._running[name] = process
 
-    def _api_answers(self, path: str) -> bool:
-        return self._answers(self._api_port, path, self._credentials.admin_token)
+    def _probe_api(self, path: str) -> bool:
+        return self._probe(self._api_port, path, self._credentials.admin_token)
 
-    def _answers(self, port: int, path: str, token: str | None = None) -> bool:
-        return programs.answers(HTTPSConnection(LOOPBACK, port, context=self._tls, timeout=2), path, token)
+    def _probe(self, port: int, path: str, token: str | None = None) -> bool:
+        return programs.is_healthy(HTTPSConnection(LOOPBACK, port, context=self._tls, timeout=2), path, token)
 
     def _quote_log(self, name: str) -> str:
         # Quoted rather than pointed to, because the file goes away with the sandbox.

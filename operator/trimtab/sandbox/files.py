@@ -8,32 +8,32 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-def draft_of(path: Path) -> Path:
-    """Where a file is written before it takes its name. It is always the same, so crashes leave at most one."""
+def temporary_path(path: Path) -> Path:
+    """The temporary file that is renamed to `path`. It is always the same, so crashes leave at most one."""
     return path.with_name(f".{path.name}.new")
 
 
-def unused(path: Path) -> Path:
+def unused_path(path: Path) -> Path:
     """That path, or if it is taken, the first free one of PATH.2, PATH.3 and so on."""
     paths = itertools.chain([path], (path.with_name(f"{path.name}.{number}") for number in itertools.count(2)))
     return next(each for each in paths if not os.path.lexists(each))
 
 
 @contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[BinaryIO]:
-    draft = draft or draft_of(path)
+def replacing(path: Path, temporary: Path | None = None) -> Iterator[BinaryIO]:
+    temporary = temporary or temporary_path(path)
     try:
-        draft.touch(mode=0o600)
-        with draft.open("wb") as stream:
+        temporary.touch(mode=0o600)
+        with temporary.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        rename(draft, path)
+        rename(temporary, path)
     except OSError as error:
         error.filename = str(path)  # A failed write names no file.
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_private(path: Path, content: bytes) -> Path:
@@ -44,9 +44,9 @@ def write_private(path: Path, content: bytes) -> Path:
 
 
 def link(path: Path, target: Path) -> None:
-    draft_of(path).unlink(missing_ok=True)
-    draft_of(path).symlink_to(target)
-    rename(draft_of(path), path)
+    temporary_path(path).unlink(missing_ok=True)
+    temporary_path(path).symlink_to(target)
+    rename(temporary_path(path), path)
 
 
 def rename(source: Path, target: Path) -> None:

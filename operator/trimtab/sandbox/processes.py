@@ -25,7 +25,7 @@ class Supervisor:
         self._children: list[subprocess.Popen[bytes]] = []
         with ExitStack() as stack:
             # A group can be joined only while it has a member. This one idles until its input closes, and is reaped
-            # last, so the group's number cannot pass to a stranger while we may still signal it.
+            # last, so the group's number cannot pass to another process while we may still signal it.
             anchor = stack.enter_context(subprocess.Popen(["/bin/sh", "-c", "read _"], stdin=PIPE, process_group=0))
             self._group = anchor.pid
             arguments = [str(os.getpid()), str(self._group), tempfile.gettempdir()]
@@ -75,7 +75,7 @@ class Supervisor:
 
     def close(self) -> None:
         with self._helpers:
-            # The watchdog hears first, so that it finishes the job if a second Ctrl-C interrupts this method.
+            # The watchdog is told first, so that it finishes the job if a second Ctrl-C interrupts this method.
             assert self._watchdog.stdin is not None
             with suppress(BrokenPipeError):
                 self._watchdog.stdin.write(b"\n")

@@ -78,7 +78,7 @@ def url(port: int) -> str:
     return f"https://{LOOPBACK}:{port}"
 
 
-def answers(connection: HTTPConnection, path: str, token: str | None = None) -> bool:
+def is_healthy(connection: HTTPConnection, path: str, token: str | None = None) -> bool:
     # Not urllib, which would send the request to $HTTPS_PROXY.
     with closing(connection):
         try:
@@ -90,5 +90,5 @@ def answers(connection: HTTPConnection, path: str, token: str | None = None) -> 
     return response.status == HTTPStatus.OK
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"

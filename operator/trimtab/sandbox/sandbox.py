@@ -88,7 +88,7 @@ class Sandbox:
         return self._started.control_plane.server
 
     def kubectl(self, *args: str, stdin: str | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
-        """Run kubectl as the administrator, or as someone else if `args` hold `--kubeconfig`."""
+        """Run kubectl as the administrator, or as someone else if `args` contain `--kubeconfig`."""
         # The user's kuberc could change what a command means, for instance by making `delete` interactive.
         env = self._environment() | {"KUBECACHEDIR": str(self.directory / "kubectl-cache"), "KUBERC": "off"}
         result = self._running.supervisor.run([str(self.kubectl_path), *args], env, stdin or "")

@@ -15,7 +15,7 @@ from trimtab.serve.manifest_folder import NAMESPACE, Contents, Listing, ObjectKe
 
 logger = logging.getLogger(__name__)
 
-# The objects that this manager has applied are the inventory. It is stored with them, so no crash can part the two.
+# The objects that this manager has applied are the inventory. It is stored with them, so a crash cannot separate them.
 MANAGER = "trimtab-manifests"
 # For how long the folder must have been unchanged. A checkout removes files before it writes their successors.
 APPLY_AFTER_SECONDS, PRUNE_AFTER_SECONDS = 0.5, 5
@@ -28,7 +28,7 @@ class Applier:
         self._listing: Listing | None = None
         self._contents: Contents | None = None
         self._applied: dict[ObjectKey, Json] = {}
-        self._driver_uids: dict[ObjectKey, str] = {}  # of the applied objects that a driver keeps
+        self._driver_uids: dict[ObjectKey, str] = {}  # of the applied objects that a driver manages
         self._changed, self._due = -math.inf, math.inf
 
     @property
@@ -36,7 +36,7 @@ class Applier:
         return self._contents is not None
 
     def step(self, cluster: Cluster, now: float) -> None:
-        """Raises ApiError if the API server is away, and goes on at the next call."""
+        """Raises ApiError if the API server is unreachable, and goes on at the next call."""
         if (listing := list_folder(self._root)) != self._listing:
             self._listing, self._contents, self._changed, self._due = listing, None, now, now + APPLY_AFTER_SECONDS
         if now < self._due:
@@ -60,7 +60,7 @@ class Applier:
         self._due = now + RETRY_SECONDS if refused else now + RECHECK_SECONDS if self._driver_uids else math.inf
 
     def _forget_recreated(self, cluster: Cluster) -> None:
-        """A driver deletes the object of a guest that is away, and makes it again without the manifest's fields."""
+        """A driver deletes the object of a missing guest, and creates it again without the manifest's fields."""
         self._driver_uids = {key: uid for key, uid in self._driver_uids.items() if key in self._applied}
         for key, metadata in _stored(cluster, {key.kind for key in self._driver_uids}):
             if self._driver_uids.get(key) not in (None, metadata["uid"]):
@@ -93,13 +93,15 @@ class Applier:
     def _prune(self, cluster: Cluster, contents: Contents, has_files: bool) -> list[str]:
         gone = {key: metadata for key, metadata in _inventory(cluster).items() if key not in contents.objects}
         if gone and not has_files:  # as a mount point is before the mount
-            return [f"{self._root} holds no manifest, so nothing is pruned. To prune all, add one with only a comment."]
+            return [
+                f"{self._root} contains no manifest, so nothing is pruned. To prune all, add one with only a comment."
+            ]
         problems = []
         for key, metadata in gone.items():
             try:
                 if drivers_fields := set_by_driver({"metadata": metadata}):
                     _release(cluster, key, drivers_fields, metadata["resourceVersion"])
-                    logger.info("Removed the folder's fields from %s, which a driver keeps.", key)
+                    logger.info("Removed the folder's fields from %s, which a driver manages.", key)
                 else:
                     cluster.request("DELETE", _path(key), {"preconditions": {"uid": metadata["uid"]}})
                     logger.info("Pruned %s, which is no longer in %s.", key, self._root)
@@ -137,7 +139,7 @@ def _release(cluster: Cluster, key: ObjectKey, keep: Json, version: str) -> None
 
 
 def _rank(key: ObjectKey) -> int:
-    """Rules come before the workloads that they bind, and those before the policy that may set them moving."""
+    """Rules come before the workloads that they bind, and those before the policy that may start moves."""
     return {NAMESPACE: 0, "PlacementRule": 1, "ComputeNode": 2, "SchedulingPolicy": 4}.get(key.kind, 3)
 
 

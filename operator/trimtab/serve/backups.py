@@ -13,7 +13,7 @@ from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import KEY_LABEL
 from trimtab.cluster.client import Cluster
 from trimtab.cluster.pause_lock import ENDLESS_SECONDS
-from trimtab.sandbox.files import draft_of, replacing
+from trimtab.sandbox.files import replacing, temporary_path
 from trimtab.serve.bootstrap import pool_leases
 from trimtab.serve.config import BackupSettings
 from trimtab.serve.errors import ProblemLog
@@ -33,7 +33,7 @@ class Backups:
         self._tried = now
 
     def step(self, cluster: Cluster, now: float) -> None:
-        """`now` is by the wall clock. Raises ApiError if the API server is away."""
+        """`now` is by the wall clock. Raises ApiError if the API server is unreachable."""
         if abs(now - self._tried) < self._pause:
             return
         self._tried = now
@@ -57,8 +57,8 @@ class Backups:
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         older = self._files()
         path = self._directory / f"trimtab-{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}-{self._cluster}.json"
-        count, draft = 0, draft_of(self._directory / self._cluster)
-        with replacing(path, draft) as stream:
+        count, temporary = 0, temporary_path(self._directory / self._cluster)
+        with replacing(path, temporary) as stream:
             # One List, so that a copy which was cut short cannot pass for a smaller backup.
             stream.write(b'{"apiVersion": "v1", "kind": "List", "items": [\n')
             for count, body in enumerate(_objects(cluster), start=1):
@@ -66,7 +66,7 @@ class Backups:
             stream.write(b"\n]}\n")
             stream.flush()
             # A copy, since an SMB share or a FAT disk has no links. If it fails, the whole backup is tried again.
-            with draft.open("rb") as whole, replacing(self._directory / LATEST) as latest:
+            with temporary.open("rb") as whole, replacing(self._directory / LATEST) as latest:
                 shutil.copyfileobj(whole, latest)
         for file in [file for file in reversed(older) if file != path][self._settings.keep - 1 :]:
             file.unlink()
@@ -74,8 +74,8 @@ class Backups:
 
 
 def _half_restored(cluster: Cluster) -> str | None:
-    held = (lease for lease in pool_leases(cluster) if lease["spec"].get("leaseDurationSeconds") == ENDLESS_SECONDS)
-    return next((lease["metadata"]["namespace"] for lease in held), None)
+    paused = (lease for lease in pool_leases(cluster) if lease["spec"].get("leaseDurationSeconds") == ENDLESS_SECONDS)
+    return next((lease["metadata"]["namespace"] for lease in paused), None)
 
 
 def _objects(cluster: Cluster) -> Iterator[Json]:

@@ -54,7 +54,7 @@ def pool_leases(cluster: Cluster) -> list[Json]:
 
 
 def release_dead_leases(cluster: Cluster) -> None:
-    """Spare the next operator the wait for one that died on this machine. If this fails, it waits."""
+    """Release the Leases of operators that died on this machine, so that the next need not wait for them to expire."""
     with suppress(ApiError):
         for lease in pool_leases(cluster):
             if _is_dead(lease["spec"].get("holderIdentity", "")):

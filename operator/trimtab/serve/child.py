@@ -19,7 +19,7 @@ from trimtab.serve import launcher
 _LONGEST_LINE = 1 << 16
 _TAIL_LINES = 8
 _LONGEST_PAUSE_SECONDS, _HEALTHY_SECONDS = 30, 60
-# As a user, systemd or the kernel's OOM killer ends a process. This says nothing against the program or its data.
+# As a user, systemd or the kernel's OOM killer ends a process. The program and its data are not at fault.
 _KILLED = (0, -signal.SIGKILL, -signal.SIGTERM)
 
 
@@ -71,7 +71,7 @@ class Child:
         """How it ended, or None if it has not."""
         status = self._process.poll() if self._process else None
         if status is not None and self._reader:
-            self._reader.join(1)  # for its last words, unless a process of its own keeps the pipe open
+            self._reader.join(1)  # for its last output, unless a child of its own keeps the pipe open
             self._reader = None
         return status
 

@@ -39,12 +39,12 @@ _UNUSED_ADMISSION = (
 )
 # A share of the live heap, and no GOMEMLIMIT: a pool that outgrew a fixed limit would keep the collector running.
 _GO_TUNING = {"GOGC": "50"}
-_KLOG_CHATTER = re.compile(
+_KLOG_NOISE = re.compile(
     r'^[IW]\d{4} |^\{"level":"(info|warn)"'
     "|Found stale data, removed previous endpoints|Failed to ensure lease exists"  # at every start, and harmless
     "|failed to create typed patch"  # for a wrong manifest, which is reported with its file
 )
-_ETCD_CHATTER = re.compile(r'^\{"level":"(info|warn)"|"caller":"grpclog/|^WARNING: .* grpc: ')
+_ETCD_NOISE = re.compile(r'^\{"level":"(info|warn)"|"caller":"grpclog/|^WARNING: .* grpc: ')
 
 
 class Commands:
@@ -61,7 +61,7 @@ class Commands:
             "max-wals": 2,
             "max-snapshots": 2,
         }
-        child = self._go("etcd", self._binaries.etcd, flags, _ETCD_CHATTER)
+        child = self._go("etcd", self._binaries.etcd, flags, _ETCD_NOISE)
         child.orphan_signal = signal.SIGTERM  # An old etcd keeps its last writes only if it ends in order.
         return child
 
@@ -77,11 +77,11 @@ class Commands:
             "etcd-compaction-interval": "5m",
             "event-ttl": "1h",
         }
-        return self._go("kube-apiserver", self._binaries.api_server, flags, _KLOG_CHATTER)
+        return self._go("kube-apiserver", self._binaries.api_server, flags, _KLOG_NOISE)
 
     def controller_manager(self) -> Child:
         flags = programs.controller_manager_flags(self._folder.kubeconfig, ("garbagecollector", "namespace"))
-        return self._go("kube-controller-manager", self._binaries.controller_manager, flags, _KLOG_CHATTER)
+        return self._go("kube-controller-manager", self._binaries.controller_manager, flags, _KLOG_NOISE)
 
     def operator(self, arguments: tuple[str, ...]) -> Child:
         return self._trimtab("operator", ["operator", *arguments], self._folder.children_lock)

@@ -14,7 +14,7 @@ from trimtab.serve.errors import ServeError
 
 def _no_nul(text: str) -> str:
     if "\0" in text:
-        raise ValueError("must not hold a NUL character")
+        raise ValueError("must not contain a NUL character")
     return text
 
 

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from trimtab.api.base import Model
 from trimtab.cluster import local
-from trimtab.sandbox.files import draft_of, unused, write_private
+from trimtab.sandbox.files import temporary_path, unused_path, write_private
 from trimtab.serve.errors import ServeError
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class DataFolder:
         if self._state_file.exists():
             self.state = self._read_state()
             return
-        harmless = {self.path / "lost+found", draft_of(self._state_file)}
+        harmless = {self.path / "lost+found", temporary_path(self._state_file)}
         for path in allowed:
             harmless.update([path.parent.resolve() / path.name], path.resolve().parents)
         harmless -= {self.etcd, self.pki}
@@ -81,7 +81,7 @@ class DataFolder:
             if (self.etcd / "member").is_dir() and self.pki.is_dir():
                 raise self.damaged(f"{self._state_file} is missing")
             raise ServeError(
-                f"{self.path} is not a data folder of Trimtab's, and is not empty (it holds {others[0]}): "
+                f"{self.path} is not a Trimtab data folder, and is not empty (it contains {others[0]}): "
                 "give a new or empty folder as --data-dir"
             )
 
@@ -91,7 +91,7 @@ class DataFolder:
         for what, path in (("data folder", self.path), ("backup folder", self.backups.resolve())):
             if path.is_relative_to(root) and not any(part.startswith(".") for part in path.relative_to(root).parts):
                 raise ServeError(
-                    f"manifests: {root} holds the {what} {path}, whose files would be applied as manifests: "
+                    f"manifests: {root} contains the {what} {path}, whose files would be applied as manifests: "
                     "give the manifests a folder of their own"
                 )
 
@@ -126,7 +126,7 @@ class DataFolder:
 
     def damaged(self, finding: str) -> ServeError:
         # `mv` would put it inside an earlier damaged folder, and that one's old backup would be restored.
-        path, aside = shlex.quote(str(self.path)), unused(Path(f"{self.path}.damaged"))
+        path, aside = shlex.quote(str(self.path)), unused_path(Path(f"{self.path}.damaged"))
         backup = self.backups / "latest.json"
         if backup.is_relative_to(self.path):
             backup = aside / backup.relative_to(self.path)

@@ -1,4 +1,4 @@
-"""Where a permanent install keeps its files, and what they hold."""
+"""Where a permanent install keeps its files, and what they contain."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ import yaml
 
 from trimtab.cluster import local
 from trimtab.sandbox.cache import cache_directory
-from trimtab.sandbox.files import unused, write_private
+from trimtab.sandbox.files import unused_path, write_private
 from trimtab.serve.config import Config, DriverEntry
 from trimtab.serve.errors import ServeError
 from trimtab.serve.systemd import UNIT, render_unit
@@ -80,7 +80,7 @@ def refuse_to_overwrite(files: dict[Path, str]) -> None:
 
 def write(files: dict[Path, str]) -> None:
     for path in differing(files):
-        write_private(unused(path.with_name(f"{path.name}.bak")), path.read_bytes())
+        write_private(unused_path(path.with_name(f"{path.name}.bak")), path.read_bytes())
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_private(path, text.encode())

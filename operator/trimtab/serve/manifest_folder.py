@@ -38,7 +38,7 @@ class Contents:
 
 
 def list_folder(root: Path) -> Listing:
-    """Hidden files and folders, such as .git, are passed over. Links are followed."""
+    """Hidden files and folders, such as .git, are skipped. Links are followed."""
     listing, seen = Listing(), set[str]()
 
     def note(error: OSError) -> None:
@@ -74,7 +74,7 @@ def read_folder(listing: Listing) -> Contents:
             try:
                 key = _key_of(body)
                 if key in contents.objects:
-                    raise ValueError(f"{key}: is also in {contents.objects[key][0]}, which is the one that counts")
+                    raise ValueError(f"{key}: is also in {contents.objects[key][0]}; only that one is applied")
             except ValueError as error:
                 contents.problems.append(f"{origin}: {error}")
                 continue

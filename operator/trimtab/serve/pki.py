@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from trimtab.sandbox.certificates import YEAR, Authority, Key, key_pem, new_key
 from trimtab.sandbox.credentials import KeyPair, token_rows
-from trimtab.sandbox.files import draft_of, rename, write_private
+from trimtab.sandbox.files import rename, temporary_path, write_private
 from trimtab.sandbox.programs import LOOPBACK
 from trimtab.serve.errors import ServeError
 
@@ -68,13 +68,13 @@ class Pki:
         raise self._lost(self.token_file, "is damaged")
 
     def _create(self) -> None:
-        draft = draft_of(self._directory)
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(mode=0o700)
+        temporary = temporary_path(self._directory)
+        shutil.rmtree(temporary, ignore_errors=True)
+        temporary.mkdir(mode=0o700)
         for path in (self.ca.key, self.serving.key, self.service_account_key):
-            write_private(draft / path.name, key_pem(new_key()))
-        write_private(draft / self.token_file.name, token_rows({"admin": secrets.token_urlsafe(32)}))
-        rename(draft, self._directory)
+            write_private(temporary / path.name, key_pem(new_key()))
+        write_private(temporary / self.token_file.name, token_rows({"admin": secrets.token_urlsafe(32)}))
+        rename(temporary, self._directory)
 
     def _key(self, path: Path) -> Key:
         try:

@@ -34,14 +34,14 @@ from trimtab.serve.pki import Pki
 
 logger = logging.getLogger(__name__)
 
-_TICK_SECONDS, _CHORE_SECONDS, _CHECK_SECONDS = 0.25, 1, 5
+_TICK_SECONDS, _JOB_SECONDS, _CHECK_SECONDS = 0.25, 1, 5
 _START_SECONDS = 180
 _GRACE_SECONDS = 10
 _PORTS = range(20000, 32768)  # below those that Linux lends to outgoing connections
 
 
 class _Stop(BaseException):
-    """A signal asks for the end."""
+    """A signal asks for a shutdown."""
 
 
 class _RestartError(Exception):
@@ -59,8 +59,8 @@ class Supervisor:
         self._operator: Child | None = None
         self._drivers: dict[Child, DriverEntry] = {}
         self._clients: list[Child] = []  # the controller manager, the operator and the drivers
-        self._cluster: Cluster | None = None  # for the chores, while the API server is up
-        self._has_started = self._is_stopping = self._has_complained = False
+        self._cluster: Cluster | None = None  # for the periodic jobs, while the API server is up
+        self._has_started = self._is_stopping = self._check_error_logged = False
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. Raises ServeError or OSError if the first start fails. Later ones are retried."""
@@ -91,12 +91,12 @@ class Supervisor:
             try:
                 self._watch(self._start_all())
             except _RestartError as reason:
-                logger.warning("%s, so everything is started again.", reason)
+                logger.warning("%s, so all processes are restarted.", reason)
             except (ServeError, SandboxError, OSError) as error:
                 if not self._has_started:
                     raise
                 pause = backoff.after(time.monotonic() - began)
-                logger.error("%s\nThe next try is in %d s.", error, pause)
+                logger.error("%s\nRetrying in %d s.", error, pause)
             self._stop_all()
             self._sleep(max(pause, began + 1 - time.monotonic()))
 
@@ -116,7 +116,7 @@ class Supervisor:
 
         self._etcd, self._api_server = commands.etcd(), commands.api_server(self._pki, port)
         self._etcd.start()
-        self._wait_for(self._etcd, lambda: programs.answers(_EtcdConnection(folder.run), "/health"))
+        self._wait_for(self._etcd, lambda: programs.is_healthy(_EtcdConnection(folder.run), "/health"))
         self._start_api_server(self._api_server)
         cluster = self._bootstrap(self._api_server, port)
 
@@ -129,7 +129,7 @@ class Supervisor:
         self._cluster = cluster
         if not self._has_started:
             self._has_started = True
-            self._start_chores()
+            self._start_periodic_jobs()
             systemd.notify_ready()
         logger.info("Serving %s with %s. The kubeconfig is %s.", programs.url(port), etcd, folder.kubeconfig)
         return cluster
@@ -150,7 +150,8 @@ class Supervisor:
         tls = ssl.create_default_context(cafile=self._pki.ca.certificate)
         child.start()
         self._wait_for(
-            child, lambda: programs.answers(HTTPSConnection(LOOPBACK, port, context=tls, timeout=2), "/readyz", token)
+            child,
+            lambda: programs.is_healthy(HTTPSConnection(LOOPBACK, port, context=tls, timeout=2), "/readyz", token),
         )
 
     def _bootstrap(self, api_server: Child, port: int) -> Cluster:
@@ -166,7 +167,7 @@ class Supervisor:
             if (uid := bootstrap.cluster_uid(cluster)) is None:
                 return False
             if folder.state.cluster_uid not in (None, uid):
-                raise folder.damaged(f"{folder.etcd} does not hold the objects that it held before")
+                raise folder.damaged(f"{folder.etcd} has lost its objects, or belongs to another cluster")
             folder.record(cluster_uid=uid)
             bootstrap.apply_crds(cluster)
             for name in {"default", *(entry.namespace for entry in self._config.drivers)}:
@@ -208,7 +209,7 @@ class Supervisor:
 
     def _failure(self, child: Child, status: int) -> Exception:
         """Why a process of the control plane ended while it was starting."""
-        ending = f"{child.name} {programs.ending(status)} while starting"
+        ending = f"{child.name} {programs.describe_exit(status)} while starting"
         lost_its_port = child is self._api_server and any("address already in use" in line for line in child.tail)
         if child.was_killed or lost_its_port:
             return _RestartError(ending)
@@ -225,10 +226,10 @@ class Supervisor:
             self._sleep(_TICK_SECONDS)
             # An etcd that has lost writes gives out their versions again, which would mislead every cache.
             if (status := self._etcd.status()) is not None:
-                raise _RestartError(f"etcd {programs.ending(status)}")
+                raise _RestartError(f"etcd {programs.describe_exit(status)}")
             for child in (self._api_server, *self._clients):
                 if (status := child.status()) is not None:
-                    self._restart(child, programs.ending(status), cluster)
+                    self._restart(child, programs.describe_exit(status), cluster)
             if time.monotonic() > checked + _CHECK_SECONDS:
                 checked = time.monotonic()
                 self._check()
@@ -257,15 +258,15 @@ class Supervisor:
                 self._pki.prepare(is_new=False)
                 raise _RestartError("The certificates were renewed")
         except (ServeError, OSError) as error:
-            if not self._has_complained:
+            if not self._check_error_logged:
                 logger.error("%s", error)
-            self._has_complained = True
+            self._check_error_logged = True
         else:
-            self._has_complained = False
+            self._check_error_logged = False
 
     def _stop_all(self) -> None:
         self._cluster = None
-        # It stores nothing, so it is killed. Without etcd it goes first, or its clients would hang in their requests.
+        # The API server stores nothing, so it is killed. If etcd is down it goes first, or its clients would hang.
         api_server = list(filter(None, [self._api_server]))
         if self._etcd and self._etcd.status() is not None:
             stop(api_server, 0)
@@ -273,7 +274,7 @@ class Supervisor:
         stop(api_server, 0)
         stop(filter(None, [self._etcd]), _GRACE_SECONDS)
 
-    def _start_chores(self) -> None:
+    def _start_periodic_jobs(self) -> None:
         try:
             local.register(self._folder.path)
         except OSError as error:
@@ -283,19 +284,19 @@ class Supervisor:
         if applier := self._applier:
             self._repeat("manifests", lambda cluster: applier.step(cluster, time.monotonic()))
 
-    def _repeat(self, name: str, chore: Callable[[Cluster], None]) -> None:
-        """On a thread, so that a slow chore holds up neither a restart nor the end."""
+    def _repeat(self, name: str, job: Callable[[Cluster], None]) -> None:
+        """On a thread, so that a slow job delays neither a restart nor the shutdown."""
 
         def loop() -> None:
             problems = ProblemLog(logger)
             while True:
-                time.sleep(_CHORE_SECONDS)
+                time.sleep(_JOB_SECONDS)
                 try:
                     if cluster := self._cluster:
-                        chore(cluster)
+                        job(cluster)
                         problems.show([])
                 except Exception as error:
-                    problems.show([f"The {name} are tried again after an error: {error}"])
+                    problems.show([f"The {name} job failed, and will be retried: {error}"])
 
         threading.Thread(target=loop, name=name, daemon=True).start()
 

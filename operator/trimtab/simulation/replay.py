@@ -1,4 +1,4 @@
-"""A pool living through a trace, with the operator's reconciler deciding and moves that take time."""
+"""Replay a trace on a pool. The operator's reconciler decides, and moves take time."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -45,13 +45,13 @@ def replay(
     for step, (time, duration) in enumerate(zip(trace.times.tolist(), seconds.tolist(), strict=True)):
         utilisation[step] = run.hosts.utilisation(step)
         if policy is not None:
-            run.live_through(step, round(time, 3), round(time + duration, 3))
+            run.run_step(step, round(time, 3), round(time + duration, 3))
         on_step()
     return Outcome(run.hosts.names, trace.times, seconds, utilisation, run.hosts.active, tuple(run.moves))
 
 
 def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> Pool:
-    """Everything where it is now, without samples or a past, which the trace's time knows nothing of."""
+    """Everything where it is now. Samples and history are dropped, since their times do not match the trace's."""
     given = Pool("default", (resource.without_override() for resource in resources))
     mode, policy = "Auto" if policy else "Paused", policy or given.policy_resource
     metadata = Metadata(name=POLICY_NAME)
@@ -76,19 +76,19 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
 
 
 class _Run:
-    """It stands in for the API server, which stores every write at once, and for an executor that never fails."""
+    """A fake API server that stores every write at once, and a fake executor that never fails."""
 
     def __init__(self, pool: Pool, trace: Trace, pace: Pace) -> None:
         self._pool, self._pace, self._uids = pool, pace, count(1)
         self._reconciler, self._now = Reconciler(pool, describes=False), round(float(trace.times[0]), 3)
         self._running: dict[str, MadeMove] = {}  # by Migration
         self._departures: dict[tuple[str, str], float] = {}  # by workload and node
-        self._held_until: list[float] = []
+        self._window_ends: list[float] = []
         self._trace, self._hosts_outdated = trace, True
         self.hosts, self.moves = Hosts(pool, trace, self._now), list[MadeMove]()
         self._decide()
 
-    def live_through(self, step: int, start: float, end: float) -> None:
+    def run_step(self, step: int, start: float, end: float) -> None:
         """A step that is longer than a sample stays fresh is reported several times."""
         self._now, due = start, start
         while self._now < end:
@@ -105,15 +105,15 @@ class _Run:
             self._execute(step)
             ends = (move.end for move in self._running.values())
             timeouts = (move.start + self._pool.policy.migrations.timeout_seconds for move in self._running.values())
-            self._now = min(time for time in (end, due, *ends, *timeouts, *self._held_until) if time > self._now)
+            self._now = min(time for time in (end, due, *ends, *timeouts, *self._window_ends) if time > self._now)
         self._finish_moves()
 
     def _search(self) -> None:
         pool, reconciler = self._pool, self._reconciler
         request = reconciler.plan_request(self._now)
         planned = request.run()
-        hold = pool.policy.rebalancing.hold_seconds
-        self._held_until = [round(since + hold + 0.001, 3) for since in planned.exceeded_since.values()]
+        window = pool.policy.rebalancing.hold_seconds
+        self._window_ends = [round(since + window + 0.001, 3) for since in planned.exceeded_since.values()]
         if self._store(reconciler.adopt(request, planned, self._now)) or pool.migrations:
             self._decide()
 
@@ -129,7 +129,7 @@ class _Run:
     def _decide(self) -> None:
         while self._store(self._reconciler.decide(self._now)) or self._reconciler.has_backlog:
             pass
-        if self._hosts_outdated:  # Also later on, when a move has made room for a pending workload or a replica.
+        if self._hosts_outdated:  # Also later on, when a move has freed capacity for a pending workload or a replica.
             self.hosts, self._hosts_outdated = Hosts(self._pool, self._trace, self._now), False
 
     def _store(self, writes: list[Write]) -> bool:

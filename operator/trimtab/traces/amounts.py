@@ -13,14 +13,14 @@ from trimtab.traces.reading import Reading, ResourceName, TraceError, quote
 
 LIMITS = {"cpu": quantities.MAX_CORES, "memory": quantities.MAX_BYTES}
 
-_MAX_REMEMBERED = 100_000
+_MAX_CACHED = 100_000
 _UNKNOWN = {"", "-", "\u2013", "\u2014", "nan", "na", "n/a", "#n/a", "null", "none", "\\n"}
 _AMOUNT = re.compile(r"\+?([0-9.,]+)([eE][-+]?[0-9]{1,3})?\s*([A-Za-z]*)")
 _SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[ '\u00a0\u2009\u202f\u2019](?=[0-9]{3}(?![0-9]))")
 _GROUPED = {mark: re.compile(rf"[1-9][0-9]{{0,2}}([{mark}][0-9]{{2,3}})*[{mark}][0-9]{{3}}") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
-_SPELT_OUT = {
+_UNIT_NAMES = {
     "cpu": dict.fromkeys(["core", "cores", "cpu", "cpus", "vcpu", "vcpus"], "") | {"millicores": "m"},
     "memory": dict.fromkeys(["b", "byte", "bytes"], "")
     | {f"{p.lower()}{b}": f"{p}i" for p in "KMGT" for b in ("i", "ib")}
@@ -31,7 +31,7 @@ _SPELT_OUT = {
 @lru_cache(maxsize=64)
 def unit_factor(resource: ResourceName, unit: str) -> float | None:
     """Cores or bytes in one of a unit, or None if there is no such unit."""
-    one = "1" + _SPELT_OUT[resource].get(unit.lower(), unit)
+    one = "1" + _UNIT_NAMES[resource].get(unit.lower(), unit)
     try:
         return quantities.parse_cores(one) if resource == "cpu" else quantities.parse_bytes(one)
     except ValueError:
@@ -46,30 +46,30 @@ class Column:
     rows: int = 0
     known: dict[str, tuple[float, str]] = field(default_factory=dict)  # cells that were read before
     # Where a mark, as in 1.234, was taken for the decimal one, although it may stand between thousands.
-    doubts: dict[str, list[int]] = field(default_factory=lambda: {".": [], ",": []})
+    ambiguous_rows: dict[str, list[int]] = field(default_factory=lambda: {".": [], ",": []})
 
 
 class Amounts:
-    """Reads columns a batch of rows at a time. A number that can be read only one way settles it for the file."""
+    """Reads columns a batch of rows at a time. The first unambiguous number sets the file's decimal mark."""
 
     def __init__(self, label: str, delimiter: str, reading: Reading) -> None:
         self._label, self._delimiter = label, delimiter
         self._mark = {"point": ".", "comma": ",", None: ""}[reading.decimal]
-        self._proof = f"--decimal {reading.decimal} was given"
-        self._first_doubt: dict[str, str] = {}
+        self._evidence = f"--decimal {reading.decimal} was given"
+        self._first_ambiguity: dict[str, str] = {}
 
     def add(self, column: Column, cells: Sequence[str], lines: Sequence[int]) -> None:
-        values = self._all_plain(column, cells)
+        values = self._read_plain_numbers(column, cells)
         if values is None:
             known, values = column.known, np.empty(len(cells))
-            if len(known) > _MAX_REMEMBERED:
+            if len(known) > _MAX_CACHED:
                 known.clear()
             for row, cell in enumerate(cells):
                 if cell not in known:
                     known[cell] = self._read(column, cell.strip(), lines[row])
-                values[row], doubt = known[cell]
-                if doubt:
-                    column.doubts[doubt].append(column.rows + row)
+                values[row], ambiguous_mark = known[cell]
+                if ambiguous_mark:
+                    column.ambiguous_rows[ambiguous_mark].append(column.rows + row)
         column.parts.append(values)
         column.rows += len(values)
 
@@ -78,14 +78,14 @@ class Amounts:
         if not self._mark:
             # Semicolons come from the countries where 1.234 is a thousand and more.
             for mark in ",." if self._delimiter == ";" else ",":
-                if mark in self._first_doubt:
-                    raise TraceError(self._first_doubt[mark])
+                if mark in self._first_ambiguity:
+                    raise TraceError(self._first_ambiguity[mark])
         else:
-            values[column.doubts[_OTHER[self._mark]]] *= 1000
+            values[column.ambiguous_rows[_OTHER[self._mark]]] *= 1000
         return values
 
-    def _all_plain(self, column: Column, cells: Sequence[str]) -> Floats | None:
-        """The quick way, for bare numbers that can hold no surprise."""
+    def _read_plain_numbers(self, column: Column, cells: Sequence[str]) -> Floats | None:
+        """The fast path. None unless all cells are unambiguous numbers without a unit."""
         joined = "\n".join(cells)
         if any(mark in joined for mark in ".," if mark != self._mark) or "_" in joined:
             return None
@@ -96,7 +96,7 @@ class Amounts:
         return None if ((values < 0) | (values > LIMITS[column.resource])).any() else values
 
     def _read(self, column: Column, text: str, line: int) -> tuple[float, str]:
-        """The amount, and its mark if that is in doubt."""
+        """The amount, and its mark if that is ambiguous."""
         if text.lower() in _UNKNOWN:
             return np.nan, ""
         match = _AMOUNT.fullmatch(text) or _AMOUNT.fullmatch(_SPACED_THOUSANDS.sub("", text))
@@ -114,15 +114,15 @@ class Amounts:
             limit = f"{quantities.MAX_CORES} cores" if column.resource == "cpu" else "1Pi"
             raise TraceError(self._message(column, text, line, f"is above the limit of {limit}"))
         if mark and not sure and not match[2]:
-            if mark not in self._first_doubt:
+            if mark not in self._first_ambiguity:
                 cause = f"is ambiguous, as the {_WORDS[mark]} may mark decimals or thousands"
                 cause += "; give --decimal point or --decimal comma"
-                self._first_doubt[mark] = self._message(column, text, line, cause)
+                self._first_ambiguity[mark] = self._message(column, text, line, cause)
             return value, mark
         if mark and not self._mark:
-            self._mark, self._proof = mark, f"line {line} has {quote(text)}"
+            self._mark, self._evidence = mark, f"line {line} has {quote(text)}"
         elif mark and mark != self._mark:
-            cause = f"is written for a decimal {_WORDS[mark]}, but {self._proof}"
+            cause = f"is written for a decimal {_WORDS[mark]}, but {self._evidence}"
             raise TraceError(self._message(column, text, line, cause))
         return value, ""
 

@@ -1,4 +1,4 @@
-"""The text of a file or of standard input, however it is packed and encoded."""
+"""The text of a file or of standard input, however it is compressed and encoded."""
 
 import gzip
 import io
@@ -15,10 +15,10 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook",
     b"\xd0\xcf\x11\xe0": "a workbook",
-    b"\xfd7zXZ": "packed with xz",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"BZh9": "packed with bzip2",
-    b"\x1f\x8b": "packed with gzip twice",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh9": "compressed with bzip2",
+    b"\x1f\x8b": "compressed with gzip twice",
 }
 
 
@@ -39,10 +39,10 @@ def read_text(path: str) -> tuple[str, str]:
         except (OSError, EOFError, zlib.error) as error:
             raise TraceError(f"{label}: is a damaged gzip file: {error}") from error
     if len(data) > MAX_BYTES:
-        raise TraceError(f"{label}: is larger than the limit of {MAX_BYTES >> 20} MiB, unpacked")
+        raise TraceError(f"{label}: is larger than the limit of {MAX_BYTES >> 20} MiB, uncompressed")
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
-            raise TraceError(f"{label}: is {what}; give CSV or JSON, plain or packed with gzip")
+            raise TraceError(f"{label}: is {what}; give CSV or JSON, plain or compressed with gzip")
     # With no sample to score, the first encoding that fits wins. The scores take some short UTF-8 tables for cp1252.
     text = str(
         charset_normalizer.from_bytes(

@@ -19,7 +19,7 @@ _NAMES = {
     "cpu": ("cpu",),
     "memory": ("memory", "mem", "ram"),
 }
-_FILLERS = {"usage", "used", "in", "utc"}
+_IGNORED_WORDS = {"usage", "used", "in", "utc"}
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Header:
 
     @property
     def date(self) -> int | None:
-        """Where a column of dates stands beside that of times."""
+        """The position of the date column, if date and time have a column each."""
         places = (place for place, cell in enumerate(self.cells) if _words(cell) == ["date"])
         return next((place for place in places if place != self.positions["time"]), None)
 
 
 def find_header(label: str, lines: Sequence[str]) -> Header:
-    """Whatever stands above it, such as a title, is skipped."""
+    """Lines above it, such as a title, are skipped."""
     nearest: tuple[int, int, list[str]] = (0, 0, [])
     for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
         for delimiter in ",;\t|":
@@ -52,7 +52,7 @@ def find_header(label: str, lines: Sequence[str]) -> Header:
     if not cells:
         raise TraceError(f"{label}: has no header like time,workload,cpu,memory in its first {_SEARCHED_LINES} lines")
     missing = next(column for column in _NAMES if not _places(column, cells))
-    raise TraceError(f"{label}:{number}: the header has no column {missing}{_misspelt(missing, cells)}")
+    raise TraceError(f"{label}:{number}: the header has no column {missing}{_spelling_hint(missing, cells)}")
 
 
 def _header(where: str, line: int, delimiter: str, cells: list[str], found: dict[str, list[int]]) -> Header:
@@ -63,7 +63,7 @@ def _header(where: str, line: int, delimiter: str, cells: list[str], found: dict
     factors = {}
     for resource in _RESOURCES:
         if resource not in found:
-            if hint := _misspelt(resource, cells):
+            if hint := _spelling_hint(resource, cells):
                 raise TraceError(f"{where}: the header has no column {resource}{hint}")
             continue
         cell = cells[found[resource][0]]
@@ -76,7 +76,7 @@ def _header(where: str, line: int, delimiter: str, cells: list[str], found: dict
 
 
 def _words(cell: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W_]+|%", cell.lower()) if word not in _FILLERS]
+    return [word for word in re.findall(r"[^\W_]+|%", cell.lower()) if word not in _IGNORED_WORDS]
 
 
 def _places(column: str, cells: list[str]) -> list[int]:
@@ -89,6 +89,6 @@ def _places(column: str, cells: list[str]) -> list[int]:
     return [place for place, each in enumerate(words) if each and each[0] in _NAMES[column]]
 
 
-def _misspelt(column: str, cells: list[str]) -> str:
+def _spelling_hint(column: str, cells: list[str]) -> str:
     close = difflib.get_close_matches(column, [cell.strip().lower() for cell in cells], n=1, cutoff=0.65)
-    return f"; is {quote(close[0])} meant to be it?" if close else ""
+    return f"; is {quote(close[0])} a misspelling of it?" if close else ""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trimtab.simulation.trace import Trace
 from trimtab.traces.files import read_text
-from trimtab.traces.matching import Workloads, doubts, match
+from trimtab.traces.matching import Workloads, coverage_warnings, match
 from trimtab.traces.prometheus import read_reply
 from trimtab.traces.reading import Reading, ResourceName, TraceError
 from trimtab.traces.resampling import Series, resample
@@ -33,9 +33,7 @@ def _read(path: str, resource: ResourceName, reading: Reading) -> list[Samples]:
         return [read_reply(label, text, resource, reading)]
     if reply := _REPLY_BELOW.search(text, 0, _SEARCHED_CHARACTERS):
         line = text.count("\n", 0, reply.start()) + 1
-        what = (
-            "the Markdown fence" if "```" in text[: reply.start()] else "what stands before it, as JSON has no comments"
-        )
+        what = "the Markdown fence" if "```" in text[: reply.start()] else "the text before it, as JSON has no comments"
         raise TraceError(f"{label}:{line}: a Prometheus reply begins here; remove {what}")
     columns = [each for each in read_table(label, text, reading) if resource in ("cpu", each.resource)]
     if not columns:
@@ -48,7 +46,7 @@ def trace_for(
     files: Sequence[Samples],
     reading: Reading,
     step: float | None = None,
-    hold: float | None = None,
+    max_gap: float | None = None,
     with_memory: bool = True,
 ) -> tuple[Trace, list[str]]:
     """The trace under the names of the pool's workloads, and warnings."""
@@ -59,5 +57,5 @@ def trace_for(
     names = {name: column for column, name in enumerate(sorted(set(matched.values())))}
     columns = {spelling: names[name] for spelling, name in matched.items()}
     cpu, memory = (Series([f for f in files if f.resource == each], columns, reading) for each in ("cpu", "memory"))
-    trace = resample(list(names), cpu, memory, step, hold)
-    return trace, [*warnings, *doubts(trace, workloads, with_memory)]
+    trace = resample(list(names), cpu, memory, step, max_gap)
+    return trace, [*warnings, *coverage_warnings(trace, workloads, with_memory)]

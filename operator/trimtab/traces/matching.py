@@ -1,4 +1,4 @@
-"""Which workload of the pool each name in a trace stands for, and what about the two does not agree."""
+"""Which workload of the pool each name in a trace stands for, and warnings where the two differ."""
 
 import unicodedata
 from collections import defaultdict
@@ -34,16 +34,16 @@ def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str],
     ]
     if not matched:
         raise TraceError(
-            f"no name in the trace stands for one workload of the pool: the trace has {_some(map(quote, names))}, "
+            f"no name in the trace matches a workload of the pool: the trace has {_some(map(quote, names))}, "
             f"and the pool has {_some(workloads)}"
         )
-    if strangers := [quote(name) for name, candidates in found.items() if not candidates]:
-        warnings.append(f"in the trace but not in the pool, and left out: {_some(strangers)}")
+    if unknown := [quote(name) for name, candidates in found.items() if not candidates]:
+        warnings.append(f"in the trace but not in the pool, and left out: {_some(unknown)}")
     return matched, warnings
 
 
-def doubts(trace: Trace, workloads: Workloads, with_memory: bool) -> Iterator[str]:
-    """What makes a replay say less than it seems to."""
+def coverage_warnings(trace: Trace, workloads: Workloads, with_memory: bool) -> Iterator[str]:
+    """Missing samples and unlikely units, which make a replay's results less reliable."""
     running = {name for name, workload in workloads.items() if workload.spec.state == "Running"}
     if absent := running.difference(trace.workloads):
         yield f"in the pool but not in the trace, and counted at their size: {_some(absent)}"
@@ -55,7 +55,7 @@ def doubts(trace: Trace, workloads: Workloads, with_memory: bool) -> Iterator[st
         elif unknown.mean() >= 0.01:
             yield (
                 f"{resource} is unknown for {unknown.mean():.0%} of the trace, where it counts at the workload's size "
-                f"(see --hold): {_some(names[unknown.any(axis=0)])}"
+                f"(see --max-gap): {_some(names[unknown.any(axis=0)])}"
             )
     cores = np.array([workloads[name].spec.resources.cpu or np.inf for name in trace.workloads])
     if (excess := (trace.cpu > 2 * cores).any(axis=0)).any():

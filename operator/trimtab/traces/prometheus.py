@@ -23,7 +23,7 @@ def read_reply(label: str, text: str, resource: ResourceName, reading: Reading) 
 
 
 def _json(label: str, text: str) -> Any:
-    # Counted first, because parsed JSON takes many times the room of its text.
+    # Counted first, because parsed JSON takes many times the memory of its text.
     if text.count("[") + text.count("{") > MAX_ROWS or text.count(",") > 3 * MAX_ROWS:
         raise TraceError(f"{label}: has more than the limit of {MAX_ROWS:,} samples")
     try:
@@ -54,11 +54,11 @@ def _naming_label(label: str, metrics: list[dict[str, Any]], chosen: str | None)
         return chosen or "workload"
     if not examples:
         raise TraceError(f"{label}: no label names the workloads; keep one in the query, as in `sum by (name) (...)`")
-    telling = [key for key in sorted(examples)[:100] if any(metric.get(key) != examples[key] for metric in metrics)]
-    if chosen is None and len(candidates := telling or list(examples)) == 1:
+    differing = [key for key in sorted(examples)[:100] if any(metric.get(key) != examples[key] for metric in metrics)]
+    if chosen is None and len(candidates := differing or list(examples)) == 1:
         return candidates[0]
     cause = f"no series has the label {quote(chosen)}" if chosen else "several labels may name the workload"
-    choices = ", ".join(f"{key} (such as {quote(examples[key])})" for key in (telling or sorted(examples))[:10])
+    choices = ", ".join(f"{key} (such as {quote(examples[key])})" for key in (differing or sorted(examples))[:10])
     raise TraceError(f"{label}: {cause}; give --label with one of {choices}")
 
 

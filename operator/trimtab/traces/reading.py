@@ -1,4 +1,4 @@
-"""What the readers share: their limits, their error, and the choices that settle an ambiguous file."""
+"""What the readers share: their limits, their error, and the options that resolve an ambiguous file."""
 
 from dataclasses import dataclass
 from datetime import UTC, tzinfo

@@ -11,7 +11,7 @@ from trimtab.simulation.trace import LONE_STEP_SECONDS, Trace
 from trimtab.traces.reading import MAX_CELLS, MAX_STEPS, Reading, TraceError
 from trimtab.traces.samples import Samples
 
-_HELD_INTERVALS = 3
+_MAX_GAP_INTERVALS = 3
 
 
 class Series:
@@ -57,7 +57,7 @@ class Series:
         gaps = np.sort(np.diff(self.times)[np.diff(self.column) == 0])
         return max(1, round(gaps[(len(gaps) - 1) // 2])) if len(gaps) else None
 
-    def on_grid(self, grid: Floats, step: float, hold: float, width: int) -> Floats:
+    def on_grid(self, grid: Floats, step: float, max_gap: float, width: int) -> Floats:
         """(steps, workloads): the mean of a step's samples, or else the last sample if it is young enough."""
         result = np.full((len(grid), width), np.nan)
         bounds = np.searchsorted(self.column, np.arange(width + 1))
@@ -67,8 +67,8 @@ class Series:
             steps = _steps(times, grid[0], step)
             counts = np.bincount(steps, minlength=len(grid))
             last = np.cumsum(counts) - 1
-            held = np.where((last >= 0) & (grid - times[last] <= hold), values[last], np.nan)
-            result[:, column] = np.divide(np.bincount(steps, values, len(grid)), counts, out=held, where=counts > 0)
+            carried = np.where((last >= 0) & (grid - times[last] <= max_gap), values[last], np.nan)
+            result[:, column] = np.divide(np.bincount(steps, values, len(grid)), counts, out=carried, where=counts > 0)
         return result
 
 
@@ -76,8 +76,8 @@ def _steps(times: Floats, start: float, step: float) -> NDArray[np.int64]:
     return ((times - start).round(3) // step).astype(np.int64)
 
 
-def resample(workloads: Sequence[str], cpu: Series, memory: Series, step: float | None, hold: float | None) -> Trace:
-    """Left out, `step` is the usual time between samples, and `hold` three times that."""
+def resample(workloads: Sequence[str], cpu: Series, memory: Series, step: float | None, max_gap: float | None) -> Trace:
+    """Left out, `step` is the usual time between samples, and `max_gap` three times that."""
     filled = [series for series in (cpu, memory) if len(series.times)]
     if not filled:
         raise TraceError("the trace has no sample of any workload of the pool: all their values are empty or NaN")
@@ -94,7 +94,7 @@ def resample(workloads: Sequence[str], cpu: Series, memory: Series, step: float 
     grid = start + step * np.arange(count, dtype=float)
     usage = (
         series.on_grid(
-            grid, step, _HELD_INTERVALS * (series.interval() or step) if hold is None else hold, len(workloads)
+            grid, step, _MAX_GAP_INTERVALS * (series.interval() or step) if max_gap is None else max_gap, len(workloads)
         )
         for series in (cpu, memory)
     )

@@ -23,7 +23,7 @@ def read_table(label: str, text: str, reading: Reading) -> list[Samples]:
     header = find_header(label, lines)
     amounts = Amounts(label, header.delimiter, reading)
     columns = [Column(resource, factor) for resource, factor in header.factors.items()]
-    # Times and names repeat, so each spelling is read once. The line where it first stands serves as its number.
+    # Times and names repeat, so each spelling is read once. The line of its first occurrence serves as its id.
     first_lines: dict[str, dict[str, int]] = {"time": {}, "workload": {}}
     numbers: dict[str, list[int]] = {"time": [], "workload": []}
     row_lines = list[int]()
@@ -69,7 +69,9 @@ def _rows(label: str, lines: list[str], header: Header) -> Iterator[tuple[int, l
             if lines[line - 1].startswith(("#", "```")) and line == end:
                 continue
             if end > line and sum(cell.count(header.delimiter) for cell in row) >= width - 1:
-                raise TraceError(f"{label}:{line}: a quotation mark is not closed, and swallows the next rows")
+                raise TraceError(
+                    f"{label}:{line}: a quotation mark is not closed, so the next rows are read as one cell"
+                )
             if len(row) != width:
                 if "".join(row[width:]).strip():
                     advice = "; put numbers with a comma in quotes" if header.delimiter == "," else ""

@@ -1,4 +1,4 @@
-"""The times of a CSV file. They are read together, because one date can settle how the others are meant."""
+"""The times of a CSV file. They are read together, because one date can show the order of day and month for all."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091
 
 
 def read_times(label: str, lines: Mapping[str, int], reading: Reading) -> list[float]:
-    """Seconds since the epoch for each spelling in `lines`, which gives the line where it first stands."""
+    """Seconds since the epoch for each spelling in `lines`, which gives the line of its first occurrence."""
     day_first, in_days = _day_first(label, lines, reading), _in_days(label, lines, reading)
     times = []
     for text, line in lines.items():
@@ -43,26 +43,26 @@ def read_times(label: str, lines: Mapping[str, int], reading: Reading) -> list[f
 def _day_first(label: str, lines: Mapping[str, int], reading: Reading) -> bool:
     if reading.dates in ("day-first", "month-first"):
         return reading.dates == "day-first"
-    proofs, doubtful, dotted = dict[bool, str](), None, False
+    evidence, ambiguous, dotted = dict[bool, str](), None, False
     for text in lines:
         if not text[:4].isdigit() and (match := _YEAR_LAST.search(text)):
             first, second = int(match[1]), int(match[3])
             if (first > 12) != (second > 12):
-                proofs.setdefault(first > 12, text)
+                evidence.setdefault(first > 12, text)
             elif first != second and first <= 12:
-                doubtful, dotted = doubtful or text, match[2] == "."
-    if len(proofs) == 2:
-        early, late = proofs.values()
+                ambiguous, dotted = ambiguous or text, match[2] == "."
+    if len(evidence) == 2:
+        early, late = evidence.values()
         raise TraceError(
             f"{label}:{lines[late]}: time: {quote(late)} has day and month the other way round "
-            f"than {quote(early)} on line {lines[early]}"
+            f"from {quote(early)} on line {lines[early]}"
         )
-    if doubtful and not proofs and not dotted:  # Nobody writes the month first with dots.
+    if ambiguous and not evidence and not dotted:  # Nobody writes the month first with dots.
         raise TraceError(
-            f"{label}:{lines[doubtful]}: time: {quote(doubtful)} is ambiguous, as day or month may come first; "
+            f"{label}:{lines[ambiguous]}: time: {quote(ambiguous)} is ambiguous, as day or month may come first; "
             "give --dates day-first or --dates month-first"
         )
-    return next(iter(proofs), True)
+    return next(iter(evidence), True)
 
 
 def _in_days(label: str, lines: Mapping[str, int], reading: Reading) -> bool:

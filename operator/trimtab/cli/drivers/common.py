@@ -41,7 +41,7 @@ class DriverParts:
 
     reader: "Reader | None" = None
     mover: "Mover | None" = None
-    handles: "Callable[[ComputeWorkload], bool] | None" = None  # left out, the workloads that the reader keeps
+    handles: "Callable[[ComputeWorkload], bool] | None" = None  # left out, the workloads that the reader manages
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ def driver_command(
             with service(f"driver-{platform}", options.pop("listen"), options.pop("log_format")) as monitor:
                 _run(platform, build, options, monitor)
 
-        def seconds(name: str, default: float, text: str) -> Any:
-            return click.option(name, type=SECONDS, default=default, show_default=True, metavar="SECONDS", help=text)
+        def seconds(names: list[str], default: float, text: str) -> Any:
+            return click.option(*names, type=SECONDS, default=default, show_default=True, metavar="SECONDS", help=text)
 
         shared = [
             cluster_options,
@@ -94,14 +94,15 @@ def driver_command(
                 type=NamespaceType(),
                 default=platform,
                 metavar="NAME",
-                help="Tells drivers in one pool apart.",
+                help="The driver's name, which must be unique in the pool.",
             ),
         ]
         if reads:
-            shared.append(seconds("--interval", 30, "Between readings."))
+            shared.append(seconds(["--interval"], 30, "How often to read the platform."))
         if moves:
-            shared.append(seconds("--poll", 2, "Between looks at the moves."))
-            shared.append(seconds("--patience", 120, "After which a claimed move without a sign of life fails."))
+            shared.append(seconds(["--poll"], 2, "How often to check on moves."))
+            text = "Fail a claimed move if the platform shows no activity for this long."
+            shared.append(seconds(["--idle-timeout", "--patience", "patience"], 120, text))
         if reads and moves:
             shared.append(click.option("--usage/--no-usage", default=True, help="Whether it writes UsageReports."))
             shared.append(click.option("--moves/--no-moves", default=True, help="Whether it carries out moves."))
@@ -116,12 +117,12 @@ def driver_command(
 def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, Any], monitor: "Monitor") -> None:
     stop = threading.Event()
 
-    def wind_up() -> None:
+    def shut_down() -> None:
         leave_in(_GRACE_SECONDS)
         stop.set()
 
     # On another thread, since the signal may come while this one holds the event's lock.
-    on_signal(lambda: threading.Thread(target=wind_up).start() if monitor.ready else leave())
+    on_signal(lambda: threading.Thread(target=shut_down).start() if monitor.ready else leave())
     kubeconfig: Path | None = options.pop("kubeconfig")
     context, name = options.pop("context"), options.pop("name")
     tuning = {key: options.pop(key) for key in ("interval", "poll", "patience", "usage", "moves") if key in options}

@@ -19,7 +19,7 @@ from trimtab.drivers.platform import PlatformError
 @click.option(
     "--state-directory",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where it notes how commands ended. Default: ~/.local/state/trimtab/exec.",
+    help="Where the commands' results are stored. Default: ~/.local/state/trimtab/exec.",
 )
 def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> DriverParts:
     """Carry out each move with a command of your own, such as `virsh migrate`.

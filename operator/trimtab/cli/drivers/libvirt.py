@@ -39,7 +39,7 @@ def _settings(
     help="Whether to slow a guest that writes to its memory faster than a move copies it. Default: yes.",
 )
 def libvirt(_: DriverContext, **options: Any) -> DriverParts:
-    """Keep a pool in step with KVM hosts under libvirt, and live-migrate their guests.
+    """Keep a pool in sync with KVM hosts under libvirt, and live-migrate their guests.
 
     \b
     Example:

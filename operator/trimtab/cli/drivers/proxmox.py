@@ -22,7 +22,7 @@ from trimtab.drivers.proxmox.reader import ProxmoxReader
 def proxmox(
     _: DriverContext, addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, bwlimit: int | None
 ) -> DriverParts:
-    """Keep a pool in step with a Proxmox VE cluster, and carry out its moves.
+    """Keep a pool in sync with a Proxmox VE cluster, and carry out its moves.
 
     \b
     Example:

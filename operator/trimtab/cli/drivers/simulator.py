@@ -9,19 +9,28 @@ _PERCENT = NumberRange(0, 100)
 
 
 @driver_command("simulator", reads=True, moves=True)
-@click.option("--seed", default=0, show_default=True, help="Another gives other load, durations and failures.")
+@click.option("--seed", default=0, show_default=True, help="The random seed for load, durations and failures.")
 @click.option(
-    "--drift-percent", type=_PERCENT, default=30, show_default=True, help="How far CPU use strays from the usual."
+    "--drift-percent",
+    type=_PERCENT,
+    default=30,
+    show_default=True,
+    help="How far CPU use varies around its usual value.",
 )
 @click.option(
-    "--period", type=SECONDS, default=600, show_default=True, metavar="SECONDS", help="In which load takes a new turn."
+    "--period",
+    type=SECONDS,
+    default=600,
+    show_default=True,
+    metavar="SECONDS",
+    help="How often the load changes its trend.",
 )
 @click.option(
     "--seconds-per-gib",
     type=NumberRange(0, 3600),
     default=1,
     show_default=True,
-    help="How long a move takes, by the workload's memory size.",
+    help="The duration of a move, per GiB of the workload's memory.",
 )
 @click.option("--failure-percent", type=_PERCENT, default=5, show_default=True, help="The share of moves that fail.")
 def simulator(
@@ -32,7 +41,7 @@ def simulator(
     seconds_per_gib: float,
     failure_percent: float,
 ) -> DriverParts:
-    """Make up drifting load for a pool's nodes and workloads, and pretend to carry out its moves.
+    """Generate changing load for a pool's nodes and workloads, and simulate its moves.
 
     \b
     Examples:

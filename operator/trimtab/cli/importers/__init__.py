@@ -11,7 +11,7 @@ from trimtab.cli.plugins import plugins
 @click.group("import", cls=LazyGroup, commands=plugins("trimtab.importers"))
 @click.pass_context
 def import_(ctx: click.Context) -> None:
-    """Print manifests for something that exists.
+    """Print manifests for an existing host or cluster.
 
     \b
     Examples:

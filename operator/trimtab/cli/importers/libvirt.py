@@ -59,7 +59,7 @@ def settings(path: Path | None, options: Json) -> LibvirtConfig:
 
 @click.command()
 @host_options
-@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that admits the overcommit found.")
+@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
 def libvirt(hosts: dict[str, str], shared_paths: tuple[str, ...], config: Path | None, policy: bool) -> None:
     """Print the hosts, domains and usage of KVM hosts.
 

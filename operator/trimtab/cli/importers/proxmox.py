@@ -29,7 +29,7 @@ def access_options(required: bool) -> Callable[[F], F]:
     token = click.option(
         "--token-file",
         type=click.Path(path_type=Path),
-        help="Holds USER@REALM!TOKENID=SECRET. Default: $PROXMOX_TOKEN.",
+        help="A file with USER@REALM!TOKENID=SECRET. Default: $PROXMOX_TOKEN.",
     )
     authority = click.option(
         "--ca-file",
@@ -40,10 +40,10 @@ def access_options(required: bool) -> Callable[[F], F]:
 
 
 @click.command()
-@click.option("-f", "--filename", "path", metavar="FILE", help="A saved listing, or -.")
+@click.option("-f", "--filename", "path", metavar="FILE", help="Saved output of /cluster/resources, or - for stdin.")
 @access_options(required=False)
 @click.option("--reclaimable-memory", metavar="BYTES", help="The size of ZFS's cache on each host, such as 64Gi.")
-@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that admits the overcommit found.")
+@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
 def proxmox(
     path: str | None,
     addresses: tuple[str, ...],

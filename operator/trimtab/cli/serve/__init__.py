@@ -13,7 +13,7 @@ import click
 
 from trimtab.cli.common.signals import leave
 from trimtab.cli.common.terminal import Failure
-from trimtab.cli.serve.checks import check_options_apart
+from trimtab.cli.serve.checks import check_options_in_subprocess
 from trimtab.monitoring import logs
 from trimtab.sandbox import SandboxError
 from trimtab.serve.config import read_config
@@ -29,7 +29,7 @@ class _LongFailure(Failure):
 
 
 @contextmanager
-def able_to_serve() -> Iterator[None]:
+def serve_errors_as_failures() -> Iterator[None]:
     if sys.platform != "linux":
         raise Failure("`trimtab serve` runs on Linux only: use a Linux machine, or `trimtab sandbox` for a trial")
     if not find_spec("cryptography"):
@@ -42,7 +42,11 @@ def able_to_serve() -> Iterator[None]:
 
 @click.command()
 @click.option(
-    "--data-dir", required=True, type=click.Path(path_type=Path), metavar="DIR", help="For all data. Made if absent."
+    "--data-dir",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder for all data. It is created if it is missing.",
 )
 @click.option(
     "--config",
@@ -68,10 +72,10 @@ def serve(data_dir: Path, config_file: Path | None) -> None:
         - platform: proxmox
           args: [--address=pve1, --token-file=token, --ca-file=ca.pem]
     """
-    with able_to_serve():
+    with serve_errors_as_failures():
         config = read_config(config_file)
         if config_file:
-            check_options_apart(config, config_file)
+            check_options_in_subprocess(config, config_file)
         logs.configure("text")
         logging.getLogger().handlers[0].setFormatter(logging.Formatter("serve: %(asctime)s %(levelname)s %(message)s"))
         os.umask(0o077)

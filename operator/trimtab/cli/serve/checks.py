@@ -1,4 +1,4 @@
-"""The options that a config file gives the operator and the drivers, judged by those commands themselves."""
+"""The options that a config file gives the operator and the drivers, validated by those commands themselves."""
 
 import contextlib
 import json
@@ -30,8 +30,8 @@ def parse(command: click.Command, arguments: Sequence[str]) -> click.Context:
     return context
 
 
-def check_options_apart(config: Config, path: Path) -> None:
-    """In a process of its own, so that `serve` does not carry the operator's and the drivers' libraries for life."""
+def check_options_in_subprocess(config: Config, path: Path) -> None:
+    """A subprocess imports the operator and the drivers, so that their libraries do not stay in `serve`'s memory."""
 
     def check() -> None:
         if problems := _problems(config, path):
@@ -60,7 +60,7 @@ def _problems(config: Config, path: Path) -> list[str]:
 
 
 def _driver_problem(entry: DriverEntry) -> str | None:
-    # In memory, since it may hold a password, and nothing may be written yet. It goes with this short-lived process.
+    # In memory, since it may contain a password, and nothing may be written yet. It goes with this short-lived process.
     field, inline = "platform", Path(f"/proc/self/fd/{os.memfd_create('config')}")
     inline.write_text(json.dumps(entry.config))
     try:

@@ -21,7 +21,7 @@ from trimtab.cli.common.terminal import Failure, plain, warn
 from trimtab.cli.drivers.common import check_options
 from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
-from trimtab.cli.serve import able_to_serve
+from trimtab.cli.serve import serve_errors_as_failures
 from trimtab.cluster.client import ApiError, Cluster, ClusterError, load_configuration, path_of
 from trimtab.sandbox.binaries import find_binaries
 from trimtab.serve import installation, systemd
@@ -64,10 +64,10 @@ class _InstallCommand(click.Command):
             platform=self._platform,
             namespace=given.get("namespace") or "default",
             name=typed.get("name"),
-            args=tuple(word for option in passed_on for word in _words(option, typed[option.name])),
+            args=tuple(word for option in passed_on for word in _option_arguments(option, typed[option.name])),
         )
         check_options(self._driver, self._driver.make_context(self._platform, list(entry.args)).params)
-        with able_to_serve():
+        with serve_errors_as_failures():
             _install(Installation.of_this_user(given["data_dir"]), entry, given["dry_run"], given["force"])
 
 
@@ -105,7 +105,7 @@ def _as_typed(options: list[click.Parameter], args: list[str]) -> dict[str, Any]
     }
 
 
-def _words(option: click.Parameter, typed: Any) -> list[str]:
+def _option_arguments(option: click.Parameter, typed: Any) -> list[str]:
     """The option as it was given, but with absolute paths."""
     flag = max(option.opts, key=len)
     if isinstance(option, click.Option) and option.count:
@@ -128,7 +128,7 @@ def _absolute(flag: str, path: Path, is_file: bool) -> str:
     if is_file and not path.exists():
         raise Failure(f"{flag}: {path} does not exist")
     if _is_temporary(path):
-        warn(f"{flag}: {path} may not outlast a reboot, and a system unit cannot see it. Move it, and install again.")
+        warn(f"{flag}: {path} may not survive a reboot, and a system unit cannot see it. Move it, and install again.")
     return str(path)
 
 

@@ -43,7 +43,15 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
 
 @click.command(context_settings={"show_default": True, "allow_extra_args": True})
 @pool_options
-@click.option("-t", "--trace", "traces", multiple=True, required=True, metavar="PATH", help="Usage over time, or -.")
+@click.option(
+    "-t",
+    "--trace",
+    "traces",
+    multiple=True,
+    required=True,
+    metavar="PATH",
+    help="A CSV file or Prometheus reply, or - for stdin.",
+)
 @click.option("--memory-trace", "memory_traces", multiple=True, metavar="PATH", help="A Prometheus reply for memory.")
 @click.option("-p", "--policy", "policies", multiple=True, metavar="PATH", help="More SchedulingPolicies to compare.")
 @click.option(
@@ -52,7 +60,11 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
 @output_option
 @click.option("--report", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="Write an HTML report.")
 @click.option(
-    "--overload-percent", type=click.IntRange(1, 1000), default=90, metavar="N", help="A node above it is overloaded."
+    "--overload-percent",
+    type=click.IntRange(1, 1000),
+    default=90,
+    metavar="N",
+    help="A node above this use counts as overloaded.",
 )
 @click.option(
     "--memory",
@@ -60,22 +72,29 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
     default="used",
     help="Count memory as the trace has it, or at each workload's size.",
 )
-@click.option("--move-rate", type=_Rate(), default="512Mi", help="The memory that a move copies in a second.")
-@click.option("--move-overhead", type=Duration(), default="10s", help="What a move takes besides the copy.")
+@click.option("--move-rate", type=_Rate(), default="512Mi", help="The memory that a move copies per second.")
+@click.option(
+    "--move-overhead", type=Duration(), default="10s", help="The time that a move takes besides copying memory."
+)
 @click.option("--step", type=Duration(least=1), help="The replay's step. Default: the usual time between samples.")
-@click.option("--hold", type=Duration(), help="How long a sample bridges a gap. Default: three times that.")
+@click.option(
+    "--max-gap",
+    "--hold",
+    type=Duration(),
+    help="How long a sample fills a gap in the trace. Default: three times the usual time between samples.",
+)
 @click.option("--label", metavar="NAME", help="The Prometheus label that names the workload.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1.234 is ambiguous.")
 @click.option(
     "--dates",
     type=click.Choice(["day-first", "month-first", "seconds", "spreadsheet"]),
-    help="How to read 01/02/2026 or 46082.5, where the file does not tell.",
+    help="How to read 01/02/2026 or 46082.5, if the file is ambiguous.",
 )
-@click.option("--time-zone", default="UTC", callback=_zone, metavar="ZONE", help="For times that name no zone.")
+@click.option("--time-zone", default="UTC", callback=_zone, metavar="ZONE", help="The zone of times that have none.")
 @click.option(
     "--duplicates",
     type=click.Choice(["first", "last", "max", "sum"]),
-    help="What counts of several samples for one workload and time.",
+    help="How to combine samples that have the same workload and time.",
 )
 def simulate(**options: Any) -> None:
     """Replay recorded usage under several policies, and compare them with doing nothing. It changes nothing.
@@ -89,7 +108,7 @@ def simulate(**options: Any) -> None:
       trimtab simulate -f pool/ -t week.csv.gz --vary thresholdPercent=10,30 -o json
       trimtab simulate -n prod -t cpu.json --memory-trace memory.json --label name
     """
-    if extra := click.get_current_context().args:  # It cannot be told which option a shell's `*` belonged to.
+    if extra := click.get_current_context().args:  # A shell's `*` gives extra arguments, and their option is unknown.
         raise click.UsageError(f"{extra[0]!r} needs its own -f, -t or -p. -f and -p also take a folder.")
     inputs = [path for key in ("paths", "traces", "memory_traces", "policies") for path in options[key]]
     if inputs.count("-") > 1:
@@ -106,7 +125,7 @@ def simulate(**options: Any) -> None:
         options["memory_traces"],
         reading,
         options["step"],
-        options["hold"],
+        options["max_gap"],
         with_memory=options["memory"] == "used",
     )
     pace = Pace(options["move_rate"], options["move_overhead"])
@@ -130,7 +149,7 @@ def _pool(paths: tuple[str, ...], kubeconfig: Path | None, context: str | None, 
     else:
         pools = sources.from_cluster(kubeconfig, context, namespace, everywhere=False)
     if len(pools) > 1:
-        raise Failure(f"the files hold several pools; choose one with -n: {', '.join(p.namespace for p in pools)}")
+        raise Failure(f"the files contain several pools; choose one with -n: {', '.join(p.namespace for p in pools)}")
     if not pools or not pools[0].nodes or not pools[0].workloads:
         raise Failure(f"{f'the pool {pools[0].namespace}' if pools else 'the input'} needs both nodes and workloads")
     [pool] = pools

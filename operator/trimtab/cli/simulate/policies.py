@@ -30,7 +30,7 @@ def policies_to_compare(pool: Pool, paths: Sequence[str], variations: Sequence[s
     for name, origin, policy in _from_files(paths):
         name = origin if name in (NOTHING, *policies) else name
         if policy.spec.overrides != own.spec.overrides:
-            warn(f"{origin}: its overrides differ from those of the pool's policy, and count in their place")
+            warn(f"{origin}: its overrides differ from those of the pool's policy, and replace them")
         policies[name] = policy
     _check_count(len(policies))
     return policies
@@ -38,11 +38,11 @@ def policies_to_compare(pool: Pool, paths: Sequence[str], variations: Sequence[s
 
 def _check_count(count: int) -> None:
     if count > MAX_POLICIES:
-        raise Failure(f"these are {count:,} policies, and the limit is {MAX_POLICIES}")
+        raise Failure(f"{count:,} policies exceed the limit of {MAX_POLICIES}; give fewer files or --vary values")
 
 
 def _from_files(paths: Sequence[str]) -> Iterator[tuple[str, str, SchedulingPolicy]]:
-    """A policy is called by its own name, or by its file's if it has the name that a cluster demands."""
+    """A policy is called by its own name, or by its file's if that is `default`, as a cluster requires."""
     for path in dict.fromkeys(paths):
         # Each file of a folder is read alone, as all their policies may have that one name.
         in_folder = sorted(f for f in Path(path).glob("[!.]*") if f.suffix.lower() in SUFFIXES)
@@ -57,7 +57,7 @@ def _from_files(paths: Sequence[str]) -> Iterator[tuple[str, str, SchedulingPoli
                     stem = "stdin" if file == "-" else Path(file).stem
                     yield stem if name == POLICY_NAME else name, origin, policy
         if not found:
-            raise Failure(f"{path}: holds no SchedulingPolicy")
+            raise Failure(f"{path}: contains no SchedulingPolicy")
 
 
 def _varied(own: SchedulingPolicy, variations: Sequence[str]) -> Iterator[tuple[str, SchedulingPolicy]]:
@@ -115,7 +115,7 @@ def _value(text: str, is_list: bool) -> object:
 
 
 def settings_of(policy: SchedulingPolicy) -> Json:
-    """What differs from the defaults, apart from the mode, which a replay does not heed."""
+    """What differs from the defaults, apart from the mode, which a replay ignores."""
     spec = policy.spec.to_json()
     spec.get("rebalancing", {}).pop("mode", None)
     return {section: values for section, values in spec.items() if values}

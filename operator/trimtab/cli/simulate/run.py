@@ -28,12 +28,12 @@ def load_trace(
     memory_paths: Sequence[str],
     reading: Reading,
     step: float | None,
-    hold: float | None,
+    max_gap: float | None,
     with_memory: bool,
 ) -> tuple[Trace, list[str]]:
     try:
         files = read_samples(paths, memory_paths, reading)
-        trace, warnings = trace_for(pool.workloads, files, reading, step, hold, with_memory)
+        trace, warnings = trace_for(pool.workloads, files, reading, step, max_gap, with_memory)
     except TraceError as error:
         raise Failure(error) from error
     if step is not None and len(trace.times) == 1:

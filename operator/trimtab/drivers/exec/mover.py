@@ -1,4 +1,4 @@
-"""Moving workloads with the configured commands, and judging how a move stands."""
+"""Moving workloads with the configured commands, and finding out the state of a move."""
 
 import contextlib
 import re
@@ -28,7 +28,7 @@ class Marker(Model):
     run: str = Field(pattern=r"^[0-9a-f]{16}$")
     workload: str  # the platform's name, which stays even if the annotation changes
     deadline: int  # at which the supervisor stops the command
-    over: int  # by which it has surely done so
+    over: int  # by which it has certainly been stopped
 
 
 class ExecMover:
@@ -47,7 +47,7 @@ class ExecMover:
                 raise PlatformError("BadConfiguration", f"{name}.command: there is no program {program!r}")
 
     def locate(self, move: Move) -> str | None:
-        node = self._look(move, platform_name(move.workload))
+        node = self._run_locate(move, platform_name(move.workload))
         if node is None and self._config.locate:  # It could not see the move succeed either.
             raise NotNowError(f"the locate command does not find {move.workload.name}")
         return node
@@ -72,7 +72,7 @@ class ExecMover:
             "cancel_seconds": cancel and cancel.timeout_seconds,
         }
         try:
-            self._runs.tidy()
+            self._runs.delete_old()
             self._runs.launch(marker.run, order)
         except OSError as error:
             raise NotNowError(f"its command cannot be started: {error}") from error
@@ -84,7 +84,7 @@ class ExecMover:
             state = self._runs.state(marker.run)
             if state == "running":
                 return MoveState(None, busy=True, task=task)
-            seen = self._look(move, marker.workload)
+            seen = self._run_locate(move, marker.workload)
             mine = marker.place == self._runs.place() and self._clock() < marker.deadline + KEEP_SECONDS / 2
         if isinstance(state, Outcome):
             return self._ended(move, state, seen)
@@ -95,35 +95,37 @@ class ExecMover:
         return MoveState(seen, failure=f"The end of the move command ({task}) was never reported.")
 
     def _ended(self, move: Move, outcome: Outcome, seen: str | None) -> MoveState:
-        words = f"move command {_described(outcome)}"
+        words = f"move command {_describe_outcome(outcome)}"
         failed = outcome.code is None or (outcome.code > 0 and not outcome.stopped)
         if not self._config.locate:
             seen = move.source if failed else move.target if outcome.code == 0 and not outcome.stopped else None
         if failed or seen is None:
             return MoveState(seen, failure=f"The {words}")
-        # The platform may be carrying on without the command, so the executor's patience applies.
+        # The platform may be carrying on without the command, so the executor's idle timeout applies.
         return MoveState(seen, task=f"the {words}")
 
     def cancel(self, move: Move) -> None:
         marker = _marker(move)
         with _platform_errors():
             if self._config.cancel:
-                self._ask("cancel", self._config.cancel, move, marker.workload)
+                self._run_command("cancel", self._config.cancel, move, marker.workload)
             else:
                 self._runs.stop(marker.run)
 
-    def _look(self, move: Move, workload: str) -> str | None:
-        if not self._config.locate or not (host := self._ask("locate", self._config.locate, move, workload).strip()):
+    def _run_locate(self, move: Move, workload: str) -> str | None:
+        if not self._config.locate or not (
+            host := self._run_command("locate", self._config.locate, move, workload).strip()
+        ):
             return None
         node = next((node for node, known in self._config.hosts.items() if known == host), host)
         if node in (move.source, move.target) or (is_name(node) and self._is_node(node)):
             return node
-        raise PlatformError("LocateFailed", f"The locate command must print one node, but printed: {_shown(host)}")
+        raise PlatformError("LocateFailed", f"The locate command must print one node, but printed: {_sanitized(host)}")
 
-    def _ask(self, name: str, command: Command, move: Move, workload: str) -> str:
+    def _run_command(self, name: str, command: Command, move: Move, workload: str) -> str:
         outcome = run_for(self._argv(command, move, workload), command.timeout_seconds)
         if outcome.code != 0 or outcome.stopped:
-            raise PlatformError(f"{name.capitalize()}Failed", f"The {name} command {_described(outcome)}")
+            raise PlatformError(f"{name.capitalize()}Failed", f"The {name} command {_describe_outcome(outcome)}")
         return outcome.stdout
 
     def _argv(self, command: Command, move: Move, workload: str) -> list[str]:
@@ -153,16 +155,16 @@ def _marker(move: Move) -> Marker:
         raise PlatformError("BadMarker", message) from error
 
 
-def _described(outcome: Outcome) -> str:
+def _describe_outcome(outcome: Outcome) -> str:
     if outcome.code is None:
         how = "could not be started"
     else:
         how = outcome.stopped or (f"exited with {outcome.code}" if outcome.code >= 0 else f"got signal {-outcome.code}")
-    output = _shown(outcome.stderr) or _shown(outcome.stdout)
+    output = _sanitized(outcome.stderr) or _sanitized(outcome.stdout)
     return f"{how}: {output}" if output else f"{how}."
 
 
-def _shown(output: str) -> str:
+def _sanitized(output: str) -> str:
     """The end of it, on one line, without control characters or the passwords of URLs."""
     text = re.sub(r"://[^/\s]*@", "://***@", output)
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())

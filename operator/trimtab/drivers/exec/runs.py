@@ -68,7 +68,7 @@ class Runs:
         with contextlib.suppress(FileNotFoundError):
             (self._path(run) / STOP).touch()
 
-    def tidy(self) -> None:
+    def delete_old(self) -> None:
         for directory in self._directory.glob("run-*"):
             with contextlib.suppress(OSError):
                 if directory.stat().st_mtime < time.time() - KEEP_SECONDS and not self._alive(directory):

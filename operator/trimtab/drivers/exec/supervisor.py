@@ -29,8 +29,8 @@ class Outcome:
     stopped: str = ""  # why it was ended from outside
 
 
-def run(argv: Sequence[str], why_stop: Callable[[], str], grace: float = 0, keep: Sequence[int] = ()) -> Outcome:
-    """End the command and its children once `why_stop` gives a reason. They inherit the descriptors in `keep`."""
+def run(argv: Sequence[str], stop_reason: Callable[[], str], grace: float = 0, keep: Sequence[int] = ()) -> Outcome:
+    """End the command and its children once `stop_reason` gives a reason. They inherit the descriptors in `keep`."""
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
@@ -55,7 +55,7 @@ def run(argv: Sequence[str], why_stop: Callable[[], str], grace: float = 0, keep
         stopped, kill_at = "", 0.0
         # The end of the output is no guide: a daemon that the command leaves behind keeps the pipes open.
         while process.poll() is None:
-            if not stopped and (stopped := why_stop()):
+            if not stopped and (stopped := stop_reason()):
                 _signal(process.pid, signal.SIGTERM)
                 kill_at = time.monotonic() + grace
             if stopped and time.monotonic() >= kill_at:
@@ -82,7 +82,7 @@ def supervise(directory: Path, lock: int) -> None:
     order, signals = json.loads((directory / ORDER).read_text()), list[int]()
     signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
 
-    def why_stop() -> str:
+    def stop_reason() -> str:
         if (directory / STOP).exists():
             return "was cancelled"
         if not signals and time.time() <= order["deadline"]:
@@ -91,7 +91,7 @@ def supervise(directory: Path, lock: int) -> None:
             run_for(order["cancel"], order["cancel_seconds"])
         return "was shut down" if signals else "ran past move.timeoutSeconds"
 
-    outcome = run(order["move"], why_stop, GRACE_SECONDS, [lock])
+    outcome = run(order["move"], stop_reason, GRACE_SECONDS, [lock])
     draft = directory / f"{OUTCOME}.new"
     with draft.open("w") as stream:
         json.dump(asdict(outcome), stream)

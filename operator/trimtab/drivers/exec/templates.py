@@ -15,19 +15,19 @@ _MAX_VALUE = 1000
 
 
 def checked(command: tuple[str, ...]) -> tuple[str, ...]:
-    """Raises ValueError for a command in which a value could be more than data."""
+    """Raises ValueError for a command that could run a value as a program, option or script."""
     if not command or not command[0]:
         raise ValueError("must begin with a program")
     for number, argument in enumerate(command):
         if "\0" in argument:
-            raise ValueError(f"argument {number} holds a NUL")
+            raise ValueError(f"argument {number} contains a NUL")
         for token in _TOKEN.finditer(argument):
-            if token[0] not in ("{{", "}}") and (fault := _fault(token, command[:number])):
-                raise ValueError(f"{token[0]} in argument {number} {fault}")
+            if token[0] not in ("{{", "}}") and (error := _placeholder_error(token, command[:number])):
+                raise ValueError(f"{token[0]} in argument {number} {error}")
     return command
 
 
-def _fault(token: re.Match[str], before: Sequence[str]) -> str | None:
+def _placeholder_error(token: re.Match[str], before: Sequence[str]) -> str | None:
     programs = {PurePath(argument).name for argument in before}
     if token[1] not in PLACEHOLDERS:
         return f"is none of the placeholders {', '.join(PLACEHOLDERS)}; write a brace itself twice"
@@ -50,7 +50,7 @@ def filled(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
             return token[0][0]
         value = values[token[1]]
         if not value.isprintable() or len(value) > _MAX_VALUE:
-            raise RefusedError(f"The {token[1]} {value[:60]!r} is too long, or holds a control character.")
+            raise RefusedError(f"The {token[1]} {value[:60]!r} is too long, or contains a control character.")
         if value.startswith("-") and token.start() == 0 and not _ends_options(arguments):
             raise RefusedError(
                 f"The {token[1]} {value[:60]!r} would be taken for an option. In the driver's configuration, "

@@ -20,21 +20,21 @@ def check(view: View, move: Move, running: Sequence[Move]) -> None:
         raise RefusedError(reason)
     if target is None or target.availability != "Online":
         raise RefusedError(f"In Kubernetes, {move.target} is gone, cordoned or not ready for VMs.")
-    if phrase := Demands(view, vmi, pod).objection(target):
+    if phrase := Demands(view, vmi, pod).rejection(target):
         raise RefusedError(f"In Kubernetes, {move.target} is {phrase}.")
     pods = [*view.pods, *_unscheduled(view, running)]
-    if phrase := _crowding(view, pod, target, pods):
-        # The source pod of a move outlives it by a moment, and the next move may be waiting for just that room.
+    if phrase := _conflict_with_pods(view, pod, target, pods):
+        # The source pod of a move outlives it by a moment, and the next move may be waiting for just that capacity.
         ends = {other.uid: other.node for other in view.vmis.values() if not view.unfinished(other)}
         ends |= {view.vmis[m.workload.name].uid: m.target for m in running if m.workload.name in view.vmis}
         staying = [p for p in pods if not p.ending and ends.get(p.vmi_uid or "", p.node) == p.node]
-        if lasting := _crowding(view, pod, target, staying):
+        if lasting := _conflict_with_pods(view, pod, target, staying):
             raise RefusedError(f"In Kubernetes, {move.target} is {lasting}.")
         raise NotNowError(f"until a pod has left, {move.target} is {phrase}")
 
 
 def _unscheduled(view: View, running: Sequence[Move]) -> list[Pod]:
-    """The target pods that moves under way have yet to get. Nothing in Kubernetes reserves their room."""
+    """The target pods that moves under way have yet to get. Nothing in Kubernetes reserves capacity for them."""
     there, coming = {(pod.vmi_uid, pod.node) for pod in view.pods}, []
     for move in running:
         vmi = view.vmis.get(move.workload.name)
@@ -43,10 +43,10 @@ def _unscheduled(view: View, running: Sequence[Move]) -> list[Pod]:
     return coming
 
 
-def _crowding(view: View, pod: Pod, target: Node, pods: Sequence[Pod]) -> str | None:
+def _conflict_with_pods(view: View, pod: Pod, target: Node, pods: Sequence[Pod]) -> str | None:
     free = target.allocatable - requested(pods)[target.name]
     for name, amount in sorted(pod.requests.items()):
         if amount > free[name]:
             asked, left = format_units(amount), format_units(free[name])
             return f"short of {name}: the launcher pod requests {asked}, and {left} is free"
-    return Neighbours(view.nodes, pods).objections(pod)(target)
+    return Neighbours(view.nodes, pods).rejections(pod)(target)

@@ -11,7 +11,7 @@ from trimtab.drivers.kubevirt.admission import check
 from trimtab.drivers.kubevirt.api import CORE, KUBEVIRT, TOO_OLD, VMIMS, VMIS, Api, path, platform_error
 from trimtab.drivers.kubevirt.objects import POOL_LABEL, VMI_ANNOTATION, Vmi, condition, finished, workload_name
 from trimtab.drivers.kubevirt.pods import HOSTNAME
-from trimtab.drivers.kubevirt.view import look
+from trimtab.drivers.kubevirt.view import read_view
 from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
 
 
@@ -34,7 +34,7 @@ class KubeVirtMover:
         vmims = self._api.items(path(KUBEVIRT, VMIMS, namespace))
         if lock := vmi.lock([vmim for vmim in vmims if vmim["spec"].get("vmiName") == name and not finished(vmim)]):
             raise NotNowError(f"{move.workload.name} is locked by {lock}")
-        view = look(self._api)
+        view = read_view(self._api)
         check(view, move, running)
         hostname = view.nodes[move.target].labels[HOSTNAME]
         return json.dumps({"namespace": namespace, "name": name, "uid": vmi.uid, "hostname": hostname})
@@ -103,8 +103,8 @@ class KubeVirtMover:
             if each.get("failureReason"):
                 return each["failureReason"]
         if condition(vmim, "migrationRejectedByResourceQuota").get("status") == "True":
-            return "the namespace's ResourceQuota has no room for a second launcher pod."
-        with suppress(PlatformError):  # The right to read Events is optional.
+            return "the namespace's ResourceQuota does not allow a second launcher pod."
+        with suppress(PlatformError):  # The RBAC permission to read Events is optional.
             where = path(CORE, "events", vmi.namespace)
             events = self._api.items(where, fieldSelector=f"involvedObject.uid={uid},type=Warning")
             if messages := dict.fromkeys(event["message"] for event in events if event.get("message")):
@@ -132,8 +132,8 @@ class KubeVirtMover:
         )
 
     def _is_of(self, move: Move, namespace: str, name: str) -> bool:
-        sound = is_name(namespace) and is_name(name) and "." not in namespace
-        return sound and self._api.serves(namespace) and workload_name(namespace, name) == move.workload.name
+        valid = is_name(namespace) and is_name(name) and "." not in namespace
+        return valid and self._api.serves(namespace) and workload_name(namespace, name) == move.workload.name
 
     def _vmi(self, namespace: str, name: str) -> Vmi | None:
         body = self._api.get(path(KUBEVIRT, VMIS, namespace, name))

@@ -17,29 +17,29 @@ class Neighbours:
     def __init__(self, nodes: Mapping[str, Node], pods: Sequence[Pod], movable: Container[Pod] = ()) -> None:
         """A `movable` pod may be gone by the time of a move, so no other pod's affinity can rest on it."""
         self._nodes, self._pods, self._movable = nodes, pods, movable
-        self._wary = [(term, pod) for pod in pods for term in pod.apart]
+        self._anti_affinities = [(term, pod) for pod in pods for term in pod.apart]
 
-    def objections(self, pod: Pod) -> Callable[[Node], str | None]:
+    def rejections(self, pod: Pod) -> Callable[[Node], str | None]:
         """For a copy of `pod`. The pod itself is a neighbour too, since it runs until the move is over."""
-        foes = [(term, other) for term in pod.apart for other in self._pods if term.matches(other)]
-        foes += [(term, other) for term, other in self._wary if term.matches(pod)]
-        barred = {self._domain(term, other) for term, other in foes}
-        keys = {term.key for term, _ in foes}
-        friends = [
+        conflicts = [(term, other) for term in pod.apart for other in self._pods if term.matches(other)]
+        conflicts += [(term, other) for term, other in self._anti_affinities if term.matches(pod)]
+        barred = {self._domain(term, other) for term, other in conflicts}
+        keys = {term.key for term, _ in conflicts}
+        partners = [
             other
             for other in (self._pods if pod.near else ())
             if (other is pod or other not in self._movable) and all(term.matches(other) for term in pod.near)
         ]
-        wanted = {self._domain(term, other) for term in pod.near for other in friends}
+        wanted = {self._domain(term, other) for term in pod.near for other in partners}
 
-        def objection(node: Node) -> str | None:
+        def rejection(node: Node) -> str | None:
             if any(key in node.labels and (key, node.labels[key]) in barred for key in keys):
                 return "barred by a pod anti-affinity"
             if any(t.key not in node.labels or (t.key, node.labels[t.key]) not in wanted for t in pod.near):
                 return "outside its pod affinity"
             return None
 
-        return objection
+        return rejection
 
     def _domain(self, term: Term, pod: Pod) -> tuple[str, str | None]:
         return term.key, self._nodes[pod.node].labels.get(term.key) if pod.node in self._nodes else None
@@ -51,15 +51,15 @@ def apart_rules(launchers: Mapping[str, Pod]) -> tuple[list[Found], set[str]]:
     for name, pod in launchers.items():
         for term in pod.apart:
             owners[term.key, frozenset(other for other, its in launchers.items() if term.matches(its))].add(name)
-    groups, beyond = set[tuple[str, frozenset[str]]](), set[str]()
-    for (key, shunned), wary in owners.items():
+    groups, too_many = set[tuple[str, frozenset[str]]](), set[str]()
+    for (key, matched), owning in owners.items():
         # Only those on both sides all exclude each other. Any others may share a node with their own kind.
-        mutual = shunned & wary
+        mutual = matched & owning
         groups.add((key, mutual))
-        if len(wary) * len(shunned) - len(mutual) ** 2 > MOST_PAIRS:
-            beyond |= wary
+        if len(owning) * len(matched) - len(mutual) ** 2 > MOST_PAIRS:
+            too_many |= owning
         else:
-            groups |= {(key, frozenset(pair)) for pair in product(wary, shunned) if not mutual.issuperset(pair)}
+            groups |= {(key, frozenset(pair)) for pair in product(owning, matched) if not mutual.issuperset(pair)}
     rules = [
         Found(
             PlacementRule,
@@ -68,4 +68,4 @@ def apart_rules(launchers: Mapping[str, Pod]) -> tuple[list[Found], set[str]]:
         )
         for key, names in sorted((key, sorted(members)) for key, members in groups if len(members) > 1)
     ]
-    return rules, beyond
+    return rules, too_many

@@ -25,7 +25,7 @@ def parked(api: Api, view: View, stored: Stored) -> Iterator[Found]:
     for name in sorted(edited & {workload_name(vm["namespace"], vm["name"]) for vm in machines}):
         body, mine = workloads[name], set_by_driver(workloads[name]).get("metadata", {})
         size = {part: body["spec"]["resources"].get(part, 0) for part in ("cpu", "memory")}
-        # Without a node it would be placed, so it is listed under one where it holds up no drain.
+        # Without a node it would be placed, so it is listed under one where it blocks no drain.
         last = body["spec"].get("nodeName")
         node = last if last in places or not places else places[0]
         spec = {"nodeName": node, "resources": size, "state": "Stopped", "mobility": "Never", "mobilityNote": _NOTE}

@@ -84,15 +84,15 @@ def requests_of(body: Json) -> Counter[str]:
     def asked(part: Json) -> Counter[str]:
         return amounts((part.get("resources") or {}).get("requests"))
 
-    def held(container: Json) -> Counter[str]:  # While it is resized in place, the larger size counts.
+    def effective(container: Json) -> Counter[str]:  # While it is resized in place, the larger size counts.
         return asked(container) | asked(granted.get(container["name"], {}))
 
     running, peak = Counter[str](), Counter[str]()
     for container in spec.get("initContainers") or ():
-        peak |= running + held(container)
+        peak |= running + effective(container)
         if container.get("restartPolicy") == "Always":  # A sidecar runs on beside all that start after it.
-            running += held(container)
-    total = sum(map(held, spec["containers"]), running) | peak
+            running += effective(container)
+    total = sum(map(effective, spec["containers"]), running) | peak
     return Counter({**total, **asked(spec), "pods": 1000}) + amounts(spec.get("overhead"))
 
 

@@ -17,7 +17,7 @@ from trimtab.drivers.kubevirt.parking import parked
 from trimtab.drivers.kubevirt.pods import Pod, amounts
 from trimtab.drivers.kubevirt.targets import Demands, blocker
 from trimtab.drivers.kubevirt.usage import add_usage
-from trimtab.drivers.kubevirt.view import View, look, requested
+from trimtab.drivers.kubevirt.view import View, read_view, requested
 from trimtab.drivers.platform import Found, Inventory, Stored
 from trimtab.wording import listed
 
@@ -38,7 +38,7 @@ class KubeVirtReader:
         self._api, self._with_usage = api, with_usage
 
     def read(self, stored: Stored, now: float) -> Inventory:
-        view = look(self._api)
+        view = read_view(self._api)
         inventory = describe(view)
         inventory.found += parked(self._api, view, stored)
         if self._with_usage:
@@ -51,23 +51,23 @@ def describe(view: View) -> Inventory:
     launchers = {name: pod for name, vmi in placed.items() if (pod := view.launcher(vmi))}
     hosting = {vmi.node for vmi in placed.values()}
     nodes = [node for name, node in sorted(view.nodes.items()) if SCHEDULABLE in node.labels or name in hosting]
-    rules, beyond = apart_rules(launchers)
+    rules, too_many = apart_rules(launchers)
     neighbours, unreadable = Neighbours(view.nodes, view.pods, set(launchers.values())), []
     for name, vmi in placed.items():
         try:
-            inventory.found.append(_workload(view, vmi, nodes, neighbours, _TOO_MANY if name in beyond else None))
+            inventory.found.append(_workload(view, vmi, nodes, neighbours, _TOO_MANY if name in too_many else None))
         except ValueError as error:
             unreadable.append(f"{vmi.namespace}/{vmi.name} ({error})")
             inventory.kept.add((ComputeWorkload.kind, name))
-            launchers.pop(name, None)  # Its pod then takes room as any other does.
+            launchers.pop(name, None)  # Its pod then counts like any other pod.
     # The operator counts each workload's pod, and both pods of a move that it has admitted.
     counted = set(launchers.values())
     moving = {(vmi.namespace, vmi.uid) for name, vmi in placed.items() if name in launchers and view.moved_by_pool(vmi)}
     taken = requested(pod for pod in view.pods if pod not in counted and (pod.namespace, pod.vmi_uid) not in moving)
     names = {"cpu", "memory", "pods"}.union(*(pod.requests for pod in counted))
     # Where no pod at all is listed under a running VMI, the listing cannot be trusted to show what is free.
-    doubtful = hosting - {pod.node for pod in view.pods}
-    inventory.found += [_node(node, taken[node.name], names, node.name in doubtful) for node in nodes] + rules
+    incomplete = hosting - {pod.node for pod in view.pods}
+    inventory.found += [_node(node, taken[node.name], names, node.name in incomplete) for node in nodes] + rules
     if unreadable:
         inventory.warn("UnreadableVMI", f"These VMIs are not kept up to date: {listed(unreadable, 3)}.")
     if not view.keeps_target:
@@ -100,9 +100,9 @@ def _workload(view: View, vmi: Vmi, nodes: Sequence[Node], neighbours: Neighbour
 
 def _limits(demands: Demands, neighbours: Neighbours, pod: Pod, nodes: Sequence[Node]) -> Json:
     """As `except`, which leaves `only` to people. A new node is written after the workloads that it does not suit."""
-    barred, among_pods = defaultdict[str, list[str]](list), neighbours.objections(pod)
+    barred, among_pods = defaultdict[str, list[str]](list), neighbours.rejections(pod)
     for node in nodes:
-        if phrase := demands.objection(node) or (node.name != pod.node and among_pods(node)):
+        if phrase := demands.rejection(node) or (node.name != pod.node and among_pods(node)):
             barred[phrase].append(node.name)
     if not barred:
         return {"mobility": "Live"}
@@ -115,17 +115,17 @@ def _limits(demands: Demands, neighbours: Neighbours, pod: Pod, nodes: Sequence[
     }
 
 
-def _node(node: Node, taken: Counter[str], names: Collection[str], doubtful: bool) -> Found:
+def _node(node: Node, taken: Counter[str], names: Collection[str], incomplete: bool) -> Found:
     whole, allocatable = amounts(node.body["status"].get("capacity")), node.allocatable
     # Kubernetes takes huge pages out of allocatable memory, but guests live in them.
     for_guests = allocatable["memory"] + sum(n for name, n in allocatable.items() if name.startswith("hugepages-"))
-    left = {name: 0 if doubtful else max(allocatable[name] - taken[name], 0) for name in names}
+    left = {name: 0 if incomplete else max(allocatable[name] - taken[name], 0) for name in names}
     spec = {
         "capacity": _size(whole["cpu"], whole["memory"]) | _counted(left),
         "reserved": _size(max(whole["cpu"] - allocatable["cpu"], 0), max(whole["memory"] - for_guests, 0)),
         "availability": node.availability,
     }
-    return Found(ComputeNode, node.name, spec, _copied(node.labels), unsure=frozenset(["capacity"] * doubtful))
+    return Found(ComputeNode, node.name, spec, _copied(node.labels), unsure=frozenset(["capacity"] * incomplete))
 
 
 def _size(cpu: int, memory: int) -> Json:

@@ -52,7 +52,7 @@ class Demands:
             if (terms := view.volume_terms.get((vmi.namespace, claim)))
         ]
 
-    def objection(self, node: Node) -> str | None:
+    def rejection(self, node: Node) -> str | None:
         """A phrase that follows "the node is"."""
         if HOSTNAME not in node.labels or self._view.hostnames[node.labels[HOSTNAME]] > 1:
             return f"without a label {HOSTNAME} of its own"
@@ -109,12 +109,12 @@ def _tolerates(toleration: Json, taint: Json) -> bool:
 
 
 def _any_term(terms: Sequence[Json], node: Node) -> bool:
-    def holds(term: Json) -> bool:
+    def matches(term: Json) -> bool:
         checks = [_meets(each, node.labels) for each in term.get("matchExpressions") or ()]
         checks += [_meets(each, {"metadata.name": node.name}) for each in term.get("matchFields") or ()]
         return bool(checks) and all(checks)
 
-    return any(map(holds, terms))
+    return any(map(matches, terms))
 
 
 def _meets(requirement: Json, labels: Mapping[str, str]) -> bool:

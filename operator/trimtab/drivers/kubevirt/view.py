@@ -1,4 +1,4 @@
-"""One reading of all that bears on where a VMI can go."""
+"""One reading of all that affects where a VMI can go."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ class View:
     nodes: Mapping[str, Node]
     vmis: Mapping[str, Vmi]  # by workload
     vmims: Sequence[Json]
-    pods: Sequence[Pod]  # of all namespaces, that hold room on a node
+    pods: Sequence[Pod]  # of all namespaces, that use capacity on a node
     volume_terms: Mapping[tuple[str, str], list[Json]]  # node selector terms, by a claim's namespace and name
 
     def launcher(self, vmi: Vmi) -> Pod | None:
@@ -58,7 +58,7 @@ def requested(pods: Iterable[Pod]) -> defaultdict[str, Counter[str]]:
     return totals
 
 
-def look(api: Api) -> View:
+def read_view(api: Api) -> View:
     keeps_target = api.keeps_target()
     nodes = {node.name: node for node in map(Node, api.items(path(CORE, "nodes")))}
     if not nodes:
@@ -67,8 +67,8 @@ def look(api: Api) -> View:
     vmis = {vmi.workload: vmi for vmi in map(Vmi, api.chosen(KUBEVIRT, VMIS))}
     listed = (body["metadata"] for body in api.items(path(CORE, "namespaces"), metadata_only=True))
     namespaces = {metadata["name"]: metadata.get("labels") or {} for metadata in listed}
-    holding = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
-    pods = [read_pod(body, namespaces) for body in api.items(path(CORE, "pods"), fieldSelector=holding)]
+    active = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+    pods = [read_pod(body, namespaces) for body in api.items(path(CORE, "pods"), fieldSelector=active)]
     volume_terms = {
         (claim["namespace"], claim["name"]): required["nodeSelectorTerms"]
         for volume in api.items(path(CORE, "persistentvolumes"))

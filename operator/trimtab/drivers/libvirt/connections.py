@@ -21,7 +21,7 @@ Connection: TypeAlias = libvirt.virConnect
 # How long a host that failed last time is waited for. If it answers later, it gets the whole timeout again.
 _RETRY_SECONDS = 1
 # Each guest whose QEMU hangs blocks one call for good. Later calls pass over that guest.
-_MOST_HANGING_CALLS = 8
+_MAX_HANGING_CALLS = 8
 _KEEPALIVE_SECONDS, _KEEPALIVE_MISSES = 5, 5
 
 
@@ -72,7 +72,7 @@ class _Host:
 
     def submit(self, work: Callable[[Connection], T]) -> Future[T] | None:
         self._calls = [call for call in self._calls if not call.done()]
-        if len(self._calls) >= _MOST_HANGING_CALLS:
+        if len(self._calls) >= _MAX_HANGING_CALLS:
             return None
         connection, self.connection = self.connection, None
         future = in_background(partial(self._run, work, connection))

@@ -52,7 +52,7 @@ class State:
         return self.code != libvirt.VIR_DOMAIN_SHUTOFF
 
     @property
-    def in_charge(self) -> bool:
+    def runs_guest(self) -> bool:
         """That process is the guest, and not one end of a migration that waits for the other."""
         return self.active and not (self.code == libvirt.VIR_DOMAIN_PAUSED and self.reason in _IN_TRANSIT)
 
@@ -82,17 +82,17 @@ class HasState(Protocol):
 
 
 def host_of(copies: Mapping[str, HasState], last_known: str | None) -> str | None:
-    """The host of the copy that counts: one in charge before an active one, and that before a mere definition."""
+    """The host of the copy that counts: one that runs the guest, else an active one, else a definition."""
     return max(
         sorted(copies),
-        key=lambda host: (copies[host].state.in_charge, copies[host].state.active, host == last_known),
+        key=lambda host: (copies[host].state.runs_guest, copies[host].state.active, host == last_known),
         default=None,
     )
 
 
 def in_transit(copies: Mapping[str, HasState]) -> bool:
     active = [copy.state for copy in copies.values() if copy.state.active]
-    return len(active) > 1 or any(not state.in_charge for state in active)
+    return len(active) > 1 or any(not state.runs_guest for state in active)
 
 
 def read_domains(connection: Connection) -> Iterator[Domain]:

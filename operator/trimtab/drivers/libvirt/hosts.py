@@ -78,14 +78,14 @@ class HostReader:
 
         def compare(name: str, connection: Connection) -> Host:
             known = self._last[name].cannot_emulate if name in self._last and not refresh else {}
-            verdicts = {m: known[m] if m in known else _cannot_emulate(connection, m) for m in machines}
+            rejections = {m: known[m] if m in known else _cannot_emulate(connection, m) for m in machines}
             has = {(kind, each) for kind in kinds for each in or_none(partial(_LISTINGS[kind], connection)) or ()}
             if "network" in kinds:
                 local = set(or_none(partial(_local_networks, connection)) or ()).difference(
                     self._config.shared_networks
                 )
                 has |= {("local network", each) for each in local}
-            return replace(hosts[name], has=hosts[name].has | has, cannot_emulate=verdicts)
+            return replace(hosts[name], has=hosts[name].has | has, cannot_emulate=rejections)
 
         compared, more_errors = self._connections.ask(hosts, compare)
         self._last = compared

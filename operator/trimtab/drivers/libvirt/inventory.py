@@ -100,13 +100,13 @@ def _limits(guest: Guest, hosts: Mapping[str, Host]) -> Json:
         notes.append(mobility.local_disks_note(domain, source))
     if spec.get("mobility") != "Never":
         repinned = bool(domain.definition.pinned_cpus or (guest.stored and guest.stored.spec.cpu_policy != "Shared"))
-        refusing = defaultdict[str, list[str]](list)
+        rejected = defaultdict[str, list[str]](list)
         for name, target in sorted(hosts.items()):
-            for clause in mobility.refusals(domain, source, target, repinned) if target is not source else ():
-                refusing[clause].append(name)
-        if refusing:
-            spec["nodes"] = {"except": sorted({name for names in refusing.values() for name in names})}
-            notes += [f"It cannot move to {listed(names)}: {clause}." for clause, names in refusing.items()]
+            for clause in mobility.rejections(domain, source, target, repinned) if target is not source else ():
+                rejected[clause].append(name)
+        if rejected:
+            spec["nodes"] = {"except": sorted({name for names in rejected.values() for name in names})}
+            notes += [f"It cannot move to {listed(names)}: {clause}." for clause, names in rejected.items()]
     return spec | ({"mobilityNote": " ".join(notes)[:MAX_MOBILITY_NOTE]} if notes else {})
 
 

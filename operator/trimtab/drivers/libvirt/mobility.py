@@ -1,4 +1,4 @@
-"""What libvirt would refuse, or get wrong, in moving a domain: known beforehand, and said in words for `why`."""
+"""What libvirt would refuse, or get wrong, in moving a domain: checked beforehand, with messages for `why`."""
 
 import posixpath
 from collections.abc import Iterator
@@ -34,9 +34,9 @@ def blockers(domain: Domain, host: Host) -> Iterator[str]:
         yield f"It has {listed(domain.records)}, which libvirt cannot move to another host."
     for _, name in sorted(need for need in definition.needs if need[0] == "network"):
         if ("local network", name) in host.has:
-            yield f"The network {name} ends at its host. If it reaches all hosts, name it in sharedNetworks."
+            yield f"The network {name} is local to its host. If it reaches all hosts, name it in sharedNetworks."
     if any(image.shareable or len(host.image_users[host.storage.path_of(image)]) > 1 for image in local):
-        yield "A copy would part it from the other guests that use its disk."
+        yield "It shares a local disk with other guests, so that disk cannot be copied."
     if domain.state.active:
         if not all(image.attached for image in local):
             yield "It has a local disk that is attached only at its next start, so libvirt cannot copy that yet."
@@ -52,14 +52,14 @@ def blockers(domain: Domain, host: Host) -> Iterator[str]:
         yield f"libvirt copies its {listed(left)} only while it runs."
 
 
-def refusals(domain: Domain, source: Host, target: Host, repinned: bool) -> list[str]:
+def rejections(domain: Domain, source: Host, target: Host, repinned: bool) -> list[str]:
     """Why one host cannot take it, as clauses.
 
     What its own host seems to lack too is left out: that shows a limit of what libvirt tells, and not of the target.
     """
-    doubtful = set(_lacks(domain, source, source, repinned))
-    lacks = (clause for clause in _lacks(domain, source, target, repinned) if clause not in doubtful)
-    return [*lacks, *_conflicts(domain, source, target), *_copy_refusals(domain, source, target)]
+    unverifiable = set(_lacks(domain, source, source, repinned))
+    lacks = (clause for clause in _lacks(domain, source, target, repinned) if clause not in unverifiable)
+    return [*lacks, *_conflicts(domain, source, target), *_copy_rejections(domain, source, target)]
 
 
 def _lacks(domain: Domain, source: Host, target: Host, repinned: bool) -> Iterator[str]:
@@ -67,8 +67,8 @@ def _lacks(domain: Domain, source: Host, target: Host, repinned: bool) -> Iterat
     if hardware.architecture != source.hardware.architecture:
         yield f"its architecture is {source.hardware.architecture}, not {hardware.architecture}"
         return
-    if refusal := target.cannot_emulate.get(definition.machine):
-        yield refusal
+    if rejection := target.cannot_emulate.get(definition.machine):
+        yield rejection
     yield from (f"the {kind} {name} is missing" for kind, name in sorted(definition.needs - target.has))
     if not repinned and (cpus := (definition.named_cpus & source.hardware.cpus) - hardware.cpus):
         yield f"it is pinned to the missing CPUs {format_cpu_list(cpus)}"
@@ -107,7 +107,7 @@ def _conflicts(domain: Domain, source: Host, target: Host) -> Iterator[str]:
         yield f"less than {amount(memory, False)} is free outside huge pages"
 
 
-def _copy_refusals(domain: Domain, source: Host, target: Host) -> Iterator[str]:
+def _copy_rejections(domain: Domain, source: Host, target: Host) -> Iterator[str]:
     """A copy overwrites whatever is at its path. That may be another guest's disk, or this very one on NFS."""
     for image in local_disks(domain, source):
         path, pool = target.storage.path_of(image), target.storage.pool_of(image)

@@ -27,7 +27,7 @@ from trimtab.wording import listed
 
 logger = logging.getLogger(__name__)
 
-# A silent host that may hold a part of the move is waited for, for so many times timeoutSeconds.
+# An unreachable host that may have a part of the move is waited for, for so many times timeoutSeconds.
 _TIMEOUTS_TO_WAIT = 20
 # The hosts cannot be read in one instant, so a repair must be called for this long before it is made.
 _REPAIR_SECONDS = 3
@@ -45,7 +45,7 @@ class _Marker(BaseModel):
 
 
 @dataclass
-class _Memory:
+class _TrackedMove:
     request: Future[object] | None = None  # if this process sent it
     finding: object = None
     since: float = 0
@@ -59,32 +59,32 @@ class _Memory:
 class LibvirtMover:
     def __init__(self, connections: Connections, config: LibvirtConfig) -> None:
         self._connections, self._config = connections, config
-        self._memories = defaultdict[str, _Memory](_Memory)
+        self._moves = defaultdict[str, _TrackedMove](_TrackedMove)
 
     def locate(self, move: Move) -> str | None:
-        copies, errors = self._look(move, [move.source])
+        copies, errors = self._find_domain(move, [move.source])
         if not (move.source in copies and copies[move.source].state.active):
-            copies, errors = self._look(move, self._config.hosts)
+            copies, errors = self._find_domain(move, self._config.hosts)
         return None if move.source in errors or in_transit(copies) else host_of(copies, move.source)
 
     def prepare(self, move: Move, running: Sequence[Move]) -> str:
-        for uid in self._memories.keys() - {other.uid for other in running}:
-            del self._memories[uid]
+        for uid in self._moves.keys() - {other.uid for other in running}:
+            del self._moves[uid]
         if move.target not in self._config.hosts:
             raise RefusedError(f"{move.target} is not one of the driver's hosts.")
         hosts, errors = HostReader(self._connections, self._config).read((move.source, move.target), refresh=True)
-        copies, more_errors = self._look(move, hosts)
+        copies, more_errors = self._find_domain(move, hosts)
         for name, error in (errors | more_errors).items():
             raise NotNowError(f"{name} is unreachable: {error}")
         source, target = hosts[move.source], hosts[move.target]
         domain, presence = source.domains.get(_uuid(move)), copies.get(move.source)
         if domain is None or presence is None:
             raise NotNowError(f"{move.source} does not have {move.workload.name}")
-        if busy := domain.state.lock or ((presence.job or in_transit(copies)) and "another job of libvirt's"):
+        if busy := domain.state.lock or ((presence.job or in_transit(copies)) and "another libvirt job"):
             raise NotNowError(f"{domain.name} is locked by {busy}")
 
         marker = _Marker(live=domain.state.active, persistent=presence.persistent, autostart=presence.autostart)
-        # Live, which the driver never writes, is a person's word. It leaves the checks to libvirt, which has none
+        # Live, which the driver never writes, is a person's override. It leaves the checks to libvirt, which has none
         # for an offline move.
         if move.workload.spec.mobility != "Live" or not marker.live:
             _check(move, domain, source, target)
@@ -95,7 +95,7 @@ class LibvirtMover:
                     size = domain.disk_sizes.get(image.disk or "", 0)
                     marker.copies.append(Copy(pool=pool.name, format=image.format, capacity=size, **paths))
         if marker.copies and any(other.target == move.target and _marker(other).copies for other in running):
-            raise NotNowError(f"another copy to {move.target} has yet to show how much space it leaves")
+            raise NotNowError(f"another disk copy to {move.target} is running, so its free space is not known yet")
         return marker.model_dump_json(exclude_defaults=True)
 
     def start(self, move: Move) -> None:
@@ -109,7 +109,7 @@ class LibvirtMover:
                 self._connections.call(move.target, partial(create_images, copies=marker.copies))
         except PlatformError as error:
             raise RefusedError(f"Its disks cannot be created on {error}.") from None
-        self._memories[move.uid].request = in_background(partial(self._migrate, connection, move, marker))
+        self._moves[move.uid].request = in_background(partial(self._migrate, connection, move, marker))
 
     def _migrate(self, connection: Connection, move: Move, marker: _Marker) -> None:
         """Returns when the move is over. The flag UNSAFE is never given."""
@@ -137,26 +137,26 @@ class LibvirtMover:
         domain.migrateToURI3(target.peer_uri or target.uri, {k: v for k, v in parameters.items() if v}, flags)
 
     def follow(self, move: Move) -> MoveState:
-        memory, marker = self._memories[move.uid], _marker(move)
-        requested = memory.request is not None and not memory.request.done()
-        copies, errors = self._look(move, [move.source])
+        tracked, marker = self._moves[move.uid], _marker(move)
+        requested = tracked.request is not None and not tracked.request.done()
+        copies, errors = self._find_domain(move, [move.source])
         if (source := copies.get(move.source)) and source.leaving:
             return MoveState(move.source, busy=True, task=f"migration-out/{_uuid(move)}", progress=source.progress)
         if requested:
             return MoveState(move.source, busy=True)
         for names in ([move.target], self._config.hosts.keys() - {move.source, move.target}):
-            more, more_errors = self._look(move, names)
+            more, more_errors = self._find_domain(move, names)
             copies, errors = copies | more, errors | more_errors
-            if any(copy.state.in_charge for copy in copies.values()):
+            if any(copy.state.runs_guest for copy in copies.values()):
                 break
 
-        if doubt := self._doubt(move, marker, copies, sorted(errors.keys() & {move.source, move.target})):
-            return MoveState(None, failure=doubt)
+        if unresolved := self._unresolved(move, marker, copies, sorted(errors.keys() & {move.source, move.target})):
+            return MoveState(None, failure=unresolved)
         if (host := host_of(copies, move.source)) == move.target:
             self._finish(move, marker, copies, errors)
         if host != move.source:
             return MoveState(host)
-        error = memory.request.exception() if memory.request else None
+        error = tracked.request.exception() if tracked.request else None
         if error is None and move.task is None:
             return MoveState(host)  # Another process may be about to send the request.
         if move.target not in copies and move.target not in errors:
@@ -168,36 +168,40 @@ class LibvirtMover:
         return MoveState(host, failure=f"The migration ended, and left it on {host}. libvirt's log there says why.")
 
     def cancel(self, move: Move) -> None:
-        if (presence := self._look(move, [move.source])[0].get(move.source)) and presence.leaving:  # not, say, a backup
+        if (
+            presence := self._find_domain(move, [move.source])[0].get(move.source)
+        ) and presence.leaving:  # not, say, a backup
             self._try(move, move.source, lambda domain: domain.abortJob())
 
-    def _doubt(self, move: Move, marker: _Marker, copies: Mapping[str, Presence], silent: list[str]) -> str | None:
+    def _unresolved(
+        self, move: Move, marker: _Marker, copies: Mapping[str, Presence], unreachable: list[str]
+    ) -> str | None:
         """Why the end of a migration cannot be told yet. It repairs what it safely can."""
-        memory, source = self._memories[move.uid], copies.get(move.source)
-        in_charge = [name for name, copy in copies.items() if copy.state.in_charge]
-        if silent:
-            if not in_charge and (marker.live or not source):
-                return f"{silent[0]} is unreachable, and may have it."
+        tracked, source = self._moves[move.uid], copies.get(move.source)
+        runs_guest = [name for name, copy in copies.items() if copy.state.runs_guest]
+        if unreachable:
+            if not runs_guest and (marker.live or not source):
+                return f"{unreachable[0]} is unreachable, and may have the domain."
             unfinished = source is None or source.was_resumed or marker.copies
-            if unfinished and not memory.has_lasted(silent, _TIMEOUTS_TO_WAIT * self._config.timeout_seconds):
-                return f"{silent[0]} is unreachable, and may hold a leftover of it."
+            if unfinished and not tracked.has_lasted(unreachable, _TIMEOUTS_TO_WAIT * self._config.timeout_seconds):
+                return f"{unreachable[0]} is unreachable, and may have a leftover copy of the domain."
         elif copies.keys() <= {move.source, move.target} and (repair := repair_for(source, copies.get(move.target))):
-            if memory.has_lasted(repair, _REPAIR_SECONDS):
+            if tracked.has_lasted(repair, _REPAIR_SECONDS):
                 self._repair(move, repair)
-            return "Its migration was cut short at the switch, and is being repaired."
+            return "Its migration was interrupted at the switchover, and is being repaired."
         else:
-            memory.finding = None
-        if len(in_charge) > 1:
-            return f"It runs on both {in_charge[0]} and {in_charge[1]}. Stop one with `virsh destroy`."
-        if not in_charge and in_transit(copies):
+            tracked.finding = None
+        if len(runs_guest) > 1:
+            return f"It runs on both {runs_guest[0]} and {runs_guest[1]}. Stop one with `virsh destroy`."
+        if not runs_guest and in_transit(copies):
             paused = listed(name for name, copy in copies.items() if copy.state.active)
             return (
                 f"It is paused on {paused}. Use `virsh resume` if it has not run elsewhere since, or `virsh destroy`."
             )
-        return None if copies else "No host has it."
+        return None if copies else "No host has the domain."
 
     def _repair(self, move: Move, repair: Repair) -> None:
-        logger.warning("%s was cut short at the switch. The driver will %s.", move.name, repair)
+        logger.warning("%s was interrupted at the switchover. The driver will %s.", move.name, repair)
         if repair == "resume the source":
             self._try(move, move.source, lambda domain: domain.resume())
         elif repair == "stop the source":
@@ -213,10 +217,10 @@ class LibvirtMover:
             self._try(move, move.target, lambda domain: domain.setAutostart(1))
         if left and not left.state.active and arrived.persistent:  # The source's libvirt did not get to its last step.
             self._try(move, move.source, lambda domain: domain.undefineFlags(_KEEP_FILES))
-        if self._config.delete_source_disks and arrived.state.in_charge and move.source not in errors:
+        if self._config.delete_source_disks and arrived.state.runs_guest and move.source not in errors:
             self._delete_images(move.source, [copy.original for copy in marker.copies])
 
-    def _look(self, move: Move, names: Iterable[str]) -> tuple[dict[str, Presence], dict[str, str]]:
+    def _find_domain(self, move: Move, names: Iterable[str]) -> tuple[dict[str, Presence], dict[str, str]]:
         """The domain on each of those hosts that has it, and the errors of those that do not answer."""
         if unknown := set(names) - self._config.hosts.keys():
             raise PlatformError("BadConfiguration", f"{min(unknown)} is not one of the driver's hosts")
@@ -241,7 +245,7 @@ def _check(move: Move, domain: Domain, source: Host, target: Host) -> None:
     if mobility.local_disks(domain, source) and not (move.workload.spec.mobility or "").endswith("DiskCopy"):
         notes.append(mobility.local_disks_note(domain, source))
     repins = bool(move.allocation and move.allocation.runtime and move.allocation.runtime.cpuset)
-    notes += [f"On {target.name}, {clause}." for clause in mobility.refusals(domain, source, target, repins)]
+    notes += [f"On {target.name}, {clause}." for clause in mobility.rejections(domain, source, target, repins)]
     if notes:
         raise RefusedError(f"{domain.name} cannot move to {target.name} as planned. {' '.join(notes)}")
 

@@ -65,7 +65,7 @@ def repair_for(source: Presence | None, target: Presence | None) -> Repair | Non
         return None
     if source.was_resumed and target and target.state.active:
         return "stop the target"
-    if source.awaits_switch and target and target.state.in_charge:
+    if source.awaits_switch and target and target.state.runs_guest:
         return "stop the source"
     # A target defines the guest before it runs it. With no definition there, the disks are as the source left them.
     return "resume the source" if source.awaits_switch and source.persistent and target is None else None

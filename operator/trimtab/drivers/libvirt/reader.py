@@ -100,7 +100,7 @@ class LibvirtReader:
         seen_twice, idle_copies, off_their_cpus = set[str](), list[str](), list[str]()
         for guest in guests:
             domain, allocation = guest.domain, guest.stored and guest.stored.status.allocation
-            if len(hosts := [host for host, copy in guest.copies.items() if copy.state.in_charge]) > 1:
+            if len(hosts := [host for host, copy in guest.copies.items() if copy.state.runs_guest]) > 1:
                 seen_twice.add(domain.uuid)
                 if domain.uuid in self._seen_twice:  # One reading may have caught both ends of a migration.
                     message = f"{domain.name} runs on {listed(hosts)} at once. Stop all but one, or its disks corrupt."
@@ -128,7 +128,7 @@ class LibvirtReader:
             guest for guest in waiting if now >= self._in_transit_since[guest.name] + _LONG_MIGRATION_SECONDS
         ):
             if paused := [
-                host for host, copy in guest.copies.items() if copy.state.active and not copy.state.in_charge
+                host for host, copy in guest.copies.items() if copy.state.active and not copy.state.runs_guest
             ]:
                 advice = "If no migration is running, `virsh destroy` a leftover, or `virsh resume` the only copy."
                 inventory.warn("LeftPaused", f"{guest.domain.name} waits for a migration on {listed(paused)}. {advice}")
@@ -148,5 +148,5 @@ def _counter(series: object, host: Host, cpu_seconds: float | None) -> Counter |
 
 
 def _hosts_of(workload: ComputeWorkload) -> set[str | None]:
-    hold = workload.last_move.hold
-    return {workload.node_name, hold.target if hold else None}
+    reservation = workload.last_move.hold
+    return {workload.node_name, reservation.target if reservation else None}

@@ -17,7 +17,7 @@ class Counter:
 
 
 class CpuMeter:
-    """Where two readings cannot be compared, the last rate stands. It never makes up an idle one."""
+    """Where two readings cannot be compared, the last rate is kept, so that a guest never looks idle by mistake."""
 
     def __init__(self) -> None:
         self.cores: dict[str, float] = {}

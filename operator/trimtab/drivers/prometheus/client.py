@@ -87,7 +87,7 @@ class Client:
             secret = _secret("bearerTokenFile", self._config.bearer_token_file).strip()
             scheme, word = "Bearer", secret
             if not re.fullmatch(r"[!-~]+", word):
-                raise PlatformError("BadConfiguration", "bearerTokenFile: must hold one word in ASCII")
+                raise PlatformError("BadConfiguration", "bearerTokenFile: must contain one word in ASCII")
         self._secrets = [word, secret]
         request.headers["Authorization"] = f"{scheme} {word}"
         return request

@@ -43,7 +43,7 @@ class WorkloadQueries(Model):
 
 def _server_url(url: str) -> str:
     if "@" in url:
-        raise ValueError("must not hold credentials; use basicAuth")
+        raise ValueError("must not contain credentials; use basicAuth")
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query or parts.fragment:
         raise ValueError("must be like https://HOST:9090, with a path at most")

@@ -46,19 +46,19 @@ class _Reading:
         self._workloads = {name: parse(ComputeWorkload, body) for name, body in stored[ComputeWorkload.kind].items()}
         self._matcher = Matcher(self._nodes, config.hosts, self._workloads.values())
         self._drafts = defaultdict[str, _Draft](_Draft)
-        self._doubts = defaultdict[str, list[str]](list)  # by reason
+        self._problems = defaultdict[str, list[str]](list)  # by reason
 
     def inventory(self) -> Inventory:
         if self._config.nodes.enabled:
             self._add_hosts()
         if self._config.workloads.enabled:
             self._add_workloads()
-        # A node without news keeps its last report, which goes stale.
+        # A node without new samples keeps its last report, which goes stale.
         inventory = Inventory(kept={(UsageReport.kind, name) for name in self._nodes})
         for node, draft in self._drafts.items():
             spec = draft.spec | {"sampleTime": format_instant(min(draft.times))}
             inventory.found.append(Found(UsageReport, node, spec))
-        messages = {reason: f"{listed(sorted(doubts), 4)}." for reason, doubts in self._doubts.items()}
+        messages = {reason: f"{listed(sorted(problems), 4)}." for reason, problems in self._problems.items()}
         if self._online and not inventory.found:
             advice = "No node has usable samples. Check the queries, nodeLabel and hosts."
             raise PlatformError("NoSamples", " ".join([advice, *messages.values()]))
@@ -75,64 +75,66 @@ class _Reading:
                     hosts[node][name].append(series.value)
         for node in self._nodes:
             values = hosts[node]
-            faults = {name: self._fault(name, values[name]) for name in ("sampleTime", "cpu", "memory")}
+            problems = {name: self._problem(name, values[name]) for name in ("sampleTime", "cpu", "memory")}
             if values["memory"] == [0]:
-                faults["memory"] = "is 0"
-            if fault := next((f"nodes.{name} {fault}" for name, fault in faults.items() if fault), None):
+                problems["memory"] = "is 0"
+            if problem := next((f"nodes.{name} {problem}" for name, problem in problems.items() if problem), None):
                 # Its workloads alone would hide whatever else the host runs.
                 if node in self._online:
-                    self._doubts["NodeUnmeasured"].append(f"{node} ({fault})")
+                    self._problems["NodeUnmeasured"].append(f"{node} ({problem})")
                 continue
             usage = {name: _amount(name, values[name][0]) for name in ("cpu", "memory")}
             if cache := values["reclaimableMemory"]:
-                fault = self._fault("memory", cache) or ("exceeds the memory" if cache >= values["memory"] else None)
-                if fault:
-                    self._doubts["CacheIgnored"].append(f"{node} (nodes.reclaimableMemory {fault})")
+                problem = self._problem("memory", cache) or (
+                    "exceeds the memory" if cache >= values["memory"] else None
+                )
+                if problem:
+                    self._problems["CacheIgnored"].append(f"{node} (nodes.reclaimableMemory {problem})")
                 else:
                     usage["reclaimableMemory"] = _amount("memory", cache[0])
             self._drafts[node] = _Draft({"usage": usage}, values["sampleTime"])
 
     def _add_workloads(self) -> None:
-        guests, watched = self._workload_values()
+        guests, monitored = self._workload_values()
         if not self._config.nodes.enabled:
-            self._drafts |= {node: _Draft(times=[time]) for node, time in watched.items()}
+            self._drafts |= {node: _Draft(times=[time]) for node, time in monitored.items()}
         present = {key: values for key, values in guests.items() if self._fresh(values["sampleTime"])}
         places = Counter(name for _, name in present)
         for (node, name), values in sorted(present.items()):
-            home = self._workloads[name].node_name
-            # A report that omits a workload says that it has left. Its home can say so only while it is watched.
-            if node not in self._drafts or (home != node and home in self._online and home not in watched):
+            current = self._workloads[name].node_name
+            # A report that omits a workload says that it has left. Only a monitored node can say so.
+            if node not in self._drafts or (current != node and current in self._online and current not in monitored):
                 continue
             entry = {"name": name}
             for amount in ("cpu", "memory"):
-                fault = self._fault("sampleTime", values["sampleTime"]) or self._fault(amount, values[amount])
-                if fault := "has it on several nodes" if places[name] > 1 else fault:
-                    self._doubts["WorkloadUnmeasured"].append(f"{name} on {node} (workloads.{amount} {fault})")
+                problem = self._problem("sampleTime", values["sampleTime"]) or self._problem(amount, values[amount])
+                if problem := "has it on several nodes" if places[name] > 1 else problem:
+                    self._problems["WorkloadUnmeasured"].append(f"{name} on {node} (workloads.{amount} {problem})")
                 else:
                     entry[amount] = _amount(amount, values[amount][0])
             self._drafts[node].spec.setdefault("workloads", []).append(entry)
             self._drafts[node].times.append(max(self._fresh(values["sampleTime"])))
-        for node in set(self._online) - watched.keys():
-            self._doubts["WorkloadsUnseen"].append(f"{node} (workloads.sampleTime has no fresh series)")
+        for node in set(self._online) - monitored.keys():
+            self._problems["WorkloadsUnseen"].append(f"{node} (workloads.sampleTime has no fresh series)")
 
     def _workload_values(self) -> tuple[dict[tuple[str, str], Values], dict[str, float]]:
         """The values by node and workload, and the newest fresh time of each node that has any."""
-        queries, watched = self._config.workloads, dict[str, float]()
+        queries, monitored = self._config.workloads, dict[str, float]()
         guests = defaultdict[tuple[str, str], Values](lambda: defaultdict(list))
         for name in ("sampleTime", "cpu", "memory"):
             for series in self._client.query(f"workloads.{name}", queries.model_dump()[name], self._now):
                 if not (node := self._matcher.node(series.labels.get(queries.node_label, ""))):
                     continue
                 if name == "sampleTime" and self._fresh([series.value]):
-                    watched[node] = max(series.value, watched.get(node, 0))
+                    monitored[node] = max(series.value, monitored.get(node, 0))
                 if workload := self._matcher.workload(series.labels.get(queries.workload_label, ""), node):
                     guests[node, workload.name][name].append(series.value)
-        return guests, watched
+        return guests, monitored
 
     def _fresh(self, times: list[float]) -> list[float]:
         return [t for t in times if t >= self._now - self._config.max_age_seconds and not from_future(t, self._now)]
 
-    def _fault(self, name: str, values: list[float]) -> str | None:
+    def _problem(self, name: str, values: list[float]) -> str | None:
         if len(values) != 1:
             # Copies of one value and parts of a sum look alike, so neither the largest nor the sum is safe.
             return "has several series" if values else "has no series"

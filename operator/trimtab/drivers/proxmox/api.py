@@ -47,7 +47,7 @@ def read_token(file: Path | None) -> Token:
     if text is None:
         raise PlatformError("NoToken", f"an API token is needed: pass --token-file, or set {where}")
     if not (match := _TOKEN.fullmatch(text.strip())):
-        raise PlatformError("NoToken", f"{where} must hold one API token, written as USER@REALM!TOKENID=SECRET")
+        raise PlatformError("NoToken", f"{where} must contain one API token, written as USER@REALM!TOKENID=SECRET")
     return Token(*match.groups())
 
 
@@ -89,9 +89,9 @@ class Api:
         """A reply and the cluster's nodes, from one that had quorum both before and after it gave that reply."""
         self.members()
         for _ in range(len(self._addresses) + 1):
-            reply, speaker = self.get(*path), self._session
+            reply, session = self.get(*path), self._session
             members = self.members()
-            if self._session is speaker:
+            if self._session is session:
                 return reply, members
         raise ProxmoxError("NoQuorum", "no address kept its quorum for the length of a request", sent=False)
 
@@ -117,8 +117,8 @@ class Api:
                     return session
                 errors.append(error)
             self._addresses.append(self._addresses.pop(0))
-        telling = next((error for error in errors if error.reason != "Unreachable"), errors[0])
-        raise ProxmoxError(telling.reason, "; ".join(sorted(map(str, errors))), sent=False)
+        most_specific = next((error for error in errors if error.reason != "Unreachable"), errors[0])
+        raise ProxmoxError(most_specific.reason, "; ".join(sorted(map(str, errors))), sent=False)
 
     def _send(self, session: ProxmoxAPI, verb: str, path: Sequence[object], parameters: dict[str, object]) -> Any:
         address, route = self._addresses[0], "/".join(quote(str(part), safe=":@!") for part in path)

@@ -1,12 +1,12 @@
 """A cluster's inventory from a saved listing."""
 
 from trimtab.drivers.platform import Inventory
-from trimtab.drivers.proxmox.inventory import Survey, describe
+from trimtab.drivers.proxmox.inventory import ClusterState, describe
 from trimtab.drivers.proxmox.listing import read_listing
 
 
 def from_saved_listing(reply: object) -> Inventory:
-    inventory = describe(Survey(read_listing(reply)), {}, None)
+    inventory = describe(ClusterState(read_listing(reply)), {}, None)
     inventory.warn(
         "SavedListing",
         "A saved listing does not show local disks, passthrough devices or HA rules, so Proxmox may refuse or undo a "

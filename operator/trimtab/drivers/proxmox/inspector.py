@@ -1,4 +1,4 @@
-"""Asking Proxmox about single guests. That is a request for each, so the answers are kept."""
+"""Asking Proxmox about single guests. That is a request for each, so the answers are cached."""
 
 import re
 import time
@@ -8,65 +8,67 @@ from dataclasses import dataclass
 from trimtab.api.base import Json
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
 from trimtab.drivers.proxmox.listing import Guest, GuestType, Listing
-from trimtab.drivers.proxmox.ties import UNKNOWN_VOLUMES, Ties, container_ties, vm_ties
+from trimtab.drivers.proxmox.mobility import UNKNOWN_VOLUMES, HostDependencies, container_dependencies, vm_dependencies
 
 _KEEP_SECONDS = 600
 _NOT_THERE = r"Configuration file \S+ does not exist"
 
 
 @dataclass(frozen=True)
-class _Answer:
-    ties: Ties
-    setting: object  # what it was given in
+class _CacheEntry:
+    dependencies: HostDependencies
+    key: object
     time: float
 
 
 class Inspector:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._answers: dict[str, _Answer] = {}
+        self._cache: dict[str, _CacheEntry] = {}
         self._failed: dict[str, float] = {}  # when, for the guests whose last inspection did
 
-    def ties(
+    def dependencies(
         self, guests: Sequence[Guest], listing: Listing, seconds: float
-    ) -> tuple[dict[str, Ties | None], list[str]]:
-        """Each guest's ties, and the errors met. It asks for so many `seconds`, first about those it knows least."""
-        self._answers = {name: answer for name, answer in self._answers.items() if name in listing.guests}
+    ) -> tuple[dict[str, HostDependencies | None], list[str]]:
+        """Each guest's dependencies, and the errors. It asks for up to `seconds`, stalest guests first."""
+        self._cache = {name: answer for name, answer in self._cache.items() if name in listing.guests}
         self._failed = {name: when for name, when in self._failed.items() if name in listing.guests}
-        started, errors, silent, layout = time.monotonic(), list[str](), set[str](), _layout(listing)
+        started, errors, unreachable, layout = time.monotonic(), list[str](), set[str](), _layout(listing)
 
         def age(guest: Guest) -> float:
-            answer = self._answers.get(guest.workload)
-            return started - answer.time if answer and answer.setting == _setting(guest, layout) else float("inf")
+            answer = self._cache.get(guest.workload)
+            return started - answer.time if answer and answer.key == _cache_key(guest, layout) else float("inf")
 
         # A failure can take all the time there is. Such guests come last, and others of their hosts just before.
-        troubled = {guest.node for guest in guests if guest.workload in self._failed}
+        failing_hosts = {guest.node for guest in guests if guest.workload in self._failed}
 
-        def turn(guest: Guest) -> tuple[float, bool, bool, float]:
+        def priority(guest: Guest) -> tuple[float, bool, bool, float]:
             name = guest.workload
-            return self._failed.get(name, -float("inf")), guest.node in troubled, name in self._answers, -age(guest)
+            return self._failed.get(name, -float("inf")), guest.node in failing_hosts, name in self._cache, -age(guest)
 
-        for guest in sorted(guests, key=turn):
+        for guest in sorted(guests, key=priority):
             if time.monotonic() > started + seconds:
                 break
-            if age(guest) >= _KEEP_SECONDS and not guest.lock and guest.node not in silent:
+            if age(guest) >= _KEEP_SECONDS and not guest.lock and guest.node not in unreachable:
                 try:
                     self._remember(guest, self._ask(guest, listing)[0], layout)
                 except ProxmoxError as error:
                     if not error.status or error.reason == "NodeUnreachable":
-                        silent.add(guest.node)
-                    if not is_passing(error):
+                        unreachable.add(guest.node)
+                    if not is_temporary(error):
                         self._failed[guest.workload] = time.monotonic()
                         errors.append(f"{guest.workload} ({error})")
-        return {g.workload: answer.ties if (answer := self._answers.get(g.workload)) else None for g in guests}, errors
+        return {
+            g.workload: answer.dependencies if (answer := self._cache.get(g.workload)) else None for g in guests
+        }, errors
 
-    def inspect(self, guest: Guest, listing: Listing) -> tuple[Ties, Json]:
+    def inspect(self, guest: Guest, listing: Listing) -> tuple[HostDependencies, Json]:
         """Afresh, with the reply to the preconditions."""
-        ties, reply = self._ask(guest, listing)
-        self._remember(guest, ties, _layout(listing))
+        dependencies, reply = self._ask(guest, listing)
+        self._remember(guest, dependencies, _layout(listing))
         if guest.type == "lxc" and guest.managed:
             reply = self._optional("nodes", guest.node, "lxc", guest.vmid, "migrate") or {}
-        return ties, reply
+        return dependencies, reply
 
     def exists(self, host: str, type_: GuestType, vmid: int) -> bool:
         """For a guest that the listing lacks: False only if its host says so."""
@@ -76,21 +78,21 @@ class Inspector:
             return not re.search(_NOT_THERE, str(error))
         return True
 
-    def _ask(self, guest: Guest, listing: Listing) -> tuple[Ties, Json]:
+    def _ask(self, guest: Guest, listing: Listing) -> tuple[HostDependencies, Json]:
         if guest.type == "lxc":
             config = self._optional("nodes", guest.node, "lxc", guest.vmid, "config")
-            return container_ties(config, listing) if config else UNKNOWN_VOLUMES, {}
+            return container_dependencies(config, listing) if config else UNKNOWN_VOLUMES, {}
         reply = self._api.get("nodes", guest.node, "qemu", guest.vmid, "migrate")
         try:
             if "local_disks" in reply:
-                return vm_ties(guest, reply, listing), reply
+                return vm_dependencies(guest, reply, listing), reply
         except (KeyError, TypeError, AttributeError):
             pass
         raise ProxmoxError("BadReply", "its migration preconditions cannot be read", 200)
 
-    def _remember(self, guest: Guest, ties: Ties, layout: object) -> None:
+    def _remember(self, guest: Guest, dependencies: HostDependencies, layout: object) -> None:
         self._failed.pop(guest.workload, None)
-        self._answers[guest.workload] = _Answer(ties, _setting(guest, layout), time.monotonic())
+        self._cache[guest.workload] = _CacheEntry(dependencies, _cache_key(guest, layout), time.monotonic())
 
     def _optional(self, *path: object) -> Json | None:
         try:
@@ -102,8 +104,8 @@ class Inspector:
         return reply if isinstance(reply, dict) else None
 
 
-def is_passing(error: ProxmoxError) -> bool:
-    """Whether a refusal is about the moment: a lock, lost quorum, or a guest that has just left that host."""
+def is_temporary(error: ProxmoxError) -> bool:
+    """Whether a refusal is temporary: a lock, lost quorum, or a guest that has just left that host."""
     return error.status == 500 and bool(re.search(f"is locked|no quorum|{_NOT_THERE}", str(error)))
 
 
@@ -111,6 +113,6 @@ def _layout(listing: Listing) -> object:
     return frozenset(listing.hosts), frozenset((row.node, row.storage, row.shared) for row in listing.storages)
 
 
-def _setting(guest: Guest, layout: object) -> object:
+def _cache_key(guest: Guest, layout: object) -> object:
     """When this changes, an answer is asked for again."""
     return guest.node, guest.running, guest.maxdisk, layout

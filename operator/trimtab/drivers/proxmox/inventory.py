@@ -17,73 +17,75 @@ from trimtab.drivers.platform import Found, Inventory, PlatformError
 from trimtab.drivers.proxmox import zfs
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
-from trimtab.drivers.proxmox.ties import Freedom, Ties, freedom_of
+from trimtab.drivers.proxmox.mobility import HostDependencies, MoveLimits, move_limits
 from trimtab.wording import counted, listed
 
 _PREFIX = f"proxmox.{GROUP}"
-_UNINSPECTED = Freedom("Never", notes=("Its disks and devices have not been inspected yet.",))
+_UNINSPECTED = MoveLimits("Never", notes=("Its disks and devices have not been inspected yet.",))
 
 
 @dataclass(frozen=True)
-class Survey:
+class ClusterState:
     """All that is known of a cluster. A saved listing has only the first."""
 
     listing: Listing
     ha: HighAvailability = field(default_factory=HighAvailability)
-    # By workload. None is for one that is yet to be inspected; one that is left out is taken to have no ties.
-    ties: Mapping[str, Ties | None] = field(default_factory=dict)
+    # By workload. None is for one that is yet to be inspected; one that is left out is taken to have no dependencies.
+    dependencies: Mapping[str, HostDependencies | None] = field(default_factory=dict)
     replicas: Mapping[int, Collection[str]] = field(default_factory=dict)  # by id
 
 
-def describe(survey: Survey, stored: Mapping[str, str | None], now: float | None) -> Inventory:
+def describe(state: ClusterState, stored: Mapping[str, str | None], now: float | None) -> Inventory:
     """`stored` has the node of each workload that exists already. Without `now`, the samples have no date."""
-    listing, inventory = survey.listing, Inventory(complete=not survey.listing.faults)
+    listing, inventory = state.listing, Inventory(complete=not state.listing.faults)
     if not listing.hosts:
         cause = f" ({listing.faults[0]})" if listing.faults else ""
         raise PlatformError("EmptyReply", f"the listing has no node{cause}: it must be all of /cluster/resources")
-    doubtful, unknown = set(listing.doubtful), list[str]()
+    incomplete, unknown = set(listing.incomplete), list[str]()
     running, workloads = defaultdict[str, list[Guest]](list), set[str]()
     for name, guest in sorted(listing.guests.items(), key=lambda entry: entry[1].vmid):
         if guest.template:
             continue
         if guest.described and guest.node in listing.hosts:
-            inventory.found.append(_workload(guest, survey))
+            inventory.found.append(_workload(guest, state))
             workloads.add(name)
             running[guest.node] += [guest] if guest.running else []
             continue
         if name in stored:
             inventory.kept.add((ComputeWorkload.kind, name))
             workloads.add(name)
-        if stored.get(name) != object_name(guest.node):  # Nothing takes its room where it is.
-            doubtful.add(guest.node)
+        if stored.get(name) != object_name(guest.node):  # No stored workload accounts for it on that node.
+            incomplete.add(guest.node)
             unknown.append(name)
     for name, host in sorted(listing.hosts.items()):
-        inventory.found.append(_node(host, name in doubtful))
+        inventory.found.append(_node(host, name in incomplete))
         if host.online and host.cpu is not None and host.mem is not None:
             inventory.found.append(_report(host, running[name], listing, now))
         else:
             inventory.kept.add((UsageReport.kind, object_name(name)))
-    inventory.found += survey.ha.placement_rules(listing, workloads)
-    _warn(inventory, survey, unknown, running)
+    inventory.found += state.ha.placement_rules(listing, workloads)
+    _warn(inventory, state, unknown, running)
     return inventory
 
 
-def _node(host: Host, doubtful: bool) -> Found:
-    """A host with a guest of unknown size takes nothing new."""
-    availability = "Online" if host.available and not doubtful else "Maintenance" if host.online else "Offline"
+def _node(host: Host, incomplete: bool) -> Found:
+    """A host with a guest of unknown size accepts no new workloads."""
+    availability = "Online" if host.available and not incomplete else "Maintenance" if host.online else "Offline"
     spec = {"capacity": _size(host.maxcpu or 0, host.maxmem or 0), "availability": availability}
     unsure = frozenset([] if host.maxcpu and host.maxmem else ["capacity"])
     return Found(ComputeNode, object_name(host.node), spec, unsure=unsure)
 
 
-def _workload(guest: Guest, survey: Survey) -> Found:
-    listing, ties = survey.listing, survey.ties.get(guest.workload, Ties())
-    freedom = freedom_of(guest, ties, survey.replicas.get(guest.vmid, ()), listing) if ties else _UNINSPECTED
-    mobility, hosts, notes = freedom.mobility, freedom.hosts, freedom.notes
-    unsure = {"mobility", "nodes", "mobilityNote"} if ties is None else set()
-    if note := survey.ha.rebalancer_note(guest):
+def _workload(guest: Guest, state: ClusterState) -> Found:
+    listing, dependencies = state.listing, state.dependencies.get(guest.workload, HostDependencies())
+    limits = (
+        move_limits(guest, dependencies, state.replicas.get(guest.vmid, ()), listing) if dependencies else _UNINSPECTED
+    )
+    mobility, hosts, notes = limits.mobility, limits.hosts, limits.notes
+    unsure = {"mobility", "nodes", "mobilityNote"} if dependencies is None else set()
+    if note := state.ha.rebalancer_note(guest):
         mobility, notes, unsure = "Never", (note,), set()
-    elif (limit := survey.ha.failback_limit(guest, listing)) and listing.hosts.keys() - limit[0]:
+    elif (limit := state.ha.failback_limit(guest, listing)) and listing.hosts.keys() - limit[0]:
         hosts, notes = frozenset(limit[0] if hosts is None else limit[0] & hosts), (limit[1], *notes)
     # A container without a limit is listed with all cores of its host, wherever it is.
     unlimited = guest.type == "lxc" and guest.maxcpu == listing.hosts[guest.node].maxcpu
@@ -131,23 +133,29 @@ def _usage(cores: float | None, memory: int | None) -> Json:
     return cpu | ({} if memory is None else {"memory": format_bytes(memory)})
 
 
-def _warn(inventory: Inventory, survey: Survey, unknown: list[str], running: Mapping[str, list[Guest]]) -> None:
-    listing = survey.listing
+def _warn(inventory: Inventory, state: ClusterState, unknown: list[str], running: Mapping[str, list[Guest]]) -> None:
+    listing = state.listing
     if listing.faults:
-        inventory.warn("UnreadableRows", f"Left out, and their nodes take nothing new: {listed(listing.faults, 3)}.")
+        inventory.warn(
+            "UnreadableRows",
+            f"These rows cannot be read, so their nodes accept no new workloads: {listed(listing.faults, 3)}.",
+        )
     if unknown:
-        message = f"Proxmox gives no size or no node for {listed(unknown)}. Their nodes take nothing new."
+        message = f"Proxmox gives no size or no node for {listed(unknown)}. Their nodes accept no new workloads."
         inventory.warn("UnknownGuests", message)
     if blank := sorted(name for name, host in listing.hosts.items() if host.status == "online" and not host.online):
-        inventory.warn("UnknownNodes", f"Taken for offline, being fenced or without figures: {listed(blank)}.")
-    if survey.ha.rebalances:
-        taken = sum(survey.ha.rebalancer_note(guest) is not None for guest in listing.guests.values())
+        inventory.warn(
+            "UnknownNodes",
+            f"These nodes count as offline, since they are being fenced or report no capacity: {listed(blank)}.",
+        )
+    if state.ha.rebalances:
+        taken = sum(state.ha.rebalancer_note(guest) is not None for guest in listing.guests.values())
         inventory.warn(
             "RebalancerOn",
             f"Proxmox's own rebalancer is on, so Trimtab leaves {counted(taken, 'HA guest')} alone. "
             "To hand them over, turn ha-auto-rebalance off in the datacenter's options.",
         )
-    if survey.ha.places_on_start:
+    if state.ha.places_on_start:
         inventory.warn(
             "RebalanceOnStart", "ha-rebalance-on-start is on: Proxmox chooses a node when it starts a guest."
         )

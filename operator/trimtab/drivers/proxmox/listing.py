@@ -75,7 +75,7 @@ class Guest(_Measured):
 
     @property
     def running(self) -> bool:
-        """A paused VM holds its memory too."""
+        """A paused VM still uses its memory."""
         return self.status != "stopped"
 
     @property
@@ -113,7 +113,7 @@ class Listing:
     guests: dict[str, Guest] = field(default_factory=dict)  # by workload, templates included
     storages: list[Storage] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # rows that cannot be read
-    doubtful: set[str] = field(default_factory=set)  # the hosts that those rows are on
+    incomplete: set[str] = field(default_factory=set)  # the hosts that those rows are on
 
     def hosts_with(self, storage: str) -> set[str]:
         """The status of an offline host's storage is unknown, so having a row is all that counts."""
@@ -138,7 +138,7 @@ def read_listing(reply: Any) -> Listing:
         except ValidationError as error:
             first = error.errors()[0]
             listing.faults.append(f"{name}: {first['loc'][0]}: {first['msg'].replace('Input should', 'must')}")
-            listing.doubtful.add(str(fields.get("node")))
+            listing.incomplete.add(str(fields.get("node")))
             continue
         if isinstance(row, Storage):
             listing.storages.append(row)
@@ -150,5 +150,5 @@ def read_listing(reply: Any) -> Listing:
         )
         if same is not row:
             listing.faults.append(f"{name}: is listed twice")
-            listing.doubtful.add(row.node)
+            listing.incomplete.add(row.node)
     return listing

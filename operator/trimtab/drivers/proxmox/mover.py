@@ -6,12 +6,12 @@ from trimtab.api.base import Json
 from trimtab.drivers.naming import object_name
 from trimtab.drivers.platform import Move, MoveState, NotNowError, RefusedError
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
-from trimtab.drivers.proxmox.inspector import Inspector, is_passing
+from trimtab.drivers.proxmox.inspector import Inspector, is_temporary
 from trimtab.drivers.proxmox.listing import Guest, Listing, guest_of
+from trimtab.drivers.proxmox.mobility import HostDependencies, ha_conflicts, move_limits
 from trimtab.drivers.proxmox.privileges import Privileges
-from trimtab.drivers.proxmox.reader import replication_targets, trusted_listing
+from trimtab.drivers.proxmox.reader import listing_with_quorum, replication_targets
 from trimtab.drivers.proxmox.tasks import HA_REQUEST, Task, Tasks
-from trimtab.drivers.proxmox.ties import Ties, freedom_of, ha_objection
 from trimtab.wording import listed
 
 
@@ -21,26 +21,26 @@ class ProxmoxMover:
         self._prepared: dict[str, tuple[Guest, Json]] = {}  # the last request only, by its move
 
     def locate(self, move: Move) -> str | None:
-        guest = trusted_listing(self._api)[0].guests.get(move.workload.name)
+        guest = listing_with_quorum(self._api)[0].guests.get(move.workload.name)
         return object_name(guest.node) if guest and not guest.in_transit else None
 
     def prepare(self, move: Move, running: Sequence[Move]) -> str:
-        name, listing = move.workload.name, trusted_listing(self._api)[0]
+        name, listing = move.workload.name, listing_with_quorum(self._api)[0]
         guest, target = listing.guests.get(name), _host_named(move.target, listing.hosts)
         if guest is None or not guest.described or object_name(guest.node) != move.source:
             raise NotNowError(f"Proxmox does not list {name} on {move.source}")
         if guest.locked_by:
             raise NotNowError(f"{name} is locked by {guest.locked_by}")
-        if target is None or not listing.hosts[target].available:  # HA would drop the request without a word.
+        if target is None or not listing.hosts[target].available:  # HA would drop the request silently.
             raise NotNowError(f"{move.target} is offline or in maintenance")
         if not Privileges(self._api.get("access", "permissions")).has("VM.Migrate", f"/vms/{guest.vmid}"):
             raise NotNowError(f"the token lacks VM.Migrate on /vms/{guest.vmid}")
         try:
-            ties, reply = self._inspector.inspect(guest, listing)
+            dependencies, reply = self._inspector.inspect(guest, listing)
         except ProxmoxError as error:
-            raise (NotNowError(error) if is_passing(error) else error) from None
-        self._check_ties(move, guest, ties, target, listing)
-        if others := ha_objection(reply, target):
+            raise (NotNowError(error) if is_temporary(error) else error) from None
+        self._check_dependencies(move, guest, dependencies, target, listing)
+        if others := ha_conflicts(reply, target):
             raise RefusedError(f"An HA rule keeps {guest.sid} apart from {listed(others)} on {target}.")
         partners = {sid.replace(":", "-") for sid in reply.get("dependent-ha-resources") or ()}
         if leader := next((other for other in running if other.workload.name in partners), None):
@@ -51,15 +51,17 @@ class ProxmoxMover:
         self._prepared = {move.uid: (guest, self._parameters(guest, bool(reply.get("local_disks")), target))}
         return earlier[-1].upid if earlier else ""
 
-    def _check_ties(self, move: Move, guest: Guest, ties: Ties, target: str, listing: Listing) -> None:
+    def _check_dependencies(
+        self, move: Move, guest: Guest, dependencies: HostDependencies, target: str, listing: Listing
+    ) -> None:
         """The guest may have been changed since the move was planned."""
-        freedom = freedom_of(guest, ties, replication_targets(self._api).get(guest.vmid, ()), listing)
+        limits = move_limits(guest, dependencies, replication_targets(self._api).get(guest.vmid, ()), listing)
         # The spec is as stored, so it shows what the driver knew, whatever the policy's overrides make of it. Live,
-        # which the driver never writes, and a Never that was planned all the same, are a person's word.
-        unforeseen_copy = freedom.mobility.endswith("DiskCopy") and move.workload.spec.mobility in (None, "Restart")
-        elsewhere = freedom.hosts is not None and target not in freedom.hosts
-        if freedom.mobility == "Never" or elsewhere or unforeseen_copy:
-            raise RefusedError(f"{guest.workload} cannot move to {target} as planned. {' '.join(freedom.notes)}")
+        # which the driver never writes, and a Never that was planned all the same, are a person's override.
+        unforeseen_copy = limits.mobility.endswith("DiskCopy") and move.workload.spec.mobility in (None, "Restart")
+        elsewhere = limits.hosts is not None and target not in limits.hosts
+        if limits.mobility == "Never" or elsewhere or unforeseen_copy:
+            raise RefusedError(f"{guest.workload} cannot move to {target} as planned. {' '.join(limits.notes)}")
 
     def _parameters(self, guest: Guest, local_disks: bool, target: str) -> Json:
         """Flags are 1, since Proxmox refuses `True`."""
@@ -72,28 +74,28 @@ class ProxmoxMover:
         try:
             self._api.change("post", "nodes", guest.node, guest.type, guest.vmid, "migrate", **parameters)
         except ProxmoxError as error:
-            if not error.sent or error.status in (401, 403) or is_passing(error):
+            if not error.sent or error.status in (401, 403) or is_temporary(error):
                 raise NotNowError(error) from None
             if error.status in (400, 500, 501):
                 raise RefusedError(f"Proxmox refuses: {error}") from None
             raise
 
     def follow(self, move: Move) -> MoveState:
-        last, outcome, silence = None, None, None
+        last, outcome, task_error = None, None, None
         try:
             if last := self._last_task(move):
                 outcome = self._tasks.outcome(last)
         except ProxmoxError as error:  # The source may be lost, and the guest safely elsewhere.
-            silence = error
+            task_error = error
         upid = last.upid if last else None
-        if last and outcome is None and not silence:
+        if last and outcome is None and not task_error:
             return MoveState(None, busy=True, task=upid)
-        guest = trusted_listing(self._api)[0].guests.get(move.workload.name)
+        guest = listing_with_quorum(self._api)[0].guests.get(move.workload.name)
         if guest is None:
             return MoveState(None, failure="Proxmox does not list it.")
         node = object_name(guest.node)
-        if silence and node == move.source:
-            raise silence
+        if task_error and node == move.source:
+            raise task_error
         # A lock may outlast a task that was stopped. Where no task is known, it is the only sign of the move.
         over = last is not None and last.type != HA_REQUEST and outcome is not None
         if guest.moved_by_ha or (guest.in_transit and not over):

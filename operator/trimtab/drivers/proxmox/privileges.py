@@ -30,7 +30,7 @@ class Privileges:
         return sorted(path for path in self._paths if path.startswith("/vms/") and not self.has("VM.Audit", path))
 
     def require_audit(self) -> None:
-        """Without these, hosts would seem to have room that hidden guests take."""
+        """Without these, hosts would seem to have free capacity that hidden guests use."""
         missing = [
             f"{privilege} on {path}"
             for privilege, path in _NEEDED

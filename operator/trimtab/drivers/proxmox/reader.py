@@ -14,13 +14,13 @@ from trimtab.drivers.platform import Inventory, PlatformError, Stored
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.inspector import Inspector
-from trimtab.drivers.proxmox.inventory import Survey, describe
+from trimtab.drivers.proxmox.inventory import ClusterState, describe
 from trimtab.drivers.proxmox.listing import Host, Listing, guest_of, read_listing
 from trimtab.drivers.proxmox.privileges import Privileges
 from trimtab.wording import counted, listed
 
 
-def trusted_listing(api: Api) -> tuple[Listing, set[str]]:
+def listing_with_quorum(api: Api) -> tuple[Listing, set[str]]:
     """The listing and the cluster's nodes, from a node that has quorum."""
     reply, members = api.get_with_quorum("cluster", "resources")
     return read_listing(reply), members
@@ -47,7 +47,7 @@ class ProxmoxReader:
         api, workloads = self._api, stored.get(ComputeWorkload.kind, {})
         privileges = Privileges(api.get("access", "permissions"))
         privileges.require_audit()
-        listing, members = trusted_listing(api)
+        listing, members = listing_with_quorum(api)
         # Left out, a host would stay open, and the limits that keep guests off it would be lifted.
         missing = sorted(members - listing.hosts.keys()) if listing.hosts else []
         listing.hosts |= {name: Host(node=name) for name in missing}
@@ -56,10 +56,10 @@ class ProxmoxReader:
         closed = {guest.workload for guest in fixed if guest.type == "qemu"}
         ha, replicas = self._high_availability(), replication_targets(api)
         asked = [g for g in guests if g.workload not in closed and (h := listing.hosts.get(g.node)) and h.online]
-        ties, errors = self._inspector.ties(asked, listing, self._inspection_seconds)
-        ties = dict.fromkeys({guest.workload for guest in guests} - closed) | ties
+        dependencies, errors = self._inspector.dependencies(asked, listing, self._inspection_seconds)
+        dependencies = dict.fromkeys({guest.workload for guest in guests} - closed) | dependencies
         places = {name: body.get("spec", {}).get("nodeName") for name, body in workloads.items()}
-        inventory = describe(Survey(listing, ha, ties, replicas), places, now)
+        inventory = describe(ClusterState(listing, ha, dependencies, replicas), places, now)
 
         self._keep_unlisted(inventory, listing, missing, workloads)
         self._drop_stuck_reports(inventory, listing)
@@ -70,14 +70,16 @@ class ProxmoxReader:
                 "advice on VMs takes no account of local disks and devices.",
             )
         if unseen := privileges.hidden_guests():
-            message = f"The token lacks VM.Audit on {listed(unseen)}, so the room of those guests is not counted."
+            message = f"The token lacks VM.Audit on {listed(unseen)}, so those guests' CPU and memory are not counted."
             inventory.warn("MissingPrivileges", message)
         for privilege, path, loss in (("Datastore.Audit", "/storage", "storage"), ("Pool.Audit", "/pool", "pools")):
             if not privileges.has_below(privilege, path):
                 inventory.warn("MissingPrivileges", f"The token lacks {privilege} on {path}, and so sees no {loss}.")
         if errors:
-            inventory.warn("NotInspected", f"Cannot inspect {listed(errors, 3)}. A guest stays until it has been.")
-        if any(t and t.hosts is None and not t.blocker for name, t in ties.items() if name.startswith("vm-")):
+            inventory.warn(
+                "NotInspected", f"Cannot inspect {listed(errors, 3)}. A guest is not moved until it is inspected."
+            )
+        if any(t and t.hosts is None and not t.blocker for name, t in dependencies.items() if name.startswith("vm-")):
             message = "Proxmox does not say which nodes have a running VM's storage. Update qemu-server to 8.3.9."
             inventory.warn("OldVersion", message)
         return inventory
@@ -118,7 +120,7 @@ class ProxmoxReader:
             elif keeper_of(body) is None:  # It was imported, and went before the driver came.
                 left_over.append(name)
         if left_over:
-            message = f"Proxmox no longer has {listed(sorted(left_over))}, which no driver keeps. Delete what is gone."
+            message = f"Proxmox no longer has {listed(sorted(left_over))}, and no driver manages them. Delete them."
             inventory.warn("LeftOver", message)
         if hidden:
             inventory.complete = False  # Their rules stay, too.

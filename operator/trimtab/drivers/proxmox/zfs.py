@@ -40,7 +40,7 @@ def warnings(listing: Listing, running: Mapping[str, list[Guest]]) -> list[Notic
                 estimated.append(name)
     messages = {
         "ZfsCacheEstimated": estimated
-        and f"On {listed(estimated)}, memory that no guest uses is taken for ZFS's cache.",
+        and f"On {listed(estimated)}, memory that no guest uses is assumed to be ZFS's cache.",
         "ZfsCacheCounted": hidden
         and f"On {listed(hidden)}, ZFS's cache counts as load, so they look fuller than they are.",
     }

@@ -141,7 +141,7 @@ def test_an_absent_or_empty_folder_prunes_nothing(folder):
     assert folder.wait(30).keys() == {"a"}
     folder.path.rmdir()
     assert folder.wait(30).keys() == {"a"}
-    assert ["holds no manifest" in folder.errors()[0], "No such file" in folder.errors()[1]] == [True, True]
+    assert ["contains no manifest" in folder.errors()[0], "No such file" in folder.errors()[1]] == [True, True]
     folder.path.mkdir()
     (folder.path / "a.yaml").write_text("# nothing\n")
     assert folder.wait() == {}
