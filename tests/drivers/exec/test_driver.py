@@ -158,8 +158,9 @@ def test_another_copy_leaves_a_running_move_alone(site, machine):
 def test_another_machine_gives_up_once_the_command_must_have_ended(site):
     site.admit()
     site.begin(site.driver(config := site.config("exit 1")))
+    (other := site.driver(config, "two")).step()
     site.ahead = 700
-    phase, message = site.finish(site.driver(config, "two"))
+    phase, message = site.finish(other)
     assert (phase, "was never reported" in message) == ("Failed", True)
 
 

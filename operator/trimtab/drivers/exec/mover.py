@@ -42,6 +42,7 @@ class ExecMover:
     ) -> None:
         self._config, self._runs, self._namespace = config, runs, namespace
         self._is_node, self._clock = is_node, clock
+        self._first_seen: dict[str, float] = {}  # by Migration uid, for the runs of other machines
         for name, command in config.commands.items():
             if not shutil.which(program := filled(command.command[:1], {})[0]):
                 raise PlatformError("BadConfiguration", f"{name}.command: there is no program {program!r}")
@@ -53,12 +54,16 @@ class ExecMover:
         return node
 
     def prepare(self, move: Move, running: Sequence[Move]) -> str:
-        name, cancel = platform_name(move.workload), self._config.cancel
+        name = platform_name(move.workload)
+        self._first_seen = {m.uid: self._first_seen[m.uid] for m in running if m.uid in self._first_seen}
         for command in self._config.commands.values():
             self._argv(command, move, name)
-        deadline = int(self._clock()) + 1 + self._config.move.timeout_seconds
-        over = deadline + (cancel.timeout_seconds if cancel else 0) + GRACE_SECONDS + CLOCK_SKEW_SECONDS
+        now = int(self._clock()) + 1
+        deadline, over = now + self._config.move.timeout_seconds, now + self._longest_run()
         with _platform_errors():
+            # The operator cannot know of it if both its Migration and its workload were deleted.
+            if any(order.get("workload") == [self._namespace, name] for order in self._runs.running()):
+                raise NotNowError(f"an earlier move command for {move.workload.name} is still running")
             place = self._runs.place()
         marker = Marker(place=place, run=secrets.token_hex(8), workload=name, deadline=deadline, over=over)
         return marker.model_dump_json()
@@ -67,6 +72,7 @@ class ExecMover:
         marker, cancel = _marker(move), self._config.cancel
         order = {
             "move": self._argv(self._config.move, move, marker.workload),
+            "workload": [self._namespace, marker.workload],
             "deadline": marker.deadline,
             "cancel": cancel and self._argv(cancel, move, marker.workload),
             "cancel_seconds": cancel and cancel.timeout_seconds,
@@ -90,9 +96,15 @@ class ExecMover:
             return self._ended(move, state, seen)
         if mine:  # Claimed, but not started so far.
             return MoveState(seen if self._config.locate else move.source)
-        if seen != move.target and self._clock() < marker.over:
+        # The marker's time is by another machine's clock, which may be behind this one.
+        over = max(marker.over, self._first_seen.setdefault(move.uid, self._clock()) + self._longest_run())
+        if seen != move.target and self._clock() < over:
             return MoveState(None, busy=True, task=task)
         return MoveState(seen, failure=f"The end of the move command ({task}) was never reported.")
+
+    def _longest_run(self) -> int:
+        cancel_seconds = self._config.cancel.timeout_seconds if self._config.cancel else 0
+        return self._config.move.timeout_seconds + cancel_seconds + GRACE_SECONDS + CLOCK_SKEW_SECONDS
 
     def _ended(self, move: Move, outcome: Outcome, seen: str | None) -> MoveState:
         words = f"move command {_describe_outcome(outcome)}"

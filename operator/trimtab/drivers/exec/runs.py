@@ -64,6 +64,12 @@ class Runs:
             return Outcome(**json.loads((directory / OUTCOME).read_text()))
         return "running" if alive else Outcome(-9, stopped="was interrupted")
 
+    def running(self) -> list[Json]:
+        """The orders of the commands that have not ended."""
+        runs = (directory.name.removeprefix("run-") for directory in self._directory.glob("run-*"))
+        orders = [(self._path(run) / ORDER).read_text() for run in runs if self.state(run) == "running"]
+        return [json.loads(order) for order in orders if order]  # Another process may just be writing one.
+
     def stop(self, run: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             (self._path(run) / STOP).touch()
