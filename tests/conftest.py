@@ -37,7 +37,7 @@ def _environment(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def loud_faults(monkeypatch):
+def _goal_errors_fail_the_test(monkeypatch):
     """A plan goes on when a goal fails. A test must not."""
 
     def fail(self, goal, error):

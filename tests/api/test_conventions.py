@@ -253,7 +253,7 @@ def test_numbers_are_bounded_integers_named_after_their_unit(model):
             assert {"minimum", "maximum"} <= field.keys(), path
 
 
-def test_no_status_holds_a_float(changes):
+def test_no_status_contains_a_float(changes):
     for _, _, new in changes["statuses"]:
         json.loads(json.dumps(new.status.to_json()), parse_float=pytest.fail)
 

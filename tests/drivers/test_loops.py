@@ -1,4 +1,4 @@
-"""The loops that all drivers share, on the real API server, with a scripted platform and only a driver's rights."""
+"""The drivers' shared loops, on the real API server, with a scripted platform and only a driver's permissions."""
 
 import json
 import threading
@@ -140,7 +140,7 @@ def test_a_refused_object_stops_no_other(pool, platform, sync):
     assert names(pool) == ["cnode/a", "cnode/b", "cwl/v1", "cwl/v2", "urep/a", "urep/b"]
 
 
-def test_a_slow_copy_writes_no_older_news(pool, api, platform, sync):
+def test_a_slow_copy_writes_no_older_sample(pool, api, platform, sync):
     sync()
     faster = Platform(vm("v1", "c"), report("a", (7, 7)))
     platform.objects[2] = vm("v1", "b")
@@ -172,7 +172,7 @@ def status(pool):
 def test_success_is_the_workload_seen_on_the_target(pool, platform, new_executor):
     platform.before["reply"] = PlatformError("Unreachable", "no reply")
     new_executor().step()
-    for platform.sighting in (
+    for platform.move_state in (
         MoveState("a", True, task="task-1"),
         MoveState("b", busy=True),
         MoveState(None, failure="lost"),
@@ -183,7 +183,7 @@ def test_success_is_the_workload_seen_on_the_target(pool, platform, new_executor
         warnings = executor.step()
         assert (status(pool).phase, status(pool).execution.task) == ("Running", "task-1")
     assert "until it is clear where v1 is" in warnings[0].message
-    platform.sighting = MoveState("b", failure="cleanup failed")
+    platform.move_state = MoveState("b", failure="cleanup failed")
     executor.step()
     assert (status(pool).phase, platform.started) == ("Succeeded", ["m"])
 
@@ -222,7 +222,7 @@ def test_two_copies_start_a_move_once(pool, platform, new_executor, moment):
     assert (status(pool).phase, platform.started) == ("Running", ["m"])
 
 
-def test_not_now_spends_no_attempt_and_a_new_claim_gets_its_full_patience(pool, platform, new_executor):
+def test_not_now_spends_no_attempt_and_a_new_claim_gets_its_full_timeout(pool, platform, new_executor):
     executor, other = new_executor(), new_executor()
 
     def busy():
@@ -260,7 +260,7 @@ def test_a_cancelled_move_ends_once_the_platform_has_stopped(pool, platform, new
     set_status(pool, "m", conditions=[request | {"lastTransitionTime": "2026-01-01T00:00:00Z"}])
     executor.step()
     assert (status(pool).phase, platform.cancelled) == ("Running", ["m"])
-    platform.sighting = MoveState("a", failure="interrupted")
+    platform.move_state = MoveState("a", failure="interrupted")
     executor.step()
     assert (status(pool).phase, status(pool).message) == ("Cancelled", "interrupted")
 

@@ -46,7 +46,7 @@ def test_a_persons_value_stays_even_after_the_driver_agreed_with_it():
     assert after(*steps, {"spec": {"mobility": None}}, vm(mobility="Restart"))["spec"]["mobility"] == "Restart"
 
 
-def test_facts_are_put_right():
+def test_edited_facts_are_restored_from_the_platform():
     edit = {"spec": {"nodeName": "b", "resources": {"cpu": 64}}}
     assert after(vm(nodeName="a"), edit, vm(nodeName="a"))["spec"] == {"resources": SIZE, "nodeName": "a"}
 

@@ -52,22 +52,22 @@ def test_load_follows_a_move_before_the_operator_has_recorded_it(phase, memory):
     assert [r.spec.usage.memory / GIB for r in reports(*pool, drift_percent=0).values()] == memory
 
 
-def sighting(began, after, memory=10, **settings):
+def move_state(began, after, memory=10, **settings):
     """Each is by a new process."""
     move = Move("m", "uid", resource(workload("w", "a", memory)), "a", "b", str(began))
     return SimulatedMoves(clock=lambda: began + after, **settings).follow(move)
 
 
 def test_a_move_takes_time_by_its_memory():
-    assert sighting(NOW, 7.9) == sighting(NOW, 12.1, memory=20) == MoveState("a", busy=True)
-    assert sighting(NOW, 12.1) == MoveState("b")
+    assert move_state(NOW, 7.9) == move_state(NOW, 12.1, memory=20) == MoveState("a", busy=True)
+    assert move_state(NOW, 12.1) == MoveState("b")
 
 
 @pytest.mark.parametrize(("percent", "fewest", "most"), [(0, 0, 0), (25, 35, 65), (100, 200, 200)])
 def test_the_share_of_moves_that_fail(percent, fewest, most):
-    ends = [sighting(NOW + n, 20, failure_percent=percent) for n in range(200)]
+    ends = [move_state(NOW + n, 20, failure_percent=percent) for n in range(200)]
     assert fewest <= sum(end.node == "a" and bool(end.failure) for end in ends) <= most
-    assert ends == [sighting(NOW + n, 900, failure_percent=percent) for n in range(200)]
+    assert ends == [move_state(NOW + n, 900, failure_percent=percent) for n in range(200)]
 
 
 @pytest.mark.parametrize("option", ["--failure-percent=101", "--failure-percent=nan", "--interval=nan", "--period=0"])

@@ -1,4 +1,4 @@
-"""The simulator as a process with its own rights, beside the operator."""
+"""The simulator as a process with its own RBAC permissions, beside the operator."""
 
 from tests.support.builders import node, policy, workload
 from tests.support.harness import wait_for

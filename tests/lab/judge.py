@@ -1,4 +1,4 @@
-"""Whether any guest came to harm, judged from libvirt alone."""
+"""Checks, through libvirt alone, that no guest is lost, rebooted or run twice."""
 
 import time
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The lab's story: an uneven pool is found, evened out, and loses a host to a drain."""
+"""The lab's demonstration: an uneven pool is found, evened out, and loses a host to a drain."""
 
 import shlex
 from collections import Counter
@@ -15,7 +15,7 @@ def start_guests(lab):
 
 
 def busy_guests(lab):
-    """How many run on each host, by libvirt's word."""
+    """How many run on each host, according to libvirt."""
     hosts = Counter(host for name in BUSY for host, state in lab.domains()[name].items() if state == "running")
     return [hosts[name] for name in lab.hosts]
 

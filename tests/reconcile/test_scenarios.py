@@ -31,7 +31,7 @@ def policy(**settings):
     return builders.policy(**{"floorPercent": 50} | settings)
 
 
-def settled(*manifests, **settings):
+def after_moves(*manifests, **settings):
     return World(manifests, policy(**settings)).settle()
 
 
@@ -42,7 +42,7 @@ def evaluate(world, times):
 
 
 def test_moves_that_fit_one_by_one_do_not_overfill_a_host_together():
-    world = settled(draining("a"), node("b"), several("w", 4, "a", 20), fixed("b", 10))
+    world = after_moves(draining("a"), node("b"), several("w", 4, "a", 20), fixed("b", 10))
     assert (len(world.moves()), world.node("b").status.requested.memory) == (2, 50 << 30)
     assert [reason(world.workload(name), "Movable") for name in world.on("a")] == ["InsufficientMemory"] * 2
 
@@ -68,7 +68,7 @@ def test_a_small_host_keeps_memory_for_itself():
 @pytest.mark.parametrize(("percent", "moves"), [(100, []), (150, [("w", "a", "b")])])
 def test_untouched_memory_is_not_free_unless_overcommit_allows_it(percent, moves):
     pool = node("a"), node("b"), fixed("a", 40), workload("w", "a", 16), several("g", 3, "b", 20, used=(0.1, 4))
-    world = settled(pool, overcommit={"memoryPercent": percent})
+    world = after_moves(pool, overcommit={"memoryPercent": percent})
     assert world.moves() == moves
     if not moves:
         assert "lacks memory" in message(world.policy, "Balanced")
@@ -86,7 +86,7 @@ def test_stopped_guests_use_capacity_only_if_the_policy_counts_them(count_stoppe
 @pytest.mark.parametrize(("used", "flag", "target"), [(None, "NoSample", "c"), ((0, 0), None, "b")])
 def test_missing_stats_are_not_zero(used, flag, target):
     pool = draining("a"), node("b"), node("c"), node("z", 0, 0), workload("w", "a", 16), fixed("c", 24)
-    world = settled(pool, workload("u", "b", 40, cpu=4, used=used))
+    world = after_moves(pool, workload("u", "b", 40, cpu=4, used=used))
     assert world.moves() == [("w", "a", target)]
     assert (reason(world.workload("u"), "Measured"), reason(world.node("z"))) == (flag, "InvalidSpec")
     scores = [score for w in world.of_kind("ComputeWorkload") for score in w.status.placement.scores]
@@ -95,13 +95,13 @@ def test_missing_stats_are_not_zero(used, flag, target):
 
 
 def test_a_guest_that_would_make_any_host_the_hot_one_stays():
-    world = evaluate(settled([(node(n), fixed(n, 8)) for n in "abc"], workload("w", "a", 40)), 20)
+    world = evaluate(after_moves([(node(n), fixed(n, 8)) for n in "abc"], workload("w", "a", 40)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "NoImprovingMove")
     assert "uneven or overloaded, and no move would improve it" in message(world.policy, "Balanced")
 
 
 def test_an_idle_cluster_is_left_alone():
-    world = evaluate(settled([node(n) for n in "abc"], several("w", 6, "a", 3), workload("x", "b", 3)), 20)
+    world = evaluate(after_moves([node(n) for n in "abc"], several("w", 6, "a", 3), workload("x", "b", 3)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "BelowFloor")
     assert "no node is busy enough" in message(world.policy, "Balanced")
 
@@ -125,13 +125,13 @@ def test_a_spike_is_not_a_trend(seconds, moves):
 def test_a_cpu_hot_host_and_a_memory_hot_host_do_not_cancel_out():
     pool = node("a"), node("b"), several("c", 2, "a", cpu=8, used=(6, 4)), several("m", 2, "b", 24, used=(1, 24))
     assert "CPU from 12% on b to 75% on a, and in memory from 12% on a to 75% on b" in plan_of(pool).message
-    world = settled(pool)
+    world = after_moves(pool)
     assert (len(world.moves()), [[name[0] for name in world.on(n)] for n in "ab"]) == (2, [["c", "m"]] * 2)
 
 
 def test_one_hot_host_among_twenty_is_relieved():
     names = [f"n{number:02}" for number in range(1, 21)]
-    world = settled(map(node, names), [fixed(n, 32) for n in names[1:]], fixed("n01", 44), several("w", 4, "n01"))
+    world = after_moves(map(node, names), [fixed(n, 32) for n in names[1:]], fixed("n01", 44), several("w", 4, "n01"))
     hot, *others = (world.node(name).status.memory_percent for name in names)
     assert len(world.moves()) in (3, 4)
     assert max(others) <= hot <= 75
@@ -145,7 +145,7 @@ def test_the_cheap_move_wins():
         fixed("a", 8, cpu=16, used=(14, 8)),
     )
     guests = workload("huge", "a", 192, cpu=8, used=(6, 192)), workload("small", "a", 8, cpu=8, used=(6, 8))
-    assert settled(pool, guests, resources=["cpu"]).moves() == [("small", "a", "b")]
+    assert after_moves(pool, guests, resources=["cpu"]).moves() == [("small", "a", "b")]
 
 
 @pytest.mark.parametrize("resources", [["cpu", "memory"], []])
@@ -157,7 +157,7 @@ def test_a_broken_rule_is_repaired_and_nothing_else_moves(resources):
         several("b", 8, "b"),
         several("c", 8, "c"),
     )
-    world = settled(pool, rule("db-apart", "Apart", ["db1", "db2"]), resources=resources)
+    world = after_moves(pool, rule("db-apart", "Apart", ["db1", "db2"]), resources=resources)
     [move] = world.migrations()
     assert (move.spec.workload[:2], move.spec.reason, move.spec.rule_ref.name) == ("db", "Rule", "db-apart")
     assert reason(world.objects["PlacementRule", "db-apart"]) == "Satisfied"
@@ -167,14 +167,14 @@ SIX = [node(n) for n in "abc"], [workload(f"m{i}", on, labels={"app": "m"}) for 
 
 
 def test_a_preferred_rule_with_more_members_than_hosts_spreads_them_evenly():
-    world = settled(SIX, rule("spread", "Apart", {"app": "m"}, preferred=True))
+    world = after_moves(SIX, rule("spread", "Apart", {"app": "m"}, preferred=True))
     assert len(world.tick(7200).settle().moves()) == 2
     assert [len(world.on(name)) for name in "abc"] == [2, 2, 2]
 
 
 def test_a_required_rule_that_cannot_be_met_is_reported_and_other_moves_go_on():
     others = draining("d"), workload("leaving", "d"), several("big", 3, "a", 12)
-    world = settled(SIX, others, rule("spread", "Apart", {"app": "m"}))
+    world = after_moves(SIX, others, rule("spread", "Apart", {"app": "m"}))
     impossible = world.objects["PlacementRule", "spread"]
     assert (reason(impossible), "6 members for 4 nodes" in message(impossible)) == ("Unsatisfiable", True)
     assert {name[:3] for name, _, _ in world.moves()} == {"lea", "big"}
@@ -191,11 +191,11 @@ def test_a_keep_together_group_moves_as_one_and_does_not_bounce():
     )
     world = World(pool, workload("app", "a"), workload("db", "a", 16), policy(migrations={"maxConcurrent": 1}))
 
-    def room_comes_first(world):
+    def reservation_comes_first(world):
         if len(world.migrations("Admitted")) == 1 and not world.migrations("Succeeded"):
             assert all(world.workload(name).last_move.hold for name in ("app", "db"))
 
-    world.checks.append(room_comes_first)
+    world.checks.append(reservation_comes_first)
     [app] = world.tick().migrations("Admitted")
     world.set_phase(app, "Succeeded")
     [db] = world.tick().migrations("Admitted")
@@ -209,7 +209,7 @@ def test_a_keep_together_group_moves_as_one_and_does_not_bounce():
 @pytest.mark.parametrize("threshold", [20, 100])
 def test_a_pin_pulls_and_an_ignored_guest_stays(threshold):
     pool = [node(n) for n in "abc"], fixed("a", 32), fixed("b", 40), rule("licence", "OnNodes", ["lic"], ["b"])
-    world = settled(
+    world = after_moves(
         pool, workload("lic", "a", 8), workload("keep", "a", 16, rebalance=False), thresholdPercent=threshold
     )
     assert (world.tick(7200).settle().moves(), world.node("a").status.memory_percent) == ([("lic", "a", "b")], 75)
@@ -225,12 +225,12 @@ def test_balancing_respects_cpu_models_and_moves_only_live_unless_allowed():
         workload("w2", "a", 16, mobility="DiskCopy"),
         workload("ct", "a", 8, mobility="Restart"),
     ]
-    world = settled(GENERATIONS, guests)
+    world = after_moves(GENERATIONS, guests)
     assert world.moves() == [("w1", "a", "c")]
     assert [reason(world.workload(name), "Movable") for name in ("w2", "ct")] == ["NeedsDiskCopy", "NeedsRestart"]
     assert [(r.reason, r.nodes) for r in world.workload("w1").status.placement.rejected] == [("SelectorMismatch", 1)]
-    assert ("w2", "a", "b") in settled(GENERATIONS, guests, migrations={"allowForBalance": ["DiskCopy"]}).moves()
-    assert ("ct", "a", "b") in settled(GENERATIONS, guests, migrations={"allowForBalance": ["Restart"]}).moves()
+    assert ("w2", "a", "b") in after_moves(GENERATIONS, guests, migrations={"allowForBalance": ["DiskCopy"]}).moves()
+    assert ("ct", "a", "b") in after_moves(GENERATIONS, guests, migrations={"allowForBalance": ["Restart"]}).moves()
 
 
 def test_a_guest_may_return_to_the_host_that_it_booted_on():
@@ -258,7 +258,7 @@ def test_blockers_are_named_and_delay_nothing_else():
 
 def test_silent_and_offline_hosts_receive_nothing():
     nodes = node("a"), node("b", used=(0.8, 3, NOW - 1800)), node("c", availability="Offline"), node("d")
-    world = settled(nodes, fixed("a", 40), workload("w", "a", 16), fixed("d", 16), workload("x", "c", 8))
+    world = after_moves(nodes, fixed("a", 40), workload("w", "a", 16), fixed("d", 16), workload("x", "c", 8))
     assert (world.moves(), world.policy.status.imbalance_percent) == ([("w", "a", "d")], 12)
     assert [reason(world.node(name)) for name in "bc"] == ["StaleUsage", "Offline"]
     assert (world.where("x"), message(world.workload("x"))[:8]) == ("c", "Stranded")
@@ -367,7 +367,7 @@ def test_a_reapply_undoes_nothing():
 
 
 def test_a_quiet_cluster_writes_nothing():
-    world = settled([(node(n, used=(8.07, 32.3)), several(n, 4, n, 8)) for n in "abc"])
+    world = after_moves([(node(n, used=(8.07, 32.3)), several(n, 4, n, 8)) for n in "abc"])
     writes, rng = len(world.writes), random.Random(28)
     assert len(evaluate(world, 20).writes) == writes
     for _ in range(20):
@@ -399,7 +399,7 @@ def test_odd_quantities_are_read_or_reported_and_long_names_still_move():
     alike = [workload(f"same{i}", "a", size, used=(cpu, size)) for i, (size, cpu) in enumerate(spellings)]
     odd = [workload(f"odd{i}", "c", size, used=None) for i, size in enumerate(["8GB", "-1", "", "512m"])]
     long_name = ("x" * 51 + ".") * 4 + "y" * 45
-    world = settled([node(n) for n in "abc"], draining("d"), alike, odd, workload(long_name, "d"))
+    world = after_moves([node(n) for n in "abc"], draining("d"), alike, odd, workload(long_name, "d"))
     assert len({world.workload(f"same{i}").status.placement.scores for i in range(3)}) == 1
     assert all(message(world.workload(f"odd{i}")).startswith("spec.resources.memory: ") for i in range(4))
     [move] = world.migrations()

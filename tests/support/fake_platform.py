@@ -5,13 +5,13 @@ from trimtab.drivers.platform import Found, Inventory, MoveState
 
 
 class Platform:
-    """Holds `objects`. `before[NAME]` runs once at the start of that method, and is raised if it is an exception."""
+    """Lists `objects`. `before[NAME]` runs once at the start of that method, and is raised if it is an exception."""
 
     keeps, consults = [KINDS[kind] for kind in ("ComputeNode", "ComputeWorkload", "UsageReport")], ()
 
     def __init__(self, *objects):
         self.objects, self.settings, self.before = list(objects), {}, {}
-        self.started, self.cancelled, self.sighting, self.place, self.now = [], [], MoveState("a"), "a", 1e9
+        self.started, self.cancelled, self.move_state, self.place, self.now = [], [], MoveState("a"), "a", 1e9
 
     def read(self, stored, now):
         objects = self.objects
@@ -32,12 +32,12 @@ class Platform:
     def start(self, move):
         self._script("start")
         self.started.append(move.name)
-        self.sighting = MoveState("a", busy=True, task="task-1")
+        self.move_state = MoveState("a", busy=True, task="task-1")
         self._script("reply")
 
     def follow(self, move):
         assert move.marker == "marker"
-        return self.sighting
+        return self.move_state
 
     def cancel(self, move):
         self.cancelled.append(move.name)

@@ -34,8 +34,8 @@ def kstatus(body):
         return "InProgress"
     conditions = [(condition["type"], condition["status"]) for condition in status.get("conditions", ())]
     for condition in conditions:
-        if verdict := {("Reconciling", "True"): "InProgress", ("Stalled", "True"): "Failed"}.get(condition):
-            return verdict
+        if result := {("Reconciling", "True"): "InProgress", ("Stalled", "True"): "Failed"}.get(condition):
+            return result
     return "Current" if dict(conditions).get("Ready", "True") == "True" else "InProgress"
 
 

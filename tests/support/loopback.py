@@ -1,4 +1,4 @@
-"""Ports and HTTP servers on loopback, for the tests' stand-ins and relays."""
+"""Ports and HTTP servers on loopback, for the tests' fakes and relays."""
 
 import socket
 import threading

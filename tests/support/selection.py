@@ -9,7 +9,8 @@ from tests.support.shared import ROOT
 LIVE_FIXTURES = {"box", "prometheus"}
 LIVE_FOLDERS = {"install", "lab", "sandbox", "serve"}
 
-# Longest first, so that no worker begins a long file when the others are nearly done.
+# Longest first, so that no worker begins a long file when the others are nearly done. The rest go by their
+# number of live tests.
 LONGEST = [
     "faults/test_run.py",
     "lab/",
@@ -21,6 +22,8 @@ LONGEST = [
     "cli/test_acting.py",
     "drivers/kubevirt/test_driver.py",
     "controller/",
+    "planning/",
+    "allocation/",
 ]
 
 
@@ -39,7 +42,7 @@ def _position(tests):
     needs_sandbox = any("shared_sandbox" in test.fixturenames for test in tests)
     path = tests[0].path.relative_to(ROOT / "tests").as_posix()
     rank = next((rank for rank, prefix in enumerate(LONGEST) if path.startswith(prefix)), len(LONGEST))
-    return needs_sandbox, rank
+    return needs_sandbox, rank, -sum(bool(test.get_closest_marker("live")) for test in tests)
 
 
 @pytest.hookimpl(wrapper=True)

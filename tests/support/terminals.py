@@ -12,7 +12,7 @@ _SETTINGS = ("NO_COLOR", "FORCE_COLOR", "TTY_COMPATIBLE", "COLUMNS", "LINES")
 
 @contextmanager
 def on_terminal(*argv, **environment):
-    """Yield the process, and a function that returns its further output once that holds some text."""
+    """Yield the process, and a function that returns its further output once that contains some text."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, (24, 80))
     inherited = {name: value for name, value in os.environ.items() if name not in _SETTINGS}

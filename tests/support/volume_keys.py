@@ -1,4 +1,4 @@
-"""A VM with an encrypted volume, and the Secrets that hold its keys."""
+"""A VM with an encrypted volume, and the Secrets that store its keys."""
 
 from tests.support.builders import vm, volume
 from tests.support.shared import ROOT

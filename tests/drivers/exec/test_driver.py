@@ -1,4 +1,4 @@
-"""The exec driver with real commands. Their platform is a directory, in which the file `where` holds the node."""
+"""The exec driver with real commands. Their platform is a directory, in which the file `where` names the node."""
 
 import json
 import os
@@ -77,7 +77,7 @@ class Site:
         return self.status.phase, self.status.message
 
     def outwait(self, driver):
-        """The move must last until the patience is over."""
+        """The move must last until the driver's timeout."""
         driver.step()
         assert self.status.phase == "Running"
         self.ahead += 121
@@ -171,7 +171,7 @@ def test_the_cancel_command(site):
     assert site.finish(driver)[0] == "Cancelled"
 
 
-def test_a_stopped_command_without_locate_keeps_its_room(site):
+def test_a_stopped_command_without_locate_keeps_its_reservation(site):
     site.admit()
     site.begin(driver := site.driver(site.config(WAIT, locate=None)))
     site.cancel()
@@ -180,7 +180,7 @@ def test_a_stopped_command_without_locate_keeps_its_room(site):
     assert site.status.phase == "Running"
 
 
-def test_the_time_limit_holds_without_a_driver(site):
+def test_the_timeout_applies_without_a_driver(site):
     site.admit()
     (driver := site.driver(site.config(WAIT, cancel="touch asked", seconds=1))).step()
     site.ended()
@@ -219,7 +219,7 @@ def test_nothing_starts_while_locate_is_of_no_use(site):
     assert (site.status.phase, site.started) == ("Admitted", [])
 
 
-def test_a_daemon_that_keeps_the_output_open_holds_nothing_up():
+def test_a_daemon_that_keeps_the_output_open_delays_nothing():
     outcome = run_for(["sh", "-c", "sleep 60 & echo $!"], 30)
     os.kill(int(outcome.stdout), signal.SIGKILL)
     assert (outcome.code, outcome.stopped) == (0, "")

@@ -41,7 +41,7 @@ def installed(box):
 
 
 class Site(KubeVirt):
-    """The stand-in, and the driver's loops in this process."""
+    """The fake KubeVirt, and the driver's loops in this process."""
 
     def __init__(self, pool, directory):
         super().__init__(pool.api)
@@ -160,7 +160,7 @@ def test_inventory_usage_and_what_people_set(site, pool, new_namespace):
         site.sync()
     [parked] = pool.list("ComputeWorkload")
     assert (parked.name, parked.spec.state, parked.spec.resources.counted) == (name, "Stopped", {})
-    assert parked.spec.node_name == "b"  # It would hold up the drain of a.
+    assert parked.spec.node_name == "b"  # It would block the drain of a.
     pool.patch("ComputeNode", "a", spec={"state": "Active"})
     pool.apply(policy() | {"spec": {"overrides": {"nodes": [{"names": ["b"], "state": "Draining"}]}}})
     pool.start_operator()
@@ -213,7 +213,7 @@ def test_failures_have_their_own_reasons(moving, pool):
     phase, message = moving.finish()
     assert (phase, message.endswith("failed: the transfer stalled")) == ("Failed", True)
 
-    # The room goes after the driver's check, and the VMI still has the last failure's state.
+    # The free capacity is taken after the driver's check, and the VMI still has the last failure's state.
     moving.cluster.before_create = lambda: moving.create(CORE, "pods", pod("big", "b", {"cpu": "15"}, pool.name))
     moving.admit("second")
     assert moving.finish("second")[1].endswith("failed: unschedulable pod timeout")
@@ -284,7 +284,7 @@ def test_a_version_that_would_drop_the_target_is_refused(moving, pool, box):
 
 
 def test_a_drain_end_to_end(site, pool, new_namespace):
-    """By its usage b is the best place for all three. Its requests leave room for one."""
+    """By its usage b is the best place for all three. Its requests leave free capacity for one."""
     shop = new_namespace()
     site.serve(shop)
     site.add_nodes(node("a"), node("b"), node("c"), node("d", taints=[TAINT]))
@@ -309,7 +309,7 @@ def test_a_drain_end_to_end(site, pool, new_namespace):
     wait_for(lambda: pool.get("Driver", "kubevirt").status.condition("Ready").message == "It works.")
 
 
-def test_all_namespaces_need_wider_rights_and_no_usage_needs_no_metrics(site, pool, new_namespace):
+def test_all_namespaces_need_wider_permissions_and_no_usage_needs_no_metrics(site, pool, new_namespace):
     shop = new_namespace()
     site.add_nodes(node("a"))
     site.guest(namespace=shop.name)

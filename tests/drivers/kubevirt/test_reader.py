@@ -181,7 +181,7 @@ def test_what_cannot_be_expressed_blocks_and_says_so(settings, words):
         check(seen, move(seen, "vms.vm"), [])
 
 
-def test_others_migrations_lock_a_vm_and_take_room_and_the_pools_own_do_neither():
+def test_others_migrations_lock_a_vm_and_use_capacity_and_the_pools_own_do_neither():
     guest = vmi("vm", "a")
     second = launcher(guest | {"status": {"nodeName": "b"}}, "second")
 
@@ -194,13 +194,13 @@ def test_others_migrations_lock_a_vm_and_take_room_and_the_pools_own_do_neither(
     assert during({"trimtab.dev/pool": "pool"}) == (None, "62Gi")
 
 
-def test_a_listing_without_pods_is_not_free_room():
+def test_a_listing_without_pods_is_not_free_capacity():
     node_, workload = sorted(describe(view([node("a")], [vmi("vm", "a")], launchers=[])).found, key=lambda f: f.name)
     assert (node_.spec["capacity"][MEMORY], node_.unsure) == ("0", {"capacity"})
     assert (workload.spec["lockedBy"], "resources" in workload.unsure) == ("a missing launcher pod", True)
 
 
-def test_an_unreadable_vmi_stops_nothing_else_and_keeps_its_room():
+def test_an_unreadable_vmi_stops_nothing_else_and_still_uses_capacity():
     inventory = describe(view([node("a")], [vmi("odd", "a", 0), vmi("vm", "a")]))
     assert [found.name for found in inventory.found] == ["vms.vm", "a"]
     assert inventory.kept == {("ComputeWorkload", "vms.odd")}
@@ -224,7 +224,7 @@ def test_a_move_waits_for_the_source_pod_of_the_move_before():
         check(seen, move(seen, "vms.y"), [])
 
 
-def test_vms_that_shun_each_other_are_not_sent_to_one_node():
+def test_vms_with_anti_affinity_are_not_sent_to_one_node():
     guests = [vmi(name, "a", labels=WEB, affinity=among("podAntiAffinity", WEB)) for name in "xy"]
     seen = view([node("a"), node("b")], guests)
     assert len(drained(seen, "a")) == 1
@@ -232,7 +232,7 @@ def test_vms_that_shun_each_other_are_not_sent_to_one_node():
         check(seen, move(seen, "vms.y"), [move(seen, "vms.x")])
 
 
-def test_one_sided_anti_affinity_does_not_part_the_shunned():
+def test_one_sided_anti_affinity_does_not_separate_the_vms_that_it_selects():
     def found(count):
         webs = [vmi(f"w{number}", "b", labels=WEB) for number in range(count)]
         return specs(view([node("a"), node("b")], [vmi("db", "a", affinity=among("podAntiAffinity", WEB)), *webs]))

@@ -113,7 +113,7 @@ def failure(settings):
     return f"{caught.value.reason}: {caught.value}"
 
 
-def test_the_process_writes_reports_with_its_own_rights(pool, settings, tmp_path):
+def test_the_process_writes_reports_with_its_own_permissions(pool, settings, tmp_path):
     db = workload("db", "a")
     db["metadata"]["annotations"] = {PLATFORM_NAME_ANNOTATION: ODD_NAME}
     pool.apply(node("a"), node("b"), node("nan"), workload("web", "a"), db)
@@ -131,7 +131,7 @@ def test_the_process_writes_reports_with_its_own_rights(pool, settings, tmp_path
     assert PASSWORD not in pool.log("drivers")
 
 
-def test_a_node_without_news_keeps_its_last_report(pool, settings):
+def test_a_node_without_a_new_sample_keeps_its_last_report(pool, settings):
     pool.apply(node("a"), node("b"))
     Sync(pool.api, pool.name, "prometheus", reader(settings)).step(time.time())
     before = pool.get("UsageReport", "b")
@@ -233,12 +233,12 @@ def test_a_bearer_token_is_read_afresh_and_never_shown(tmp_path):
 
 
 @pytest.mark.parametrize("reply", [(200, "<html>"), (502, ""), (302, ""), (200, "[]"), (200, '{"status":"success"}')])
-def test_something_else_answers(reply):
+def test_a_reply_that_is_not_from_prometheus_is_an_error(reply):
     with serving(lambda _: reply) as address:
         assert failure({"url": f"http://{address}"}).startswith("BadReply: ")
 
 
-def test_nothing_answers():
+def test_an_unreachable_prometheus_is_an_error():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         settings = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}", "timeoutSeconds": 1}

@@ -170,17 +170,17 @@ class Cluster:
         return {"digest": "0", "rootfs": f"{guest.disks[0]},size=8G"} | guest.config
 
     def get_nodes_qemu_migrate(self, asked, node, vmid):
-        guest, objections = self._guest(node, vmid), {}
+        guest, rejections = self._guest(node, vmid), {}
         for host in self.hosts.keys() - {node}:
             missing, apart = self._missing_storage(guest, host), self._apart_from(vmid, host)
-            objections[host] = {"unavailable_storages": missing} if missing else {}
-            objections[host] |= {"blocking-ha-resources": apart} if apart else {}
+            rejections[host] = {"unavailable_storages": missing} if missing else {}
+            rejections[host] |= {"blocking-ha-resources": apart} if apart else {}
         disks = [(volume, 0) for volume in self._local_disks(guest)] + [(guest.cdrom, 1)] * bool(guest.cdrom)
         along = {"dependent-ha-resources": [self._sid(each) for each in self._partners(vmid, "positive")]}
         return (along | {"has-dbus-vmstate": 1} if self.nine else {}) | {
             "running": int(guest.status != "stopped"),
-            "allowed_nodes": [host for host, why in objections.items() if not why],
-            "not_allowed_nodes": objections,
+            "allowed_nodes": [host for host, why in rejections.items() if not why],
+            "not_allowed_nodes": rejections,
             "local_disks": [{"volid": v, "size": GIB, "cdrom": cdrom, "is_unused": 0} for v, cdrom in disks],
             "local_resources": guest.devices,
             "mapped-resources": list(guest.mapped),

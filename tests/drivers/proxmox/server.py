@@ -15,12 +15,12 @@ SECRET = "5f0c1b7e-0000-4000-8000-5ec2e75ec2e7"
 
 
 class Server:
-    """`meddle(method, path)` may return a status to answer at once, or a pair ("after", status) to answer once the
+    """`intercept(method, path)` may return a status to answer at once, or a pair ("after", status) to answer once the
     request has run. Status 0 drops the connection, and bytes are a body for a 200."""
 
     def __init__(self, cluster, directory):
         self.cluster, self.violations, self.requests = cluster, [], []
-        self.meddle = lambda *_: None
+        self.intercept = lambda *_: None
         self.down = set()
         self.token_file, self.ca_file, chain = directory / "token", directory / "ca.pem", directory / "chain.pem"
         authority, key = Authority(), new_key()
@@ -77,7 +77,7 @@ class Server:
             return 401, "invalid token value!", b""
         path = unquote(urlsplit(url).path).removeprefix("/api2/json")
         self.requests.append((method, path))
-        override = self.meddle(method, path)
+        override = self.intercept(method, path)
         try:
             if override is None or isinstance(override, tuple):
                 data = self._dispatch(host, method, path, dict(parse_qsl(form or urlsplit(url).query)))

@@ -118,7 +118,7 @@ def test_a_failure_has_proxmoxs_words_and_does_not_pass_for_the_next_attempts(dr
 def test_a_lost_reply_starts_nothing_twice(driver, pve, server, lost):
     pve.guests[100] = Guest("a")
     driver.admit("vm-100", "b")
-    server.meddle = lambda method, _: lost if method == "POST" else None
+    server.intercept = lambda method, _: lost if method == "POST" else None
     for _ in range(3):
         driver.step(after=PATIENCE_SECONDS)
     assert driver.status().phase == "Running"
@@ -128,10 +128,10 @@ def test_a_lost_reply_starts_nothing_twice(driver, pve, server, lost):
 
 
 @pytest.mark.parametrize("cause", ["596 before it ran", "HA drops it"])
-def test_a_request_that_comes_to_nothing_fails_in_the_end(driver, pve, server, cause):
+def test_a_request_that_starts_no_task_fails_after_the_timeout(driver, pve, server, cause):
     pve.guests[100] = Guest("a", hastate="started")
     driver.admit("vm-100", "b")
-    server.meddle = lambda method, _: 596 if method == "POST" and "596" in cause else None
+    server.intercept = lambda method, _: 596 if method == "POST" and "596" in cause else None
     driver.step()
     pve.hosts["b"].maintenance = True
     pve.ha_round()
@@ -142,20 +142,20 @@ def test_a_request_that_comes_to_nothing_fails_in_the_end(driver, pve, server, c
 
 
 @pytest.mark.parametrize("hindrance", ["lock", "late lock", "595", "VM.Migrate"])
-def test_what_passes_spends_no_attempt(driver, pve, server, hindrance):
+def test_a_temporary_error_spends_no_attempt(driver, pve, server, hindrance):
     pve.guests[100], privileges = Guest("a"), pve.privileges
     driver.admit("vm-100", "b")
 
-    def meddle(method, _):
+    def intercept(method, _):
         if method == "POST" and hindrance == "late lock":
             pve.guests[100].lock = "backup"
         return 595 if method == "POST" and hindrance == "595" else None
 
-    server.meddle, pve.guests[100].lock = meddle, "backup" if hindrance == "lock" else None
+    server.intercept, pve.guests[100].lock = intercept, "backup" if hindrance == "lock" else None
     pve.privileges = AUDIT if hindrance == "VM.Migrate" else privileges
     assert hindrance.removeprefix("late ") in driver.step()
     assert (driver.status().phase, pve.tasks) == ("Admitted", [])
-    server.meddle, pve.guests[100].lock, pve.privileges = lambda *_: None, None, privileges
+    server.intercept, pve.guests[100].lock, pve.privileges = lambda *_: None, None, privileges
     driver.step(after=PATIENCE_SECONDS)
     assert (driver.status().phase, len(pve.tasks)) == ("Running", 1)
 
@@ -330,14 +330,14 @@ def test_a_move_runs_once_though_driver_and_operator_are_killed_during_it(pool, 
             first.kill()
             pool.operator.kill()
 
-    server.meddle, first = kill_on_request, pool.start_driver("proxmox", *options)
+    server.intercept, first = kill_on_request, pool.start_driver("proxmox", *options)
     wait_for(lambda: pool.node("a"))
     pool.apply(policy())
     pool.start_operator()
     pool.patch("ComputeNode", "a", spec={"state": "Draining"})
     wait_for(lambda: pve.moving(100))
     assert pool.migrations()[0].status.execution.task is None
-    server.meddle = lambda *_: None
+    server.intercept = lambda *_: None
     pool.start_driver("proxmox", *options)
     pool.start_operator()
     wait_for(lambda: pool.migrations()[0].status.execution.task)

@@ -135,7 +135,7 @@ def test_a_listing_as_people_save_it(trimtab, tmp_path, encoding, indent):
     ("text", "message"),
     [("", "pvesh get"), ("┌────┐\n│ id │", "pvesh get"), ("[1]", "list of rows"), (json.dumps([VM]), "has no node")],
 )
-def test_what_is_no_listing(trimtab, text, message):
+def test_a_file_that_is_no_listing_is_refused(trimtab, text, message):
     result = trimtab.run("import", "proxmox", "-f", "-", stdin=text)
     assert (result.exit_code, result.stdout, message in result.stderr) == (2, "", True)
 
@@ -277,7 +277,7 @@ def test_cephs_memory_does_not_pass_for_cache(pve, imported):
 
 
 @BOTH_VERSIONS
-def test_audit_rights_give_advice_with_a_warning(trimtab, pve, imported):
+def test_audit_privileges_give_advice_with_a_warning(trimtab, pve, imported):
     pve.privileges = AUDIT
     pve.guests |= {vmid: Guest("a") for vmid in range(100, 107)}
     pool = imported()
@@ -286,7 +286,7 @@ def test_audit_rights_give_advice_with_a_warning(trimtab, pve, imported):
 
 
 @pytest.mark.parametrize("privilege", ["VM.Audit", "Sys.Audit"])
-def test_missing_audit_rights_are_named(trimtab, pve, server, privilege):
+def test_missing_audit_privileges_are_named(trimtab, pve, server, privilege):
     pve.privileges.remove(privilege)
     result = trimtab.run("import", "proxmox", *server.options)
     assert (result.exit_code, result.stdout, f"lacks {privilege} on /" in result.stderr) == (2, "", True)
@@ -325,6 +325,6 @@ def test_access(trimtab, server, monkeypatch):
 @pytest.mark.parametrize("path", ["/cluster/resources", "/cluster/status", "/cluster/ha/rules", "/access/permissions"])
 @pytest.mark.parametrize("reply", [b"<html>", b"{}", b'{"data": null}', b'{"data": [1]}', 500, 596, 0])
 def test_a_broken_reply_gives_no_manifests(trimtab, server, path, reply):
-    server.meddle = lambda _, asked: reply if asked == path else None
+    server.intercept = lambda _, asked: reply if asked == path else None
     result = trimtab.run("import", "proxmox", *server.options)
     assert (result.exit_code, result.stdout) == (2, "")

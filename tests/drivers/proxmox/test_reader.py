@@ -41,14 +41,14 @@ def test_a_host_that_the_listing_lacks_is_closed_and_stays_barred(pve, read):
 
 
 def test_a_listing_given_while_quorum_was_lost_is_not_believed(pve, server, read):
-    server.meddle = lambda _, path: pve.minority.add("a") if path == "/cluster/resources" else None
+    server.intercept = lambda _, path: pve.minority.add("a") if path == "/cluster/resources" else None
     specs = read().specs
     assert [specs[name]["availability"] for name in "abc"] == ["Offline", "Online", "Online"]
 
 
 @pytest.mark.parametrize("reply", [b'{"data": null}', 501])
 def test_a_broken_reply_does_not_confirm_that_a_guest_is_gone(pve, server, read, reply):
-    server.meddle = lambda _, path: reply if path.endswith("/config") else None
+    server.intercept = lambda _, path: reply if path.endswith("/config") else None
     assert not read({"vm-100": "a"}).complete
 
 
@@ -60,7 +60,7 @@ def test_silence_does_not_keep_other_guests_from_being_inspected(
     pve.guests |= {100: Guest("a"), 101: Guest("a"), 102: Guest("b")}
     waits = []
     monkeypatch.setattr(inspector, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waits)))
-    server.meddle = lambda _, path: (waits.append(30), silence)[1] if where in path else None
+    server.intercept = lambda _, path: (waits.append(30), silence)[1] if where in path else None
     read()
     found = read()
     assert [name for name in ("vm-100", "vm-101", "vm-102") if "mobility" not in found.specs[name]] == inspected
@@ -84,7 +84,7 @@ def test_a_guest_that_its_own_permissions_hide_is_named(pve, read, monkeypatch):
 
 def test_groups_that_version_9_still_uses_do_not_vanish_in_an_error(pve, server, read):
     pve.guests[100] = Guest("a", hastate="started", ha={"group": "g"})
-    server.meddle = lambda _, path: 500 if path == "/cluster/ha/groups" else None
+    server.intercept = lambda _, path: 500 if path == "/cluster/ha/groups" else None
     with pytest.raises(PlatformError, match="ha/groups"):
         read()
 
