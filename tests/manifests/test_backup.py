@@ -58,6 +58,12 @@ def test_a_move_of_an_earlier_workload_of_that_name_stays_void():
     assert [m.phase for m in restored(*world.objects.values()).tick().migrations()] == ["Expired"]
 
 
+def test_the_workloads_uid_in_a_migrations_status_follows_the_restore():
+    world = moving()
+    after = restored(*world.objects.values())
+    assert after.migrations()[0].status.workload_uid == after.workload("w").metadata.uid
+
+
 def test_a_status_that_lagged_still_lags():
     world = World(node("a"), node("b")).tick()
     world.edit("ComputeNode", "a", state="Cordoned")

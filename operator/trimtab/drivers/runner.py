@@ -31,7 +31,7 @@ class Settings:
     namespace: str
     interval: float = 30  # between readings
     poll: float = 2  # between checks on the moves
-    patience: float = PATIENCE_SECONDS
+    idle_timeout: float = PATIENCE_SECONDS
     usage: bool = True
     moves: bool = True
 
@@ -88,7 +88,7 @@ class Runner:
         if mover is not None and settings.moves:
             handles = handles or (lambda workload: workload.metadata.labels.get(DRIVER_LABEL) == name)
             refresh = self._tasks[0].run if reader else lambda: None
-            executor = Executor(cluster, namespace, name, mover, handles, refresh, settings.patience, watches=True)
+            executor = Executor(cluster, namespace, name, mover, handles, refresh, settings.idle_timeout, watches=True)
             # The executor backs off from each move separately, so that one does not delay the others.
             self._tasks.append(_PeriodicTask("move", executor.step, settings.poll, backs_off=(ApiError,)))
 

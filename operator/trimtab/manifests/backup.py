@@ -136,6 +136,7 @@ def status(body: Json, uids: Uids) -> Json | None:
             part["observedGeneration"] = int(part["observedGeneration"] == body["metadata"].get("generation", 1))
     _remap(result, ("lastMove", "hold", "migrationUID"), uids)
     _remap(result, ("migrations", "lastUID"), uids)
+    _remap(result, ("workloadUID",), uids)
     return result
 
 

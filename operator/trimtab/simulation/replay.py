@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.api.base import Metadata, Resource
 from trimtab.api.migration import CANCEL_REQUESTED, Migration
 from trimtab.api.node import ComputeNode
-from trimtab.api.policy import POLICY_NAME, SchedulingPolicy
+from trimtab.api.policy import POLICY_NAME, PolicyStatus, SchedulingPolicy
 from trimtab.api.quantities import GIB
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, WorkloadStatus
@@ -60,7 +60,7 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
         rebalancing=policy.spec.rebalancing.replace(mode=mode),
         migrations=policy.spec.migrations.replace(keep_seconds=0),
     )
-    pool = Pool("default", [policy.replace(spec=spec)])
+    pool = Pool("default", [policy.replace(spec=spec, status=PolicyStatus())])
     for resource in (resource.without_override() for resource in resources):
         resource = resource.replace(metadata=resource.metadata.replace(creation_timestamp=None))
         if isinstance(resource, ComputeWorkload):

@@ -102,7 +102,7 @@ def driver_command(
         if moves:
             shared.append(seconds(["--poll"], 2, "How often to check on moves."))
             text = "Fail a claimed move if the platform shows no activity for this long."
-            shared.append(seconds(["--idle-timeout", "--patience", "patience"], 120, text))
+            shared.append(seconds(["--idle-timeout", "--patience"], 120, text))
         if reads and moves:
             shared.append(click.option("--usage/--no-usage", default=True, help="Whether it writes UsageReports."))
             shared.append(click.option("--moves/--no-moves", default=True, help="Whether it carries out moves."))
@@ -125,7 +125,7 @@ def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, An
     on_signal(lambda: threading.Thread(target=shut_down).start() if monitor.ready else leave())
     kubeconfig: Path | None = options.pop("kubeconfig")
     context, name = options.pop("context"), options.pop("name")
-    tuning = {key: options.pop(key) for key in ("interval", "poll", "patience", "usage", "moves") if key in options}
+    tuning = {key: options.pop(key) for key in ("interval", "poll", "idle_timeout", "usage", "moves") if key in options}
     try:
         cluster = Cluster(load_configuration(kubeconfig, context))
         namespace = options.pop("namespace") or context_namespace(kubeconfig, context)

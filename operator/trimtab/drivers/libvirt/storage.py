@@ -29,7 +29,7 @@ class Storage:
     shared_paths: Sequence[str]
 
     def pool_of(self, image: Image) -> StoragePool | None:
-        def holds(pool: StoragePool) -> bool:
+        def contains(pool: StoragePool) -> bool:
             if image.pool:
                 return pool.name == image.pool
             if image.block:  # Local and remote devices can be in one folder, as in /dev/disk/by-path.
@@ -37,7 +37,7 @@ class Storage:
             folder = posixpath.dirname(image.path)
             return folder == pool.path or (pool.type == "netfs" and _is_under(folder, [pool.path]))
 
-        return next(filter(holds, self.pools or ()), None)
+        return next(filter(contains, self.pools or ()), None)
 
     def path_of(self, image: Image) -> str:
         if not image.pool:
