@@ -32,15 +32,16 @@ def plan(
     exceeded_since: Mapping[str, float] | None = None,
     place: bool = True,
     with_headroom: bool = True,
+    most_scores: int | None = None,
 ) -> Plan:
     """Return placements and moves with their reasons, and why anything that is wanted was refused.
 
     `exceeded_since` comes from the previous plan; None skips the stabilisation window. The operator places workloads
     as they come, without waiting for a search, and so passes `place=False`. Without `with_headroom`, the moves are
-    the same, but the nodes without headroom are not named.
+    the same, but the nodes without headroom are not named. `most_scores` limits the scores of each placement.
     """
     state = State(snapshot, policy, now)
-    scorings = [scoring for group in Placer(state).place_pending() for scoring in group] if place else []
+    scorings = [scoring for group in Placer(state, most_scores).place_pending() for scoring in group] if place else []
     at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
     violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
     faults = Faults()

@@ -1,7 +1,8 @@
 """What the planner returns. Everything here goes by names, so it outlives the snapshot that it was made from."""
 
+from array import array
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -58,11 +59,29 @@ class Rejections:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """Nodes with their scores, best first. As arrays, because a plan may score millions of pairs."""
+
+    names: Sequence[str] = field(repr=False)  # of all nodes
+    nodes: "array[int]"
+    scores: "array[float]"
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, place: int) -> tuple[str, float]:
+        return self.names[self.nodes[place]], self.scores[place]
+
+    def __iter__(self) -> Iterator[tuple[str, float]]:
+        return zip(map(self.names.__getitem__, self.nodes), self.scores, strict=True)
+
+
+@dataclass(frozen=True)
 class Scoring:
     """How the nodes suit one workload."""
 
     workload: str
-    scores: tuple[tuple[str, float], ...]  # nodes that fit, best first
+    scores: Ranking | tuple[tuple[str, float], ...]  # nodes that fit, best first
     rejections: Rejections
     allocation: Allocation | None = None  # on the best node, if it was placed there
 

@@ -25,7 +25,7 @@ class DryRun:
         self._stored_verdict = next(filter(None, (each.status.condition("Balanced") for each in judges)), None)
         self.unallocated, self.refused_sets = catch_up(pool, now, scale=True)
         self.snapshot = pool.snapshot(now)
-        self.plan = plan(self.snapshot, self.policy, now)
+        self.plan = plan(self.snapshot, self.policy, now, most_scores=1)
         self.blocked = {entry.workload: entry for entry in self.plan.blocked}
         self.placed = {scoring.workload: scoring for scoring in self.plan.placements}
         self.live = sorted(self.snapshot.migrations, key=lambda m: (m.phase == "Proposed", m.phase != "Running"))

@@ -11,11 +11,11 @@ from trimtab.reconcile.reconciler import follow
 from trimtab.reconcile.writes import Writes
 
 
-def preview(pool: Pool, now: float) -> Plan:
+def preview(pool: Pool, now: float, most_scores: int | None = None) -> Plan:
     """Plan at once and in any mode, on the pool as the operator would have left it before its first search."""
     unallocated, refused_sets = catch_up(pool, now, scale=True)
-    policy = pool.policy
-    result = plan(pool.snapshot(now), policy.replace(rebalancing=policy.rebalancing.replace(mode="Auto")), now)
+    policy = pool.policy.replace(rebalancing=pool.policy.rebalancing.replace(mode="Auto"))
+    result = plan(pool.snapshot(now), policy, now, most_scores=most_scores)
     moved = {move.workload for move in result.moves}  # These get their allocations where they go.
     staying = (entry for name, entry in unallocated.items() if name not in moved)
     return replace(result, blocked=(*staying, *refused_sets.values(), *result.blocked))

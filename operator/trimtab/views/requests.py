@@ -33,7 +33,7 @@ def preview_drain(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevie
     """The pool handed in is changed."""
     for name in nodes:
         set_draining(pool, name)
-    plan, steps, awaited = preview(pool, now), set[int](), set[str]()
+    plan, steps, awaited = preview(pool, now, most_scores=1), set[int](), set[str]()
     if Drain.name in plan.faults:
         raise plan.faults[Drain.name]  # No moves and no blockers would look like an empty node.
     for move in reversed(plan.moves):

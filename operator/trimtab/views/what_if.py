@@ -61,13 +61,14 @@ def what_if(
     drain: Collection[str] = (),
     without: Collection[str] = (),
     before: Mapping[str, Load] | None = None,
+    most_scores: int | None = None,
 ) -> WhatIf:
     """`before` is what to compare with, if that is not the pool as it comes."""
     before = loads(pool, now) if before is None else before
     for name in drain:
         set_draining(pool, name)
     restarts, stranded = _lose(pool, without, now) if without else ([], [])
-    plan = preview(pool, now)
+    plan = preview(pool, now, most_scores)
     lost = {entry.workload for entry in stranded}
     plan = replace(plan, blocked=(*stranded, *(entry for entry in plan.blocked if entry.workload not in lost)))
     nodes = tuple(

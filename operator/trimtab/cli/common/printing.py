@@ -2,7 +2,10 @@
 
 import errno
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice
 
 import click
 import yaml
@@ -13,6 +16,7 @@ from rich.text import Text
 from trimtab.cli.common.terminal import plain
 
 _UNBOUNDED_WIDTH = 1000
+_CHUNKS_PER_WRITE = 10_000
 
 
 class _Console(Console):
@@ -29,7 +33,42 @@ def console() -> Console:
 
 
 def print_data(data: object, output: str) -> None:
-    click.echo(json.dumps(data, indent=2) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
+    """It is streamed, and an iterator in it is printed as a list. So the data need never be in memory all at once."""
+    if output == "json":
+        chunks = json.JSONEncoder(indent=2, default=list).iterencode(data)
+        while part := "".join(islice(chunks, _CHUNKS_PER_WRITE)):
+            sys.stdout.write(part)
+        sys.stdout.write("\n")
+    else:  # yaml.dump would first build a node for every value.
+        start, end = (
+            (yaml.StreamStartEvent(), yaml.DocumentStartEvent()),
+            (yaml.DocumentEndEvent(), yaml.StreamEndEvent()),
+        )
+        yaml.emit(chain(start, _yaml_events(data), end), sys.stdout, getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+    sys.stdout.flush()
+
+
+def _yaml_events(value: object) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True, flow_style=False)
+        for item in chain.from_iterable(value.items()):
+            yield from _yaml_events(item)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, str | float) or not isinstance(value, Iterable):
+        yield _yaml_scalar(value)
+    else:
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in value:
+            yield from _yaml_events(item)
+        yield yaml.SequenceEndEvent()
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _yaml_scalar(value: object) -> yaml.ScalarEvent:
+    node = yaml.representer.SafeRepresenter().represent_data(value)
+    unquoted = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag
+    spelling = node.value.encode(errors="backslashreplace").decode()  # libyaml rejects lone surrogates.
+    return yaml.ScalarEvent(None, node.tag, (unquoted, isinstance(value, str)), spelling)
 
 
 class _ManifestDumper(yaml.SafeDumper):

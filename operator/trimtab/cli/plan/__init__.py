@@ -14,7 +14,7 @@ from trimtab.cli.common.options import NamespaceType, cluster_options, everywher
 from trimtab.cli.common.sources import from_files
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.plan.live import laid_over
-from trimtab.cli.plan.output import print_plans, verdict
+from trimtab.cli.plan.output import TABLE_SCORES, print_plans, verdict
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.views.lookup import NotFoundError, find
@@ -29,7 +29,18 @@ from trimtab.views.what_if import Load, overruling, what_if
 @click.option("--without", multiple=True, metavar="NODE", help="Plan as if this node had just been lost.")
 @click.option("--check", is_flag=True, help="Exit with 1 if a workload is blocked, or a required rule stays broken.")
 @click.option(
-    "-o", "--output", type=click.Choice(["table", "json", "yaml", "markdown"]), default="table", show_default=True
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml", "markdown"]),
+    default="table",
+    show_default=True,
+    help="The format.",
+)
+@click.option(
+    "--max-scores",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Show only the best N nodes for each new workload. Default: {TABLE_SCORES} in tables, all in JSON and YAML.",
 )
 @cluster_options
 @click.option(
@@ -48,6 +59,7 @@ def plan(
     without: tuple[str, ...],
     check: bool,
     output: str,
+    max_scores: int | None,
     kubeconfig: Path | None,
     context: str | None,
     namespace: str | None,
@@ -89,8 +101,11 @@ def plan(
         warn(warning)
     drain, without = _nodes(manifests.pools, "--drain", drain), _nodes(manifests.pools, "--without", without)
     _check_overrides(manifests.pools, drain)
+    max_scores = max_scores or (None if output in ("json", "yaml") else TABLE_SCORES)
     results = {
-        name: what_if(pool, moment, pool.nodes.keys() & drain, pool.nodes.keys() & without, before.get(name))
+        name: what_if(
+            pool, moment, pool.nodes.keys() & drain, pool.nodes.keys() & without, before.get(name), max_scores
+        )
         for name, pool in sorted(manifests.pools.items())
     }
     problems += [f"{name}: {result.plan.fault_message}" for name, result in results.items() if result.plan.faults]

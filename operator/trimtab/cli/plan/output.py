@@ -16,6 +16,7 @@ from trimtab.views.what_if import Load, NodeChange, WhatIf
 from trimtab.wording import counted, percent
 
 _Table = tuple[Sequence[str], Sequence[Sequence[object]]]
+TABLE_SCORES = 5
 # A larger pool lists only the nodes that change.
 _MOST_NODES = 20
 _MOST_BLOCKED = 100  # One rule can block thousands, all for one reason.
@@ -67,7 +68,7 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
             {
                 "workload": placement.workload,
                 "node": placement.node,
-                "scores": [{"node": node, "score": score} for node, score in placement.scores],
+                "scores": ({"node": node, "score": score} for node, score in placement.scores),
                 "allocation": placement.allocation.to_json() if placement.allocation else {},
             }
             for placement in plan.placements
@@ -100,7 +101,7 @@ def _heading(namespace: str, plan: Plan) -> str:
 def _tables(result: WhatIf, label: Labeller, arrow: str) -> list[_Table]:
     plan = result.plan
     placements = [
-        (label(p.workload), p.node, ", ".join(f"{node} {score:.4f}" for node, score in p.scores[:5]))
+        (label(p.workload), p.node, ", ".join(f"{node} {score:.4f}" for node, score in p.scores))
         for p in plan.placements
     ]
     moves = [

@@ -1,5 +1,6 @@
 """Scoring nodes for a workload, and placing the workloads that have no node."""
 
+from array import array
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from trimtab.planning.constraints.preferences import EMPTY_NODE, node_penalties
 from trimtab.planning.placement.pack_cost import PackCost
 from trimtab.planning.placement.replicas import Replicas
 from trimtab.planning.placement.strategies import RefusedError
-from trimtab.planning.results import Blocked, Scoring
+from trimtab.planning.results import Blocked, Ranking, Scoring
 from trimtab.planning.state.measures import empty_nodes
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -71,8 +72,8 @@ class Placer:
         """Order the nodes that take these workloads together: by preferred rules, and then by score."""
         state, reasons = self._state, fit.reasons(workloads) if reasons is None else reasons
         best, scores = self._ranking(workloads, reasons, None if everywhere else self._most_scores)
-        ranked = zip((state.nodes.names[node] for node in best), scores.tolist(), strict=True)
-        return Scoring(state.workloads.names[workloads[0]], tuple(ranked), fit.rejections(workloads, reasons))
+        ranking = Ranking(state.nodes.names, array("i", best.tolist()), array("d", scores.tolist()))
+        return Scoring(state.workloads.names[workloads[0]], ranking, fit.rejections(workloads, reasons))
 
     def _ranking(self, workloads: Sequence[int], reasons: Reasons, limit: int | None) -> tuple[Ints, Floats]:
         state, fitting, scores = self._state, np.flatnonzero(reasons == 0), np.zeros(len(reasons))
@@ -125,9 +126,9 @@ class Placer:
         """By the set's strategy. A replica that differs, as when a rule names it, goes first and like any workload."""
         state, records, scorings = self._state, self._state.workloads.records, []
 
-        signaturees = {index: self._signature(index) for index in members}
-        [(usual, _)] = Counter(signaturees.values()).most_common(1)
-        alike = [index for index in members if signaturees[index] == usual]
+        signatures = {index: self._signature(index) for index in members}
+        [(usual, _)] = Counter(signatures.values()).most_common(1)
+        alike = [index for index in members if signatures[index] == usual]
         for index in sorted({*members} - {*alike}):
             scorings += self._place([index])
         scoring = self.score(alike[:1], self._fit, everywhere=True)
@@ -136,7 +137,7 @@ class Placer:
         except RefusedError:
             return scorings
         # Its own node comes first, as for any placed workload, though here it was the strategy that chose it.
-        scores, others = dict(scoring.scores), scoring.scores[: self._most_scores or _MOST_REPLICA_SCORES]
+        scores, others = dict(scoring.scores), tuple(scoring.scores)[:_MOST_REPLICA_SCORES][: self._most_scores]
         for index in placed:
             name = state.nodes.names[node := int(state.at[index])]
             ranked = ((name, scores[name]), *(entry for entry in others if entry[0] != name))[: len(others)]
