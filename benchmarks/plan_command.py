@@ -58,8 +58,8 @@ def measure_memory():
             assert status == 0, f"{flags} failed"
             print(
                 f"trimtab plan {flags}, 10,000 new workloads on 500 nodes: peak {usage.ru_maxrss / 1024:.0f} MiB"
-                f" (target under 1,024), {time.monotonic() - started:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} CPU-s,"
-                f" {size / 2**20:.0f} MiB printed",
+                f" (target under 1,024), {time.monotonic() - started:.0f} s, "
+                f"{usage.ru_utime + usage.ru_stime:.0f} CPU-s, {size / 2**20:.0f} MiB printed",
                 flush=True,
             )
 

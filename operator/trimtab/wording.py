@@ -9,6 +9,15 @@ def percent(fraction: float) -> int:
     return round(100 * float(fraction))
 
 
+def load_percent(fraction: float, limit: float) -> str:
+    """Rounding must not hide that a node is above the limit that messages name."""
+    return f"{'>' * (fraction > limit + 1e-9 and percent(fraction) == percent(limit))}{percent(fraction)}%"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number} {singular if number == 1 else plural or singular + 's'}"
 

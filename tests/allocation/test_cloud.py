@@ -247,8 +247,8 @@ def test_a_resize_keeps_devices_and_addresses():
         ({"network": {"ipv4": ["10.0.0.1/8"]}}, "Ready", "spec.network.ipv4[0]: must be a range"),
         ({"network": {"ipv6": "10.0.0.0/8"}}, "Ready", "spec.network.ipv6: must be a range"),
         ({"network": {"ipv6": "2001:db8::/32"}}, "Ready", "spec.network.ipv6: overlaps spec.network.ipv6 of older"),
-        ({"gpus": []}, "Consistent", "spec.gpus: 0000:00:00.0 is no longer there, held by w"),
-        ({"storage": None}, "Consistent", "spec.storage.devices: small is no longer there, and holds volumes of w"),
+        ({"gpus": []}, "Consistent", "spec.gpus: 0000:00:00.0 is missing, used by w"),
+        ({"storage": None}, "Consistent", "spec.storage.devices: small is missing, but has volumes of w"),
         (
             {"storage": {"devices": [{"name": "small", "capacity": "1Ti", "enabled": False}]}},
             "Consistent",

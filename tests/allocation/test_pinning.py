@@ -117,7 +117,8 @@ def test_counted_resources_of_any_name():
     plan = plan_of(with_counted(node("a"), "10G"), node("b"), guests)
     assert ([p.node for p in plan.placements], plan.blocked[0].message) == (
         ["a", "a"],
-        "0/2 nodes fit: 2 lack a counted resource",
+        "0/2 nodes are available: 2 lack a counted resource (needs 4G example.com/bandwidth)."
+        " Free the counted resource on a and b, or add it to spec.capacity.",
     )
 
 
@@ -211,18 +212,18 @@ def test_a_change_of_the_share_size_frees_nothing():
 @pytest.mark.parametrize(
     ("edited", "difference"),
     [
-        (with_counted(node("a", 2), 4), "spec.capacity.cpu: CPU 2-3 is no longer there, held by w"),
+        (with_counted(node("a", 2), 4), "spec.capacity.cpu: CPU 2-3 is missing, used by w"),
         (
             with_counted(numa_node("a", topology={"reservedCpus": "3"}), 4),
             "spec.topology.reservedCpus: CPU 3 is reserved",
         ),
         (
             with_counted(numa_node("a", topology={"shares": {"0": 50}}), 4),
-            "spec.topology.shares: CPU 0 is given out twice",
+            "spec.topology.shares: CPU 0 is allocated twice",
         ),
-        (with_counted(numa_node("a", memory=30), 4), "spec.topology.numa[0].memory: 20Gi of 15Gi is given out"),
+        (with_counted(numa_node("a", memory=30), 4), "spec.topology.numa[0].memory: 20Gi of 15Gi is allocated"),
         (with_counted(numa_node("a", memory=16), 4), "spec.capacity.memory: 20Gi is given out"),
-        (with_counted(numa_node("a"), 1), "spec.capacity.example.com/bandwidth: 3 of 1 is given out"),
+        (with_counted(numa_node("a"), 1), "spec.capacity.example.com/bandwidth: 3 of 1 is allocated"),
     ],
 )
 def test_the_audit_names_the_field_and_repins_nothing(edited, difference):
@@ -239,7 +240,7 @@ def test_the_audit_names_the_field_and_repins_nothing(edited, difference):
 def test_a_cpu_given_twice_is_reported_and_not_given_again():
     record = {"status": {"nodeName": "a", "allocation": {"nodeName": "a", "cpus": {"0": 60}}}}
     world = World(node("a", 2), pinned("v", 0.6) | record, pinned("w", 0.6) | record, pinned("new", 0.1)).tick()
-    assert message(world.node("a"), "Consistent") == "spec.topology.shares: CPU 0 is given out twice, held by v, w"
+    assert message(world.node("a"), "Consistent") == "spec.topology.shares: CPU 0 is allocated twice, used by v, w"
     assert allocation(world, "new").cpus == {"1": 10}
 
 

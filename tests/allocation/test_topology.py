@@ -179,7 +179,7 @@ def test_reserved_cpus_at_the_start_exist_although_no_numa_node_lists_them():
 def test_a_pinned_cpu_that_goes_offline_is_reported():
     world = World(node("a", 8, topology=SPREAD), pinned("w", 2)).tick()
     applied(world, node("a", 7, topology={"cpus": "0-3,5-7"}))
-    assert "spec.topology.cpus: CPU 4 is no longer there, held by w" in message(world.node("a"), "Consistent")
+    assert "spec.topology.cpus: CPU 4 is missing, used by w" in message(world.node("a"), "Consistent")
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_a_drain_changes_nothing_unless_it_may(pool, run, monkeypatch):
     before = pool.versions()
     for args, status, words in [
         (["a", "--dry-run"], 1, ["w     a     b", "fixed-a  MobilityNever", "Flux owns spec.state of a"]),
-        (["a"], 2, ["no terminal to ask on"]),
+        (["a"], 2, ["without a terminal"]),
         (["a", "aa", "--yes"], 2, ["no node 'aa'", "did you mean node/a?"]),
         (["a", "b", "--yes"], 2, ["spec.overrides.nodes[0] of the SchedulingPolicy sets the state of b to Active"]),
         (["c", "--undo"], 2, ["sets the state of c to Draining"]),
@@ -214,7 +214,7 @@ def test_approve_and_cancel_take_along_what_belongs_to_a_move(pool, run):
 
     result = process(pool, "approve", "db")
     assert (result.returncode, marked(pool, "approved")) == (0, ["db-1", "room-1", "web-1"])
-    assert "makes room for web" in result.stdout
+    assert "frees capacity for web" in result.stdout
     late = [run(verb, name).exit_code for verb in ("approve", "cancel") for name in ("old-1", "migration/done-1")]
     assert late == [1, 0, 0, 1]
 

@@ -13,7 +13,7 @@ TEXT = yaml.safe_dump_all(POOL)
 
 def test_json_has_the_documented_shape_and_skips_hold_and_mode(trimtab):
     [pool] = trimtab.plan([*POOL, policy(mode="Paused", holdSeconds=999)])["pools"]
-    assert "memory from 6% on b to 75% on a" in pool.pop("message")
+    assert "Memory is uneven: 75% on a, 6% on b." in pool.pop("message")
     assert pool == {
         "namespace": "default",
         "imbalance": {"before": 0.6875, "after": pytest.approx(0.125)},
@@ -45,7 +45,14 @@ def test_json_has_the_documented_shape_and_skips_hold_and_mode(trimtab):
                 "after": {"cpu": 0.13125, "memory": 0.4375, "workloads": 2},
             },
         ],
-        "blocked": [{"workload": "db", "reason": "InsufficientMemory", "message": "0/2 nodes fit: 2 lack memory"}],
+        "blocked": [
+            {
+                "workload": "db",
+                "reason": "InsufficientMemory",
+                "message": "0/2 nodes are available: 2 lack memory (needs 99 GiB unallocated)."
+                " Free memory on a and b, add a node, shrink the workload, or raise overcommit.memoryPercent.",
+            }
+        ],
     }
 
 

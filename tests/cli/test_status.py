@@ -145,7 +145,7 @@ def test_the_imbalance_that_plan_starts_from_is_shown_too(trimtab):
     pool = [*UNEVEN, workload("new", memory=16)]
     assert "imbalance 50%" in trimtab.run("plan", "-f", "-", stdin=pool).stdout
     shown = trimtab.run("status", "-f", "-", stdin=pool).stdout
-    assert "75% against a threshold of 20% (Steady); 50% once the pending are placed; " in shown
+    assert "75% (threshold 20%, method Steady); 50% after placements; " in shown
 
 
 def test_a_context_beside_files_is_not_silently_dropped(trimtab):

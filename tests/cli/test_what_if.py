@@ -49,8 +49,8 @@ def test_without_restarts_workloads_whatever_their_mobility(trimtab, time):
     reports = [report("a", (1, 64), time), report("b", (1, 8), time)]
     result = only(trimtab, [pool, reports, CALM], "--without", "a")
     assert result["restarts"] == [{"workload": "fixed-a", "source": "a", "target": "b", "mobility": "Never"}]
-    assert [(b["workload"], b["message"][:37]) for b in result["blocked"]] == [
-        ("big", "It cannot restart after the loss of a")
+    assert [(b["workload"], b["message"].partition(".")[0]) for b in result["blocked"]] == [
+        ("big", "big cannot restart if a fails")
     ]
     assert memory(result) == {"a": (1, None), "b": (0.125, 0.375)}
 

@@ -94,8 +94,8 @@ def test_each_other_node_has_its_reason():
     rules = [rule("r1", "OffNodes", ["w"], ["ruled"]), rule("r2", "OffNodes", ["w"], ["ruled2"])]
     report = why("w", nodes, rules, fixed("full", 60), workload("w", memory=8))
     assert {entry["node"]: entry["message"] for entry in report["refusals"]} == {
-        "full": "lacks memory (needs 8 GiB, has room for 4 GiB)",
-        "tiny": "has too few cores (needs 2 cores, has 1 core in all)",
+        "full": "lacks memory (needs 8 GiB, has 4 GiB unallocated)",
+        "tiny": "has too few cores (needs 2 cores, has 1 core in total)",
         "shut": "is cordoned",
         "ruled": "would break a required rule (r1)",
         "ruled2": "would break a required rule (r2)",
@@ -109,15 +109,15 @@ def test_each_other_node_has_its_reason():
     [
         ([PAIR, workload("w", "a", mobility="Never", mobilityNote="USB.")], "MobilityNever", "USB.", "spec.mobility"),
         ([PAIR, workload("w", "a", mobility="Restart")], "NeedsRestart", "restart", "allowForBalance"),
-        ([draining("a"), node("b"), workload("w", "a", mobility="Restart")], "NeedsRestart", "draining", "ForDrain"),
+        ([draining("a"), node("b"), workload("w", "a", mobility="Restart")], "NeedsRestart", "leave a", "ForDrain"),
         ([PAIR, workload("w", "a", lockedBy="backup")], "Locked", "locked by backup", "lockedBy"),
         ([PAIR, moved(workload("w", "a"), "b", 600)], "Cooldown", "ends in 20m", "cooldownSeconds"),
         ([PAIR, workload("w", "a")], "WithinThreshold", "thresholdPercent (20)", "Lower"),
         ([UNEVEN, policy(mode="Paused")], "Paused", "Paused", "mode"),
         ([UNEVEN, policy(maxMovesPerHour=0)], "BudgetSpent", "maxMovesPerHour (0)", "raise"),
         ([UNEVEN], "Planned", "from a to b (Imbalance)", "approve"),
-        ([UNEVEN, rule("r", "Together", ["w", "fixed-a"])], "MobilityNever", "together with fixed-a", "For fixed-a"),
-        ([PAIR, workload("w", "a", 30), fixed("b", 30)], "WouldOverload", "0/1 nodes fit", "overloadPercent"),
+        ([UNEVEN, rule("r", "Together", ["w", "fixed-a"])], "MobilityNever", "stay with fixed-a", "For fixed-a"),
+        ([PAIR, workload("w", "a", 30), fixed("b", 30)], "WouldOverload", "0/1 other nodes", "overloadPercent"),
         ([draining("a"), node("b", 16, 2), workload("w", "a")], "InsufficientMemory", "cannot leave a", "Free memory"),
         ([draining("a"), node("b"), workload("w", "a"), policy(mode="Paused")], "Paused", "Paused", "mode"),
     ],
@@ -140,17 +140,17 @@ def test_a_node():
     assert reasons(report["state"]) == ["Draining", "Blocked", "Headroom"]
     report = why("b", PAIR, fixed("b", 60), workload("huge", memory=99))
     assert "Overloaded" in reasons(report["state"])
-    assert report["state"][-1]["message"].endswith("it lacks memory (needs 99 GiB, has 64 GiB in all).")
+    assert report["state"][-1]["message"].endswith("b lacks memory (needs 99 GiB, has 64 GiB in total).")
 
 
 def test_a_migration_says_what_it_waits_for():
     pool = [PAIR, workload("w", "a", 8), fixed("b", 60), migration("m", "w", "a", "b")]
     report = why("m", pool)
-    assert report["movement"][-1]["message"] == "b lacks memory (needs 8 GiB, has room for 4 GiB)."
+    assert report["movement"][-1]["message"] == "b lacks memory (needs 8 GiB, has 4 GiB unallocated)."
     assert report["remedies"][0].startswith("Free memory on b")
     report = why("n", pool, workload("v", "a"), migration("n", "v", after=["m"]))
     assert reasons(report["movement"]) == ["WaitingForMigration"]
-    assert report["state"][-1]["message"] == "It comes after m (Proposed)."
+    assert report["state"][-1]["message"] == "It waits for m (Proposed)."
 
 
 def test_everything_in_an_awkward_pool_has_an_explanation():
@@ -215,7 +215,7 @@ def test_names(trimtab, args, found):
         ("mial", "did you mean workload/vm-100 -n default (Mail)?"),
         ("node/vm-100", "there is no node 'vm-100' in the input; did you mean workload/vm-100"),
         ("nod/a", "did you mean node/a?"),
-        ("spol/default", "is a SchedulingPolicy; name a workload, node or migration"),
+        ("spol/default", "is a SchedulingPolicy; name a workload, node, migration or rule"),
         ("", "`trimtab status` shows the pool"),
     ],
 )
@@ -237,7 +237,7 @@ def test_500_nodes_stay_readable_at_80_columns(trimtab, monkeypatch):
     assert max(map(len, output.splitlines())) <= 80
     assert len(output.splitlines()) < 45
     assert "250  host-499 *" in output
-    assert "250  host-000 lacks memory (needs 4 GiB, has 2 GiB in all)" in output
+    assert "250  host-000 lacks memory (needs 4 GiB, has 2 GiB in total)" in output
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,11 @@ def test_a_pending_workload_says_why_and_is_placed_once_there_is_room(pool):
     pool.start_operator()
     pool.apply(node("a", memory=8), node("b", state="Cordoned"), workload("big", memory=32))
     wait_for(lambda: (c := pool.workload("big").status.condition("Ready")) and c.message.startswith("0/2"))
-    assert pool.workload("big").status.condition("Scheduled").message == "0/2 nodes fit: 1 is cordoned, 1 lacks memory"
+    assert (
+        pool.workload("big")
+        .status.condition("Scheduled")
+        .message.startswith("0/2 nodes are available: 1 is cordoned, 1 lacks memory (needs ")
+    )
     pool.patch("ComputeNode", "b", spec={"state": "Active"})
     wait_for(lambda: pool.workload("big").status.node_name == "b")
 

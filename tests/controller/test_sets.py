@@ -36,7 +36,7 @@ def test_a_set_scales_up_down_and_to_zero_and_refuses_too_much(pool, trimtab):
 
     pool.kubectl("scale", "cwls/web", "--replicas=1000")
     wait_for(lambda: reason(pool.get("ComputeWorkloadSet", "web")) == "InsufficientCapacity")
-    assert "988 more replicas are wanted, and 156 would fit" in message(pool.get("ComputeWorkloadSet", "web"))
+    assert "988 more replicas are wanted, but only 156 would fit" in message(pool.get("ComputeWorkloadSet", "web"))
     assert len(pool.list("ComputeWorkload")) == 12
     shown = trimtab.run("capacity", "web", "--kubeconfig", pool.kubeconfig()).stdout
     assert f"Pool {pool.name}: 156 more replicas of web fit, limited by pinned CPUs" in shown
@@ -102,7 +102,7 @@ def test_a_resize_and_the_audit(pool):
     wait_for(lambda: pool.workload("w").status.allocation.cpus.keys() > before.cpus.keys())
     pool.apply(numa_node("a", 2))
     pool.kubectl("wait", "--for=condition=Consistent=False", "cnode/a")
-    assert "spec.capacity.cpu: CPU 2 is no longer there" in message(pool.node("a"), "Consistent")
+    assert "spec.capacity.cpu: CPU 2 is missing" in message(pool.node("a"), "Consistent")
 
 
 def test_the_pinned_example(pool):

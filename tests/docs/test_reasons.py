@@ -31,7 +31,7 @@ OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
     Unknown VirtualMachineInstanceMigration
 """
-INTERNAL = "Definition Demand Fit Fits GPUs Goal Merit Mi Preference Purpose Reason Savepoint Totals"
+INTERNAL = "Definition Demand Fit Fits GPUs Goal Quality Mi Preference Purpose Reason Savepoint Totals"
 ONLY_THE_MESSAGE_IS_SHOWN = "PrerequisiteEnded UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 

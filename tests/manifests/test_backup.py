@@ -111,7 +111,7 @@ def saved(name="a", **metadata):
         ([saved(ownerReferences=[{"uid": "b"}]), saved("b", ownerReferences=[{"uid": "a"}])], "form a cycle"),
         ([saved() | {"status": {"conditions": [1]}}], "status.conditions"),
         ([saved() | {"kind": "Rack"}], "no such kind"),
-        ([{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}}], "holds no object"),
+        ([{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}}], "has no Trimtab objects"),
     ],
 )
 def test_a_wrong_backup_is_refused_before_any_cluster_is_asked(trimtab, tmp_path, objects, words):

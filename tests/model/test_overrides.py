@@ -145,7 +145,9 @@ def test_an_offline_node_needs_no_size():
     pool = gone, node("a"), workload("stranded", "gone"), workload("huge", memory=100)
     result = run("plan", pool)
     assert (
-        json.loads(result.stdout)["pools"][0]["blocked"][0]["message"] == "0/2 nodes fit: 1 is offline, 1 lacks memory"
+        json.loads(result.stdout)["pools"][0]["blocked"][0]["message"]
+        == "0/2 nodes are available: 1 is offline, 1 lacks memory (needs 100 GiB unallocated)."
+        " Free memory on a, add a node, shrink the workload, or raise overcommit.memoryPercent."
     )
     world = World(pool).tick()
     assert (reason(world.node("gone")), reason(world.workload("stranded"))) == ("Offline", "NodeOffline")
@@ -167,7 +169,7 @@ def test_an_offline_node_needs_no_size():
 def test_the_mobility_note_is_shown_where_it_explains_a_blocker(cause, limit, noted):
     pool = cause, node("b", memory=32), workload("w", "a", mobilityNote="Its disk is local.", **limit), policy()
     [blocked] = plan_of(pool).blocked
-    assert blocked.message.endswith(". Its disk is local.") == noted
+    assert (". Its disk is local." in blocked.message) == noted
     assert message(World(pool).tick().workload("w"), "Movable") == blocked.message
 
 
@@ -176,5 +178,7 @@ def test_the_mobility_note_is_shown_without_a_drain():
     world = World(
         node("a"), workload("w", "a", mobility="Never", **notes), workload("new", nodes={"only": ["b"]}, **notes)
     )
-    assert message(world.tick().workload("w"), "Movable") == "It has mobility Never. Ask Kim."
-    assert message(world.workload("new")) == "0/1 nodes fit: 1 is not in nodes.only. Ask Kim."
+    assert message(world.tick().workload("w"), "Movable") == "w has mobility Never. Ask Kim."
+    assert message(world.workload("new")) == (
+        "0/1 nodes are available: 1 is not in nodes.only. Add a to the workload's spec.nodes.only. Ask Kim."
+    )

@@ -354,10 +354,10 @@ def test_hopeless_workloads_on_one_node_do_not_keep_another_from_draining():
 @pytest.mark.parametrize(
     ("pool", "impossible", "ending"),
     [
-        ([fixed("b", 30)], True, "No moves of other workloads would let the drain finish."),
-        ([workload("m", "b", 30), migration("mv", "m", "b", "c", "Running")], False, "gave up."),
-        ([workload("m", None, 30)], False, "gave up."),
-        ([fixed("b", 30), node("d", used=(1, 1, NOW - 9000))], False, "gave up."),
+        ([fixed("b", 30)], True, "Moving other workloads would not let the drain finish."),
+        ([workload("m", "b", 30), migration("mv", "m", "b", "c", "Running")], False, "the search found no way."),
+        ([workload("m", None, 30)], False, "the search found no way."),
+        ([fixed("b", 30), node("d", used=(1, 1, NOW - 9000))], False, "the search found no way."),
         ([workload("m", "b", 30, lockedBy="backup"), draining("z"), workload("huge", "z", 99)], False, "Locked: m."),
     ],
     ids=["for good", "a move under way", "just placed", "a stale sample", "a lock, and another drain"],

@@ -196,7 +196,7 @@ def test_a_goal_that_fails_plans_nothing_and_the_others_go_on(goal, method, brea
     )
 
 
-@pytest.mark.parametrize(("goal", "method"), [(Drain, "aim"), (Drain, "blocked"), (Evenness, "hot_nodes")])
+@pytest.mark.parametrize(("goal", "method"), [(Drain, "summary"), (Drain, "blocked"), (Evenness, "hot_nodes")])
 def test_a_fault_in_a_goals_explanations_stops_no_plan(goal, method, breaking):
     pool = BUSY if goal is Drain else [node("a"), node("b"), fixed("a", 50)]
     moves = routes(plan_of(pool))

@@ -66,7 +66,7 @@ def test_a_group_changes_racks_when_its_own_is_full():
 
 def test_a_member_is_blocked_by_one_that_cannot_move():
     plan = plan_of(draining("a"), node("b"), fixed("a", 4), workload("w", "a"), rule("r", "Together", ["w", "fixed-a"]))
-    assert plan.blocked[1].message.endswith("it goes together with fixed-a, which has mobility Never.")
+    assert plan.blocked[1].message.startswith("w cannot leave a: it must stay with fixed-a, which has mobility Never.")
 
 
 def test_lifting_a_drain_drops_the_moves_that_have_not_started():

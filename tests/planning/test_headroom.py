@@ -33,7 +33,7 @@ def test_nodes_without_headroom(manifests, expected):
 def test_the_policy_names_them():
     status = World(THREE, fixed("a", 40), several("b", 3, "b", 10), several("c", 3, "c", 10), policy()).tick().policy
     assert (status.status.survives_node_loss, status.status.nodes_without_headroom) == (False, ("a",))
-    assert "the workloads of a" in message(status, "SurvivesNodeLoss")
+    assert "If a fails" in message(status, "SurvivesNodeLoss")
 
 
 @pytest.mark.parametrize("method", ["Steady", "Exhaustive"])

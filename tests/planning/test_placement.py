@@ -45,10 +45,13 @@ def test_the_best_node_that_fits_wins_and_scores_compare_all_but_offline_ones():
     assert list(plan.placements[0].scores) == model.score_nodes(Stats(max_cpu=2, max_memory=4 << 30))[1:]
 
 
-def test_a_refusal_counts_its_reasons():
+def test_a_rejection_counts_its_reasons():
     nodes = [node(f"small{n}", memory=8) for n in range(3)] + [node(f"shut{n}", state="Cordoned") for n in range(2)]
     [blocked] = plan_of(nodes, workload("new", memory=16)).blocked
-    assert blocked.message == "0/5 nodes fit: 3 lack memory, 2 are cordoned"
+    assert blocked.message == (
+        "0/5 nodes are available: 3 lack memory (needs 16 GiB unallocated), 2 are cordoned."
+        " Free memory on small0, small1 and small2, add a node, shrink the workload, or raise overcommit.memoryPercent."
+    )
 
 
 def test_a_running_workload_is_scored_with_its_own_load_taken_off():

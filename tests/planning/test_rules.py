@@ -57,7 +57,11 @@ def test_apart_bounds_placement(spec, count):
     plan = plan_of(RACKS, several("w", 5, labels={"app": "db"}), rule("spread", "Apart", {"app": "db"}, **spec))
     assert len(plan.placements) == count
     assert {(b.reason, b.message) for b in plan.blocked} == {
-        ("RuleConflict", "0/4 nodes fit: 4 would break a required rule (spread)")
+        (
+            "RuleConflict",
+            "0/4 nodes are available: 4 would break a required rule (spread)."
+            " Loosen the rule, make it Preferred, or add a node that satisfies it.",
+        )
     }
 
 
@@ -141,7 +145,7 @@ def test_a_preference_obeys_the_limits_of_balancing_and_a_required_rule_does_not
 @pytest.mark.parametrize(
     ("manifests", "why", "words"),
     [
-        ([rule("r", "OnNodes", ["w1"], {"gpu": "yes"})], "Unsatisfiable", "no node qualifies"),
+        ([rule("r", "OnNodes", ["w1"], {"gpu": "yes"})], "Unsatisfiable", "allows none of the pool's nodes"),
         ([rule("r", "Apart", ["w1", "w2"], topologyKey="row")], "Unsatisfiable", "no node has the label"),
         (
             [rule("r", "Apart", ["w1", "w2"]), rule("t", "Together", ["w1", "w2"])],
@@ -202,7 +206,7 @@ def test_a_preferred_group_moves_as_one(load):
         rule("r", "Together", ["w1", "w2"], preferred=True),
     )
     assert routes(plan_of(pool)) == [("w1", "a", "b"), ("w2", "a", "b")]
-    assert "bundle of more than the 1 move" in plan_of(pool[:2], fixed("a", 36), pool[3], policy(maxMoves=1)).message
+    assert "the budget allows 1 move" in plan_of(pool[:2], fixed("a", 36), pool[3], policy(maxMoves=1)).message
 
 
 def test_members_on_nodes_without_the_label_are_reported():

@@ -158,7 +158,7 @@ def test_a_balancing_move_is_retried_on_its_only_target_and_then_given_up_for_on
     for _ in range(6):
         world.tick(60).settle(lambda _: "Failed")
     assert (len(world.moves()), reason(world.workload("w"), "Movable")) == (3, "GaveUp")
-    assert "failed to move too often" in message(world.policy, "Balanced")
+    assert "maxAttempts failed moves" in message(world.policy, "Balanced")
     assert world.tick(1800).settle().where("w") == "b"
 
 
@@ -182,10 +182,7 @@ def test_the_hourly_budget_outlives_clean_up_and_restarts():
 
 def test_every_planned_move_says_what_it_is_expected_to_gain():
     expected = only(World(UNEVEN, policy()).tick()).status.expected
-    assert (
-        expected.summary
-        == "Evens the pool out: a CPU 1% to 1%, a memory 75% to 38%, b CPU 0% to 1%, b memory 0% to 38%"
-    )
+    assert expected.summary == "Reduces the imbalance: a memory 75% -> 38%; b CPU 0% -> 1%, memory 0% -> 38%"
     assert expected.copied_memory == 24 << 30
 
 

@@ -42,4 +42,6 @@ def test_workloads_that_fit_nowhere_all_learn_why_and_hold_up_no_other(count):
     assert world.where("small") == "a"
     world.apply(node("b", state="Cordoned"))
     waiting = [w for w in world.tick().of_kind("ComputeWorkload") if w.node_name is None]
-    assert [message(w) for w in waiting] == ["0/2 nodes fit: 1 is cordoned, 1 lacks memory"] * count
+    assert [message(w).partition(" (")[0] for w in waiting] == [
+        "0/2 nodes are available: 1 is cordoned, 1 lacks memory"
+    ] * count

@@ -97,13 +97,13 @@ def test_missing_stats_are_not_zero(used, flag, target):
 def test_a_guest_that_would_make_any_host_the_hot_one_stays():
     world = evaluate(after_moves([(node(n), fixed(n, 8)) for n in "abc"], workload("w", "a", 40)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "NoImprovingMove")
-    assert "uneven or overloaded, and no move would improve it" in message(world.policy, "Balanced")
+    assert "above thresholdPercent (20), but no move helps" in message(world.policy, "Balanced")
 
 
 def test_an_idle_cluster_is_left_alone():
     world = evaluate(after_moves([node(n) for n in "abc"], several("w", 6, "a", 3), workload("x", "b", 3)), 20)
     assert (world.moves(), reason(world.policy, "Balanced")) == ([], "BelowFloor")
-    assert "no node is busy enough" in message(world.policy, "Balanced")
+    assert "load is above floorPercent (50)" in message(world.policy, "Balanced")
 
 
 @pytest.mark.parametrize(("seconds", "moves"), [(60, []), (360, [("a1", "a", "b")])])
@@ -124,7 +124,7 @@ def test_a_spike_is_not_a_trend(seconds, moves):
 
 def test_a_cpu_hot_host_and_a_memory_hot_host_do_not_cancel_out():
     pool = node("a"), node("b"), several("c", 2, "a", cpu=8, used=(6, 4)), several("m", 2, "b", 24, used=(1, 24))
-    assert "CPU from 12% on b to 75% on a, and in memory from 12% on a to 75% on b" in plan_of(pool).message
+    assert "CPU is uneven: 75% on a, 12% on b. Memory is uneven: 75% on b, 12% on a." in plan_of(pool).message
     world = after_moves(pool)
     assert (len(world.moves()), [[name[0] for name in world.on(n)] for n in "ab"]) == (2, [["c", "m"]] * 2)
 
@@ -176,7 +176,7 @@ def test_a_required_rule_that_cannot_be_met_is_reported_and_other_moves_go_on():
     others = draining("d"), workload("leaving", "d"), several("big", 3, "a", 12)
     world = after_moves(SIX, others, rule("spread", "Apart", {"app": "m"}))
     impossible = world.objects["PlacementRule", "spread"]
-    assert (reason(impossible), "6 members for 4 nodes" in message(impossible)) == ("Unsatisfiable", True)
+    assert (reason(impossible), "6 members, but only 4 nodes" in message(impossible)) == ("Unsatisfiable", True)
     assert {name[:3] for name, _, _ in world.moves()} == {"lea", "big"}
     assert world.workload("big1").status.placement.scores
 

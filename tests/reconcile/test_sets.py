@@ -49,8 +49,8 @@ def test_scaling_down_undoes_scaling_up(strategy, limit, sizes):
 @pytest.mark.parametrize(
     ("strategy", "words"),
     [
-        ("Auto", "15 more replicas are wanted, and 14 would fit. Limited by: memory"),
-        ("Each", "on each of 3 nodes, and would fit on 0"),
+        ("Auto", "15 more replicas are wanted, but only 14 would fit. Limited by: memory"),
+        ("Each", "on each of 3 nodes, but would fit on 0"),
     ],
 )
 def test_a_request_that_is_too_large_places_nothing_and_says_how_many_fit(strategy, words):
@@ -175,7 +175,7 @@ def test_the_capacity_command(trimtab):
         ("s", 16, [8, 6, 2])
     ]
     assert [cpu["usedShares"] for cpu in pool["nodes"][0]["cpus"] if cpu["usedShares"]] == [50, 100]
-    assert "6 more such workloads fit, limited by pinned CPUs" in ask("--cpu", "6", "--pinned").stdout
+    assert "6 more workloads of this size fit, limited by pinned CPUs" in ask("--cpu", "6", "--pinned").stdout
     for args, complaint in (
         (["other"], "no ComputeWorkloadSet other"),
         (["--memory", "8GB"], "memory: '8GB'"),
@@ -248,7 +248,7 @@ def test_rules_and_the_strategy_are_met_together(constraint, wanted, expected):
     [
         (workload_set("s", 4, node_limit=1), "Limited by: nodeLimit"),
         (workload_set("s", 3, strategy="Each"), "would fit on 2, not on c"),
-        ([workload_set("s", 3), rule("r", "OnNodes", ["s-1"], {"no": "where"})], "s-1 is not placed: 0/3 nodes fit"),
+        ([workload_set("s", 3), rule("r", "OnNodes", ["s-1"], {"no": "where"})], "s-1 is not placed: 0/3 nodes are"),
     ],
 )
 def test_a_refusal_names_its_real_cause(manifests, words):

@@ -1,1 +1,1 @@
-"""Things that are given out on a node: one allocator, and one file, for each kind."""
+"""What is allocated on a node: one allocator, and one file, for each kind."""

@@ -34,7 +34,7 @@ class AddressAllocator(Stepwise):
         network = demand.needs.network
         return network is not None and (self._networked or network.ipv4)
 
-    def room(self, request: Request) -> FreeCapacity | None:
+    def free_capacity(self, request: Request) -> FreeCapacity | None:
         """Where enough would be left even if all of the pool's addresses were from here, nothing is counted."""
         need = request.demand.needs.network
         supplies = [_LINKS - self._own_links.total()]
@@ -42,7 +42,7 @@ class AddressAllocator(Stepwise):
             supplies.append((1 << (self._prefix_length - self._ipv6.prefixlen)) - 1 - len(self._book.taken))
         if need and need.ipv4:
             supplies.append(sum(network.num_addresses for network in self._ipv4) - 1 - len(self._book.taken))
-        return None if min(supplies) >= request.most else super().room(request)
+        return None if min(supplies) >= request.most else super().free_capacity(request)
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
         if current is not None and current.addresses and not self.applies(request.demand):
@@ -55,13 +55,13 @@ class AddressAllocator(Stepwise):
             self._own_links[allocation.addresses.link or ""] += sign
 
     def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
-        held, network = (current and current.addresses) or Addresses(), request.demand.needs.network
-        ipv4 = (held.ipv4 or self._free_ipv4()) if network and network.ipv4 else None
+        previous, network = (current and current.addresses) or Addresses(), request.demand.needs.network
+        ipv4 = (previous.ipv4 or self._free_ipv4()) if network and network.ipv4 else None
         if network and network.ipv4 and ipv4 is None:
             return _NO_IPV4
-        if (ipv6 := held.ipv6 or self._free_ipv6()) is None and self._ipv6:
+        if (ipv6 := previous.ipv6 or self._free_ipv6()) is None and self._ipv6:
             return _NO_IPV6
-        if (link := held.link or self._free_link()) is None:
+        if (link := previous.link or self._free_link()) is None:
             return _NO_LINK
         primary = ipv4
         with suppress(ValueError, IndexError):  # A prefix in a record may have been edited into anything.
@@ -91,13 +91,13 @@ class AddressAllocator(Stepwise):
             return found
         return next((link for link in map(_link, range(_LINKS)) if not self._own_links[link]), None)
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         faults = []
-        for name, record in holders:
-            held = record.addresses or Addresses()
-            for field, address, ranges in (("ipv4", held.ipv4, self._ipv4), ("ipv6", held.ipv6, [self._ipv6])):
+        for name, record in records:
+            previous = record.addresses or Addresses()
+            for field, address, ranges in (("ipv4", previous.ipv4, self._ipv4), ("ipv6", previous.ipv6, [self._ipv6])):
                 if address and self._book.taken[address] > 1:
-                    faults.append(f"spec.network.{field}: {address} of {name} is given out twice")
+                    faults.append(f"spec.network.{field}: {address} of {name} is allocated twice")
                 elif address and not any(network and _lies_in(address, network) for network in ranges):
                     faults.append(f"spec.network.{field}: {address} of {name} is in none of its ranges")
         return faults

@@ -1,4 +1,4 @@
-"""The interface behind which each kind of resource is given out."""
+"""The interface behind which each kind of resource is allocated."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +28,7 @@ class FreeCapacity:
 class Request:
     demand: Demand
     spare_cpus: int = 0  # CPUs that have to stay unpinned, for the node's shared workloads and its reserve
-    other_memory: int = 0  # memory that workloads outside slices hold
+    other_memory: int = 0  # memory that workloads outside slices have
     most: int = 1  # An allocator need not count further than this, and may then answer that nothing bounds it.
 
 
@@ -76,7 +76,7 @@ class Host:
 class Allocator(Protocol):
     """One kind of resource on one node. It keeps no record of its own: it is built from the workloads' allocations."""
 
-    def room(self, request: Request) -> FreeCapacity | None:
+    def free_capacity(self, request: Request) -> FreeCapacity | None:
         """How many fit. None if the demand asks for nothing of this kind."""
 
     def propose(self, request: Request, owners: Sequence[Owner], current: Allocation | None) -> list[Part] | None:
@@ -93,5 +93,5 @@ class Allocator(Protocol):
     def usage(self, demand: Demand) -> list[tuple[float, float, float]]:
         """For each resource that the demand asks for: its weight, the share used, and the share that a copy adds."""
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         """Each way in which the records of these workloads disagree with the node."""

@@ -33,13 +33,13 @@ def resized(
     cpus: Iterable[int],
     size: int,
     core_of: Mapping[int, Core],
-    held: Mapping[int, int],
+    previous: Mapping[int, int],
     far: Callable[[int], bool] = lambda _: False,
 ) -> list[int]:
-    """`size` of `cpus`: those with the most shares `held`, then their siblings, and those that are `far` last."""
+    """`size` of `cpus`: those with the most `previous` shares, then their siblings, and those that are `far` last."""
 
     def distance(cpu: int) -> tuple[int, bool, bool]:
-        return -held.get(cpu, 0), held.keys().isdisjoint(core_of[cpu]), far(cpu)
+        return -previous.get(cpu, 0), previous.keys().isdisjoint(core_of[cpu]), far(cpu)
 
     chosen: list[int] = []
     for _, equals in groupby(sorted(cpus, key=distance), distance):

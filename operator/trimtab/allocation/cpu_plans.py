@@ -29,9 +29,11 @@ class Shape:
 class Plans:
     """In the order in which they are given out. `free` has the free shares of the pool's CPUs."""
 
-    def __init__(self, free: Mapping[int, int], shape: Shape, most: int | None, held: Mapping[int, int] | None = None):
-        """`most` is how many the memory allows. A resize prefers the shares that it `held`."""
-        self._free, self._shape, self._held = free, shape, held
+    def __init__(
+        self, free: Mapping[int, int], shape: Shape, most: int | None, previous: Mapping[int, int] | None = None
+    ):
+        """`most` is how many the memory allows. A resize prefers its `previous` shares."""
+        self._free, self._shape, self._held = free, shape, previous
         cpus = sorted(cpu for cpu, shares in free.items() if shares > 0)
         if core_of := shape.core_of:  # The first are split for fractions, so whole cores come last.
             broken = {cpu for taken, core in core_of.items() if free.get(taken, 0) < shape.base for cpu in core}
@@ -39,14 +41,14 @@ class Plans:
         cpus.sort(key=free.__getitem__)
         unsplit = [cpu for cpu in cpus if free[cpu] % shape.base == 0]
         split = [cpu for cpu in cpus if free[cpu] % shape.base]
-        if held:
-            unsplit.sort(key=lambda cpu: (0, cpu) if held.get(cpu) == shape.base else (1, 0))
-            split.sort(key=lambda cpu: not 0 < held.get(cpu, 0) < shape.base)
+        if previous:
+            unsplit.sort(key=lambda cpu: (0, cpu) if previous.get(cpu) == shape.base else (1, 0))
+            split.sort(key=lambda cpu: not 0 < previous.get(cpu, 0) < shape.base)
         self._unsplit, self._split = unsplit, split
         self._units = [free[cpu] // shape.base for cpu in unsplit]
         self._oversold = max(self._units, default=1) > 1
         self._cut, count = self._choose_cut()
-        self._by_core = bool(shape.core_of) and held is None and not self._oversold
+        self._by_core = bool(shape.core_of) and previous is None and not self._oversold
         self.count = count if most is None else min(count, most)
 
     def first(self, number: int) -> list[Shares]:

@@ -59,7 +59,7 @@ class CpuAllocator:
     def shared_cpus(self) -> list[int]:
         return [cpu for cpu in self.total if cpu not in self.used and cpu not in self.in_slices]
 
-    def room(self, request: Request) -> FreeCapacity | None:
+    def free_capacity(self, request: Request) -> FreeCapacity | None:
         if not request.demand.pinned:
             return None
         return FreeCapacity(
@@ -99,25 +99,25 @@ class CpuAllocator:
         cpus = max(len(self.total), 1)
         return [(PINNED_WEIGHT, self.used.total() / self.base / cpus, demand.cpu / cpus)] if demand.pinned else []
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         def names(cpus: set[int]) -> str:
-            return ", ".join([name for name, record in holders if not cpus.isdisjoint(self._shares(record))][:10])
+            return ", ".join([name for name, record in records if not cpus.isdisjoint(self._shares(record))][:10])
 
         faults = []
         for field, cpus, what in (
-            (self.numbering_field, self.used.keys() - self.existing, "no longer there"),
+            (self.numbering_field, self.used.keys() - self.existing, "missing"),
             ("spec.topology.reservedCpus", self.used.keys() & self.reserved, "reserved"),
-            ("spec.topology.shares", {c for c, n in self.used.items() if n > self.total.get(c, n)}, "given out twice"),
+            ("spec.topology.shares", {c for c, n in self.used.items() if n > self.total.get(c, n)}, "allocated twice"),
         ):
-            faults += [f"{field}: CPU {format_cpu_list(cpus)} is {what}, held by {names(cpus)}"] if cpus else []
-        for name, record in holders:
+            faults += [f"{field}: CPU {format_cpu_list(cpus)} is {what}, used by {names(cpus)}"] if cpus else []
+        for name, record in records:
             numa = record.numa_node
             if numa is not None and not self._shares(record).keys() <= {*self._cpus_of(numa)}:
                 faults.append(f"spec.topology.numa: {name} is on NUMA node {numa}, which no longer has its CPUs")
         for numa, total in enumerate(self.numa_total):
             if (used := self.numa_used[numa]) > total:
                 faults.append(
-                    f"spec.topology.numa[{numa}].memory: {format_bytes(used)} of {format_bytes(total)} is given out"
+                    f"spec.topology.numa[{numa}].memory: {format_bytes(used)} of {format_bytes(total)} is allocated"
                 )
         return faults
 
@@ -147,15 +147,17 @@ class CpuAllocator:
             self._planned[demand] = self._pools(demand)
         return self._planned[demand]
 
-    def _pools(self, demand: Demand, held: Mapping[int, int] | None = None) -> Pools:
+    def _pools(self, demand: Demand, previous: Mapping[int, int] | None = None) -> Pools:
         """Each NUMA node's plans, and then those that span what they leave. The node's memory is the planner's."""
         free, shape, pools = self._free(), self._shape(demand), list[tuple[int | None, Plans]]()
         for numa, cpus in enumerate(self.numa_cpus):
-            plans = Plans({cpu: free[cpu] for cpu in cpus if cpu in free}, shape, self._numa_copies(numa, demand), held)
+            plans = Plans(
+                {cpu: free[cpu] for cpu in cpus if cpu in free}, shape, self._numa_copies(numa, demand), previous
+            )
             pools.append((numa, plans))
-            for cpu, shares in plans.taken(plans.count if held is None else 0).items():
+            for cpu, shares in plans.taken(plans.count if previous is None else 0).items():
                 free[cpu] -= shares
-        return [*pools, (None, Plans(free, shape, None, held))]
+        return [*pools, (None, Plans(free, shape, None, previous))]
 
     def _copies(self, pools: Pools, spare_cpus: int) -> int:
         """How many of the plans can be taken before too few CPUs are left unpinned."""
@@ -173,17 +175,19 @@ class CpuAllocator:
         return len(cpus - self.used.keys()) <= max(len(self.total) - self.pinned_cpus - spare_cpus, 0)
 
     def _resize(self, request: Request, current: Allocation) -> tuple[int | None, Shares] | None:
-        demand, held = request.demand, self._shares(current)
-        pools = sorted(self._pools(demand, held), key=lambda pool: (pool[0] is None, pool[0] != current.numa_node))
+        demand, previous = request.demand, self._shares(current)
+        pools = sorted(self._pools(demand, previous), key=lambda pool: (pool[0] is None, pool[0] != current.numa_node))
         options = [(numa, plans.first(1)[0]) for numa, plans in pools if plans.count]
         # Eru's first plan can move a workload for nothing, as when its lone fraction frees a CPU that then looks idle.
-        if not options or not (options[0][1].keys() >= held.keys() or options[0][1].keys() <= held.keys()):
-            home = next((numa for numa, cpus in enumerate(self.numa_cpus) if held.keys() <= {*cpus}), None)
+        if not options or not (options[0][1].keys() >= previous.keys() or options[0][1].keys() <= previous.keys()):
+            home = next((numa for numa, cpus in enumerate(self.numa_cpus) if previous.keys() <= {*cpus}), None)
             nearby = set(self._cpus_of(home)) if home is not None else set[int]()
-            if (kept := keep_cpus(self._free(), self._shape(demand), held, nearby)) is not None:
+            if (kept := keep_cpus(self._free(), self._shape(demand), previous, nearby)) is not None:
                 local = home is not None and kept.keys() <= nearby and self._numa_copies(home, demand) != 0
                 options.insert(0, (home if local else None, kept))
-        sparing = (o for o in options if o[1].keys() <= held.keys() or self._leaves_enough({*o[1]}, request.spare_cpus))
+        sparing = (
+            o for o in options if o[1].keys() <= previous.keys() or self._leaves_enough({*o[1]}, request.spare_cpus)
+        )
         return next(sparing, None)
 
 

@@ -24,7 +24,7 @@ class Demand:
 
     @classmethod
     def asked_by(cls, spec: WorkloadSpec, addressed: bool) -> "Demand | None":
-        """None for a workload that needs nothing but room. In an `addressed` pool, every workload needs addresses."""
+        """None for a workload that needs only CPU and memory. In an `addressed` pool, each needs addresses."""
         plain = spec.cpu_policy == "Shared" and not (spec.gpu_count or spec.volumes or spec.image or spec.network)
         if plain and not (addressed or spec.limits or spec.resources.counted):
             return None

@@ -31,7 +31,7 @@ class GpuAllocator(Stepwise):
         self._used_groups.update(dict.fromkeys(allocation.iommu_groups, sign))
 
     def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
-        need, held = request.demand.needs.gpus, set(current.gpus) if current else set[str]()
+        need, previous = request.demand.needs.gpus, set(current.gpus) if current else set[str]()
         count, models = (need.count, need.models) if need else (0, ())
         if models and self._gpus and not any(gpu.model in models for gpu in self._gpus):
             return _NO_MODEL
@@ -40,9 +40,9 @@ class GpuAllocator(Stepwise):
         for group in self._groups:
             suitable = sum(not models or gpu.model in models for gpu in group)
             if suitable and not (self._used_groups[group[0].iommu_group] or any(self.used[g.address] for g in group)):
-                new = sum(gpu.address not in held for gpu in group)
-                for reached, (news, size, chosen) in sorted(best.items(), reverse=True):
-                    option, total = (news + new, size + len(group), [*chosen, *group]), min(reached + suitable, count)
+                new = sum(gpu.address not in previous for gpu in group)
+                for reached, (added, size, chosen) in sorted(best.items(), reverse=True):
+                    option, total = (added + new, size + len(group), [*chosen, *group]), min(reached + suitable, count)
                     if total not in best or option[:2] < best[total][:2]:
                         best[total] = option
         if count not in best:
@@ -55,16 +55,16 @@ class GpuAllocator(Stepwise):
         total = max(len(self._gpus), 1)
         return [(1, self.used.total() / total, demand.needs.gpu_count / total)] if self.applies(demand) else []
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         present, faults = {gpu.address for gpu in self._gpus}, []
         for address, users in sorted((+self.used).items()):
             if users > 1 or address not in present:
-                names = ", ".join(name for name, record in holders if address in record.gpus)
+                names = ", ".join(name for name, record in records if address in record.gpus)
                 faults.append(
-                    f"spec.gpus: {address} is {'given out twice' if users > 1 else 'no longer there'}, held by {names}"
+                    f"spec.gpus: {address} is {'allocated twice' if users > 1 else 'missing'}, used by {names}"
                 )
         for group in self._groups:
             addresses = {gpu.address for gpu in group}
-            if len(group) > 1 and len(names_ := [n for n, r in holders if not addresses.isdisjoint(r.gpus)]) > 1:
+            if len(group) > 1 and len(names_ := [n for n, r in records if not addresses.isdisjoint(r.gpus)]) > 1:
                 faults.append(f"spec.gpus: IOMMU group {group[0].iommu_group} is split among {', '.join(names_)}")
         return faults

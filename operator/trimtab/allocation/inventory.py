@@ -1,4 +1,4 @@
-"""All that one node has to give out. A proposal is made by every allocator before anything is taken."""
+"""All that one node can allocate. A proposal is made by every allocator before anything is taken."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Claim:
     """What a workload that runs without an allocation is taken to use."""
 
     record: Allocation  # the parts that the node has
-    shortages: tuple[FreeCapacity, ...]  # the others, of which the node gives out nothing more
+    shortages: tuple[FreeCapacity, ...]  # the others, of which the node allocates nothing more
 
     @property
     def node_name(self) -> str:
@@ -48,22 +48,22 @@ class Inventory:
         self._allocators: list[Allocator] = [
             *(self.cpus, self.slices, self._counted, self.gpus, self.volumes, AddressAllocator(host))
         ]
-        self._owed: list[FreeCapacity] = []
-        self._rooms: dict[Request, FreeCapacity | None] = {}
+        self._unmet: list[FreeCapacity] = []
+        self._free_capacities: dict[Request, FreeCapacity | None] = {}
         for record in records:
             self.count(record, 1)
 
-    def room(self, request: Request) -> FreeCapacity | None:
+    def free_capacity(self, request: Request) -> FreeCapacity | None:
         """That of the allocator that runs out first. None if none bounds it."""
-        if self._owed and (owed := self._owed_to_others(request.demand)):
-            return owed
-        if request not in self._rooms:
+        if self._unmet and (unmet := self._unmet_claim(request.demand)):
+            return unmet
+        if request not in self._free_capacities:
             least, asked = None, request
             for allocator in self._allocators:
-                if (room := allocator.room(asked)) and (least is None or room.copies < least.copies):
-                    least, asked = room, replace(request, most=min(request.most, room.copies))  # No need to count on.
-            self._rooms[request] = least
-        return self._rooms[request]
+                if (free := allocator.free_capacity(asked)) and (least is None or free.copies < least.copies):
+                    least, asked = free, replace(request, most=min(request.most, free.copies))  # No need to count on.
+            self._free_capacities[request] = least
+        return self._free_capacities[request]
 
     def propose(
         self, request: Request, owners: Sequence[Owner], current: Allocation | None = None
@@ -79,11 +79,11 @@ class Inventory:
         return [(record := blank.replace(**part)).replace(runtime=runtime_for(demand, record)) for part in parts]
 
     def shortage(self, request: Request, owner: Owner, current: Allocation | None) -> FreeCapacity | None:
-        """Why a proposal in place was refused."""
+        """Why a proposal in place failed."""
         for allocator in self._allocators:
             if allocator.propose(request, [owner], current) is None:
                 outcome = allocator.propose_one(request, owner, current) if isinstance(allocator, Stepwise) else None
-                return outcome if isinstance(outcome, FreeCapacity) else allocator.room(request)
+                return outcome if isinstance(outcome, FreeCapacity) else allocator.free_capacity(request)
         return None
 
     def shortage_of(self, requests: Sequence[tuple[Request, Owner]]) -> Reason:
@@ -91,8 +91,8 @@ class Inventory:
         taken = list[Allocation]()
         try:
             for number, (request, owner) in enumerate(requests, 1):
-                if (room := self.room(request)) and not room.copies:
-                    return room.reason
+                if (free := self.free_capacity(request)) and not free.copies:
+                    return free.reason
                 for allocation in (self.propose(request, [owner]) or ()) if number < len(requests) else ():
                     self.count(allocation, 1)
                     taken.append(allocation)
@@ -107,16 +107,18 @@ class Inventory:
         for allocator in self._allocators:
             if proposed := allocator.propose(request, [owner], None):
                 part |= proposed[0]
-            elif (room := NO_GPUS if allocator is self.gpus else allocator.room(request)) and room.reason in _EXCLUSIVE:
-                shortages.append(room)
+            elif (
+                free := NO_GPUS if allocator is self.gpus else allocator.free_capacity(request)
+            ) and free.reason in _EXCLUSIVE:
+                shortages.append(free)
         return Claim(request.demand.blank(self.name).replace(**part), tuple(shortages))
 
-    def count(self, held: Allocation | Claim, sign: int) -> None:
+    def count(self, entry: Allocation | Claim, sign: int) -> None:
         """Take a record, or with a sign of -1, give it back."""
-        self._rooms.clear()
-        record, shortages = (held.record, held.shortages) if isinstance(held, Claim) else (held, ())
+        self._free_capacities.clear()
+        record, shortages = (entry.record, entry.shortages) if isinstance(entry, Claim) else (entry, ())
         for shortage in shortages:
-            (self._owed.append if sign > 0 else self._owed.remove)(shortage)
+            (self._unmet.append if sign > 0 else self._unmet.remove)(shortage)
         for allocator in self._allocators:
             (allocator.take if sign > 0 else allocator.give_back)(record)
 
@@ -128,11 +130,11 @@ class Inventory:
             return len(self._host.spec.gpus) - self.gpus.used.total()
         return self._counted.total[name] - self._counted.used[name]
 
-    def _owed_to_others(self, demand: Demand) -> FreeCapacity | None:
-        return next((replace(room, copies=0) for room in self._owed if _EXCLUSIVE[room.reason](demand)), None)
+    def _unmet_claim(self, demand: Demand) -> FreeCapacity | None:
+        return next((replace(free, copies=0) for free in self._unmet if _EXCLUSIVE[free.reason](demand)), None)
 
     def usage(self, demand: Demand) -> list[tuple[float, float, float]]:
         return [entry for allocator in self._allocators for entry in allocator.usage(demand)]
 
-    def audit(self, holders: list[tuple[str, Allocation]]) -> list[str]:
-        return [fault for allocator in self._allocators for fault in allocator.audit(holders)]
+    def audit(self, records: list[tuple[str, Allocation]]) -> list[str]:
+        return [fault for allocator in self._allocators for fault in allocator.audit(records)]

@@ -18,7 +18,7 @@ from trimtab.api.reasons import Reason
 
 _NO_CPUS = FreeCapacity(0, "CPUs for a slice", Reason.SLICE_CPUS)
 _NO_MEMORY = FreeCapacity(0, "memory for a slice", Reason.SLICE_MEMORY)
-_TOO_SMALL = FreeCapacity(0, "a slice that holds it", Reason.SLICE_SIZE)
+_TOO_SMALL = FreeCapacity(0, "a slice that is large enough", Reason.SLICE_SIZE)
 _DEFAULT = SliceNeed()
 
 
@@ -68,7 +68,7 @@ class SliceAllocator(Stepwise):
         return cores * self._threads, cores * ratio // GIB * GIB if need.memory is None else need.memory
 
     def joinable(self, demand: Demand, current: Slice | None = None) -> Slice | None:
-        """The least used shared slice with room for a demand, or the one that it is in."""
+        """The least used shared slice that fits a demand, or the one that it is in."""
         if demand.needs.cpu_policy != "SharedSlice":
             return None
         family, cpus = (demand.needs.slice or _DEFAULT).family, self.size(demand)[0]
@@ -83,15 +83,15 @@ class SliceAllocator(Stepwise):
         return min(fitting, key=lambda entry: entry[:3])[3] if fitting else None
 
     def propose_one(self, request: Request, owner: Owner, current: Allocation | None) -> Part | FreeCapacity:
-        demand, held = request.demand, current.slice if current else None
-        if piece := self.joinable(demand, held):
+        demand, previous = request.demand, current.slice if current else None
+        if piece := self.joinable(demand, previous):
             return {"slice": piece}
         count, memory = self.size(demand)
         if _nanocores(demand, demand.limits) > count * 10**9 or demand.memory > memory:
             return _TOO_SMALL
         # The CpuAllocator does not know of the slices that are only being counted.
         free = set(self._cpus.shared_cpus()).difference(+self._sliced_cpus)
-        cpus = self._whole_cores(free, count, held) or self._same_cpus(count, held)
+        cpus = self._whole_cores(free, count, previous) or self._same_cpus(count, previous)
         if not cpus or len(free.difference(cpus)) < request.spare_cpus:
             return _NO_CPUS
         if self.memory + request.other_memory + memory > self._memory_limit():
@@ -101,11 +101,11 @@ class SliceAllocator(Stepwise):
         name = f"{family}-{cpus[0]}"
         while name in self._host.spec.disabled_slices:
             name += "-x"
-        if held is not None and not any(piece.name == held.name for piece in self._uses):
-            name = held.name if held.cpus[0] in cpus and held.family == family else name
+        if previous is not None and not any(piece.name == previous.name for piece in self._uses):
+            name = previous.name if previous.cpus[0] in cpus and previous.family == family else name
         return {"slice": Slice(name=name, cpus=format_cpu_list(cpus), memory=memory, shared=shared, family=family)}
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         faults = []
         for piece, use in sorted(self._uses.items(), key=lambda item: item[0].name):
             if gone := [cpu for cpu in piece.cpus if cpu not in self._cpus.total]:
@@ -113,21 +113,21 @@ class SliceAllocator(Stepwise):
                 faults.append(f"{field}: CPU {format_cpu_list(gone)} of the slice {piece.name} is gone or reserved")
             if twice := [cpu for cpu in piece.cpus if self._sliced_cpus[cpu] > 1 or cpu in self._cpus.used]:
                 faults.append(
-                    f"spec.topology: CPU {format_cpu_list(twice)} of the slice {piece.name} is given out twice"
+                    f"spec.topology: CPU {format_cpu_list(twice)} of the slice {piece.name} is allocated twice"
                 )
             if not piece.shared and (others := self._neighbours(piece)):
-                members = ", ".join(name for name, record in holders if record.slice == piece)
+                members = ", ".join(name for name, record in records if record.slice == piece)
                 faults.append(
                     f"spec.topology.siblings: the dedicated slice {piece.name} shares a core with CPU "
                     f"{format_cpu_list(others)}, which is reserved or in use; move {members} to give it whole cores"
                 )
             if use.memory > piece.memory or use.nanocores > len(piece.cpus) * 10**9 or (use.members > 1 > piece.shared):
-                faults.append(f"spec.slices: the slice {piece.name} holds more than it has")
+                faults.append(f"spec.slices: the slice {piece.name} has more allocated than its size")
         return faults
 
-    def _whole_cores(self, free: set[int], count: int, held: Slice | None) -> list[int]:
-        """Free cores with `count` CPUs in all, or none. Those `held` come first, then those with the most threads."""
-        own, cpus = set(held.cpus if held else ()), list[int]()
+    def _whole_cores(self, free: set[int], count: int, previous: Slice | None) -> list[int]:
+        """Free cores with `count` CPUs in all, or none. First the `previous` ones, then those with most threads."""
+        own, cpus = set(previous.cpus if previous else ()), list[int]()
         cores = filter(free.issuperset, set(map(self._cpus.core, free)))
         for core in sorted(cores, key=lambda core: (own.isdisjoint(core), -len(core), core)):
             cpus += core
@@ -135,12 +135,12 @@ class SliceAllocator(Stepwise):
                 return sorted(cpus)
         return []
 
-    def _same_cpus(self, count: int, held: Slice | None) -> list[int]:
+    def _same_cpus(self, count: int, previous: Slice | None) -> list[int]:
         """A slice that already shares a core may stay as it is, or its memory could not change on a full node."""
-        if held is None or len(held.cpus) != count:
+        if previous is None or len(previous.cpus) != count:
             return []
-        taken = any(cpu not in self._cpus.total or self._in_use(cpu) for cpu in held.cpus)
-        return [] if taken else list(held.cpus)
+        taken = any(cpu not in self._cpus.total or self._in_use(cpu) for cpu in previous.cpus)
+        return [] if taken else list(previous.cpus)
 
     def _neighbours(self, piece: Slice) -> list[int]:
         """The threads of a slice's cores that are reserved, or that others use."""

@@ -23,7 +23,7 @@ class Stepwise(ABC):
     def count(self, allocation: Allocation, sign: int) -> None:
         """Take a record, or with a sign of -1, give it back."""
 
-    def room(self, request: Request) -> FreeCapacity | None:
+    def free_capacity(self, request: Request) -> FreeCapacity | None:
         if not self.applies(request.demand):
             return None
         parts, short = self._several(request, repeat(_NOBODY, request.most), None)

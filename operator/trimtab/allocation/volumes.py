@@ -65,7 +65,7 @@ class VolumeAllocator(Stepwise):
         if needs.image and needs.image != before.image and needs.image not in self._newest:
             return _NO_IMAGE
         old = {volume.name: volume for volume in before.volumes}
-        # A read-only volume holds nothing of its own, so one with another image is simply a new one.
+        # A read-only volume has no data of its own, so one with another image is simply a new one.
         kept = {
             v.name: kept[v.name]
             for v in needs.volumes
@@ -86,7 +86,7 @@ class VolumeAllocator(Stepwise):
         return next((short for short in placed if isinstance(short, FreeCapacity)), None) or part
 
     def _choose_devices(self, needs: Needs, kept: dict[str, PlacedVolume], before: Needs) -> dict[str, str] | None:
-        """Largest first, each on the device with the least free space that holds it. One that exists never moves."""
+        """Largest first, each on the device with the least free space that fits it. One that exists never moves."""
         free = {name: device.capacity - self._used[name] for name, device in self._devices.items() if device.enabled}
         order, chosen = sorted(free, key=lambda name: (free[name], name)), dict[str, str]()
         old_sizes = {volume.name: volume.size for volume in before.volumes}
@@ -134,15 +134,15 @@ class VolumeAllocator(Stepwise):
         asked = sum(volume.size for volume in demand.needs.volumes)
         return [(1, self.used / total, asked / total)] if total and asked else []
 
-    def audit(self, holders: Sequence[tuple[str, Allocation]]) -> list[str]:
+    def audit(self, records: Sequence[tuple[str, Allocation]]) -> list[str]:
         faults = []
         for name in sorted(+self._volumes):
             device = self._devices.get(name)
             if device is None or not device.enabled:
-                users = [user for user, record in holders if any(volume.device == name for volume in record.volumes)]
-                state = "no longer there" if device is None else "disabled"
-                faults.append(f"spec.storage.devices: {name} is {state}, and holds volumes of {', '.join(users[:10])}")
+                users = [user for user, record in records if any(volume.device == name for volume in record.volumes)]
+                state = "missing" if device is None else "disabled"
+                faults.append(f"spec.storage.devices: {name} is {state}, but has volumes of {', '.join(users[:10])}")
             elif self._used[name] > device.capacity:
                 given = f"{format_bytes(self._used[name])} of {format_bytes(device.capacity)}"
-                faults.append(f"spec.storage.devices: {given} is given out on {name}")
+                faults.append(f"spec.storage.devices: {given} is allocated on {name}")
         return faults

@@ -23,10 +23,10 @@ def approve(
     context: str | None,
     namespace: str | None,
 ) -> None:
-    """Let proposed moves run.
+    """Approve proposed moves.
 
-    NAME is a Migration, or the name or display name of a workload that has an open one. Its bundle and the moves
-    that it waits for are approved with it.
+    NAME is a Migration, or the name or display name of a workload that has an open one. Moves that run
+    together with it, or that it waits for, are approved too.
 
     \b
     Examples:

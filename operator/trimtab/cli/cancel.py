@@ -23,11 +23,11 @@ def cancel(
     context: str | None,
     namespace: str | None,
 ) -> None:
-    """Stop moves, or turn proposals down.
+    """Cancel running or proposed moves.
 
-    NAME is a Migration, or the name or display name of a workload that has an open one. Its bundle, the moves that
-    wait for it, and those that only make room for it are cancelled with it. The operator then leaves these workloads
-    alone for one cooldown.
+    NAME is a Migration, or the name or display name of a workload that has an open one. Moves that run
+    together with it, wait for it, or only free capacity for it are cancelled too. The operator then plans no move of
+    these workloads for rebalancing.cooldownSeconds.
 
     \b
     Examples:

@@ -10,7 +10,11 @@ from trimtab.cli.common.terminal import Failure
 
 
 @click.command()
-@click.option("--directory", type=click.Path(file_okay=False, path_type=Path), help="Write one file for each instead.")
+@click.option(
+    "--directory",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write one file for each CRD into this folder instead.",
+)
 @click.option("--reference", is_flag=True, help="Print a reference of all fields instead, in Markdown.")
 def crds(directory: Path | None, reference: bool) -> None:
     """Print the CustomResourceDefinitions.

@@ -14,7 +14,7 @@ KUBECTL_NAME = "kubectl trimtab"
 
 
 class LazyCommand(click.Command):
-    """Stands in a LazyGroup for the command at `target`, which is `module:attribute`.
+    """A placeholder in a LazyGroup for the command at `target`, which is `module:attribute`.
 
     A service runs until it is told to stop. SIGTERM and Ctrl-C end it with status 0, even while it is being imported.
     """

@@ -6,27 +6,27 @@ from trimtab.cli.lazy import LazyCommand
 from trimtab.cli.program import Program
 
 COMMANDS = [
-    LazyCommand("approve", "trimtab.cli.approve:approve", "Let proposed moves run."),
-    LazyCommand("cancel", "trimtab.cli.cancel:cancel", "Stop moves, or turn proposals down."),
+    LazyCommand("approve", "trimtab.cli.approve:approve", "Approve proposed moves."),
+    LazyCommand("cancel", "trimtab.cli.cancel:cancel", "Cancel running or proposed moves."),
     LazyCommand("capacity", "trimtab.cli.capacity:capacity", "Show how many more replicas fit."),
     LazyCommand("completion", "trimtab.cli.completion:completion", "Print a shell's completion script."),
     LazyCommand("crds", "trimtab.cli.crds:crds", "Print the CustomResourceDefinitions."),
     LazyCommand("demo", "trimtab.cli.demo:demo", "Tour an example pool, with no Docker or cluster."),
     LazyCommand("drain", "trimtab.cli.drain:drain", "Move every workload off some nodes."),
     LazyCommand("driver", "trimtab.cli.drivers:driver", "Run a driver for a platform.", service=True),
-    LazyCommand("import", "trimtab.cli.importers:import_", "Print manifests for something that exists."),
+    LazyCommand("import", "trimtab.cli.importers:import_", "Print manifests for an existing cluster or host."),
     LazyCommand("install", "trimtab.cli.serve.install:install", "Install Trimtab as a systemd service."),
-    LazyCommand("migrate", "trimtab.cli.migrate:migrate", "Ask for one move of a workload."),
+    LazyCommand("migrate", "trimtab.cli.migrate:migrate", "Move one workload to another node."),
     LazyCommand("operator", "trimtab.cli.operator:operator", "Run the operator.", service=True),
     LazyCommand("plan", "trimtab.cli.plan:plan", "Show what the operator would do."),
-    LazyCommand("restore", "trimtab.cli.restore:restore", "Bring back pools from a backup."),
+    LazyCommand("restore", "trimtab.cli.restore:restore", "Restore pools from a backup."),
     LazyCommand("sandbox", "trimtab.cli.sandbox:sandbox", "Run a throwaway Kubernetes control plane."),
     LazyCommand(
         "serve", "trimtab.cli.serve:serve", "Run all of Trimtab here, with no Kubernetes cluster.", service=True
     ),
     LazyCommand("simulate", "trimtab.cli.simulate:simulate", "Replay recorded usage under several policies."),
     LazyCommand("status", "trimtab.cli.status:status", "Show a pool's load, balance, moves and blockers."),
-    LazyCommand("why", "trimtab.cli.why:why", "Explain a workload, a node or a Migration."),
+    LazyCommand("why", "trimtab.cli.why:why", "Explain a workload, node, rule or Migration."),
 ]
 
 
@@ -39,12 +39,12 @@ COMMANDS = [
 def main() -> None:
     """Trimtab decides where VMs and containers run.
 
-    Exit status: 0 on success, 1 for a negative verdict, 2 for an error.
+    Exit status: 0 on success, 1 if a check, drain or move fails, 2 for an error.
 
     \b
     Examples:
       trimtab status --watch          # the pool, live
       trimtab why erp                 # why it is there, and why it stays
       trimtab plan -f manifests/      # what would happen, with no cluster
-      trimtab demo                    # all of it, on a throwaway API server
+      trimtab demo                    # a tour, on a throwaway API server
     """

@@ -9,7 +9,7 @@ from trimtab.api.base import Json
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cli.common.acting import acting_options, refuse, reporting, timeout_option
+from trimtab.cli.common.acting import acting_options, exit_with, reporting, timeout_option
 from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.progress import Follower, describe
 from trimtab.cli.common.terminal import Failure, plain, warn
@@ -17,15 +17,15 @@ from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Rejection
 from trimtab.views.lookup import Labeller, NotFoundError, find, labeller
-from trimtab.views.offline import catch_up
+from trimtab.views.offline import reconcile_offline
 from trimtab.views.requests import request_move
 
 
 @click.command()
 @click.argument("workload")
 @click.argument("node", required=False)
-@click.option("--together", is_flag=True, help="Take along the workloads that a required rule keeps with it.")
-@click.option("--wait", is_flag=True, help="Stay until the move has ended, and exit with 1 unless it succeeded.")
+@click.option("--together", is_flag=True, help="Also move the workloads that a required rule keeps with it.")
+@click.option("--wait", is_flag=True, help="Wait until the move has ended, and exit with 1 unless it succeeded.")
 @timeout_option
 @acting_options
 def migrate(
@@ -40,7 +40,7 @@ def migrate(
     context: str | None,
     namespace: str | None,
 ) -> None:
-    """Ask for one move of a workload, to a node or to the best that fits.
+    """Move one workload to NODE, or to the best node that fits.
 
     The move needs no approval. If it does not fit, nothing is changed, and the exit status is 1.
 
@@ -56,7 +56,7 @@ def migrate(
         if created and wait:
             _follow(connection, created, timeout, labeller(pool), data)
         elif created:
-            click.echo(plain(f"`{connection.command('status')}` shows how it goes."))
+            click.echo(plain(f"`{connection.command('status')}` shows its progress."))
 
 
 def _request(
@@ -64,7 +64,7 @@ def _request(
 ) -> Sequence[Migration]:
     """Return the Migrations that were created."""
     now, label = current_time(), labeller(pool)
-    catch_up(pool, now)
+    reconcile_offline(pool, now)
     try:
         name = find([pool], given, [ComputeWorkload.kind]).name
         target = None if target is None else find([pool], target, [ComputeNode.kind]).name
@@ -77,13 +77,13 @@ def _request(
     outcome = request_move(pool, name, target, together, now)
     if isinstance(outcome, Rejection):
         data["refused"] = {"reason": outcome.reason, "message": outcome.message}
-        raise refuse(f"Cannot move {name}{f' to {target}' if target else ''}: {outcome.message.rstrip('.')}.")
+        raise exit_with(f"Cannot move {name}{f' to {target}' if target else ''}: {outcome.message.rstrip('.')}.")
     for migration in outcome.migrations:
         workload = pool.workloads[migration.spec.workload]
         if workload.spec.locked_by:
             warn(f"{workload.name} is locked by {workload.spec.locked_by}, and the move waits until that ends.")
         if workload.mobility != "Live":
-            warn(f"{workload.name} cannot simply move live: its mobility is {workload.mobility}.")
+            warn(f"{workload.name} needs more than a live migration: its mobility is {workload.mobility}.")
         goal = target or f"the best node, now {outcome.target}"
         route = plain(f"{label(workload.name)} from {migration.source} to {goal}")
         if not dry_run:
@@ -101,10 +101,10 @@ def _follow(connection: Connection, created: Sequence[Migration], timeout: float
         data["migrations"] = [describe(migration) for migration in follower.seen.values()]
         return all(migration.ended for migration in follower.seen.values())
 
-    afterwards = f"The move stays in force. To stop it: {connection.command('cancel', names[0])}"
+    afterwards = f"The move continues. To stop it: {connection.command('cancel', names[0])}"
     follower.until(lambda: connection.pool([Migration]), ended, afterwards)
     for migration in created:
         last = follower.seen.get(migration.name)
         if last is None or last.phase != "Succeeded":
             how = f"ended as {last.phase}" if last else "was deleted"
-            raise refuse(f"Not moved: the Migration of {migration.spec.workload} {how}.")
+            raise exit_with(f"Not moved: the Migration of {migration.spec.workload} {how}.")

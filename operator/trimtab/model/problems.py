@@ -2,6 +2,7 @@
 
 from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Problem, Resource
+from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.rule import PlacementRule
@@ -24,7 +25,7 @@ def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
     if isinstance(resource, ComputeNode):
         problems += pool.networks.clashes().get(resource.name, ())
     if isinstance(resource, ComputeWorkload) and (secret := pool.missing_keys.get(resource.name)):
-        message = f"the Secret {secret} is missing; restore it, since a key is never made again"
+        message = f"the Secret {secret} is missing; restore it, since a lost key cannot be regenerated"
         problems.insert(0, Problem("status.volumeKeys", message, "KeyMissing"))
     if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:
         problems += demand_problems("spec.template.spec", resource.spec.template.spec, pool.policy.placement)
@@ -42,7 +43,7 @@ def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
 
 
 def absent_names(pool: Pool, rule: PlacementRule) -> list[Problem]:
-    """Names in a rule that nothing has. They are no fault of the rule, which holds for the rest."""
+    """Names in a rule that match no object. The rule still applies to the others."""
     problems = []
     for field, selection, objects, reason in (
         ("workloads", rule.spec.workloads, pool.workloads, "UnknownWorkload"),
@@ -50,12 +51,18 @@ def absent_names(pool: Pool, rule: PlacementRule) -> list[Problem]:
     ):
         if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
             more = f", and {len(absent) - 1} more are missing" if len(absent) > 1 else ""
+            meant = [
+                name
+                for name, each in objects.items()
+                if each.metadata.annotations.get(DISPLAY_NAME_ANNOTATION) == absent[0]
+            ]
+            more += f"; {absent[0]} is a display name, so write {min(meant)}" if meant else ""
             problems.append(Problem(f"spec.{field}.names", f"there is no {absent[0]} in this namespace{more}", reason))
     return problems
 
 
 def absent_in_overrides(pool: Pool) -> list[Problem]:
-    """Names in the policy's overrides that nothing has. A driver may yet find them."""
+    """Names in the policy's overrides that match no object. A driver may yet find them."""
     return [
         Problem(f"{entry.field}.names", f"there is no {kind} {min(absent)} in this namespace", "UnknownName")
         for kind, entries in pool.overrides.entries.items()

@@ -16,7 +16,7 @@ from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.goals.tier import Faults, Tier
 from trimtab.planning.placement.placer import Placer, unplaced
-from trimtab.planning.reports.balance import report_balance
+from trimtab.planning.reports.balance import exceeded, report_balance
 from trimtab.planning.reports.moves import carry_out
 from trimtab.planning.reports.rules import report_rules
 from trimtab.planning.results import Blocked, Plan
@@ -34,7 +34,7 @@ def plan(
     with_headroom: bool = True,
     most_scores: int | None = None,
 ) -> Plan:
-    """Return placements and moves with their reasons, and why anything that is wanted was refused.
+    """Return placements and moves with their reasons, and why a placement or a move is blocked.
 
     `exceeded_since` comes from the previous plan; None skips the stabilisation window. The operator places workloads
     as they come, without waiting for a search, and so passes `place=False`. Without `with_headroom`, the moves are
@@ -43,6 +43,7 @@ def plan(
     state = State(snapshot, policy, now)
     scorings = [scoring for group in Placer(state, most_scores).place_pending() for scoring in group] if place else []
     at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
+    thresholds = exceeded(state)
     violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
     faults = Faults()
     free = faults.guard(state, Consolidation.name, partial(free_to_switch_off, state), tuple[str, ...]())
@@ -54,7 +55,7 @@ def plan(
         for _, kinds in groupby(GOALS, key=lambda kind: issubclass(kind, BalancingGoal)):
             goals += Tier(state, list(kinds), window, faults).pursue(proposals)
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
-        balance = report_balance(state, goals, faults)
+        balance = report_balance(state, goals, faults, thresholds)
         rules, unrepaired = report_rules(state, violations, at)
         steps = proposals.reclaim(search.steps)
     if policy.rebalancing.mode == "Paused":  # The search was only to name the blockers.

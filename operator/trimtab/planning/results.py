@@ -1,4 +1,4 @@
-"""What the planner returns. Everything here goes by names, so it outlives the snapshot that it was made from."""
+"""What the planner returns. Everything here uses names, so it outlives the snapshot that it was made from."""
 
 from array import array
 from collections import Counter
@@ -9,7 +9,9 @@ from functools import cached_property
 from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Expected, GoalName, MoveReason
 from trimtab.api.reasons import Reason
-from trimtab.wording import counted, listed
+from trimtab.wording import capitalised, counted, listed
+
+SETTLING = "waiting for usage samples after recent moves"
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,17 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Rejections:
-    """How many nodes refuse for each reason. Status, Events and the command line all word this one record."""
+    """How many nodes are ruled out for each reason. Status, Events and the command line all render this record."""
 
     counts: tuple[tuple[Reason, int], ...]  # the most common first
-    nodes: int  # all that were asked
-    nearest: Reason  # that of the nodes that came nearest to taking it
+    nodes: int  # all that were checked
+    nearest: Reason  # that of the nodes that came nearest to fitting
     rules: tuple[str, ...] = ()  # those behind the rejections
+    is_move: bool = False  # Then the workload's own node is not among them.
+    # The rest is filled in only if no node fits.
+    needs: tuple[tuple[Reason, str], ...] = ()  # what the workload asks for, by the reason that it leads to
+    settling: int = 0  # nodes with MEMORY_IN_USE only because their samples may predate recent moves
+    remedy: str = ""
 
     def by_reason(self) -> list[tuple[str, int]]:
         merged = Counter[str]()
@@ -45,17 +52,26 @@ class Rejections:
 
     @cached_property
     def causes(self) -> str:
-        rules = f" ({listed(self.rules, 3)})" if self.rules else ""
-        return ", ".join(
-            counted(count, reason.phrase, reason.plural) + rules * (reason in (Reason.RULE, Reason.PREFERENCE))
+        details = dict(self.needs) | dict.fromkeys((Reason.RULE, Reason.PREFERENCE), listed(self.rules, 3))
+        causes = [
+            counted(number, reason.phrase, reason.plural) + (f" ({details[reason]})" if details.get(reason) else "")
             for reason, count in self.counts
-        )
+            if (number := count - self.settling * (reason is Reason.MEMORY_IN_USE))
+        ]
+        waiting = f"{counted(self.settling, 'is', 'are')} {SETTLING}"
+        return ", ".join(causes + [waiting] * bool(self.settling))
+
+    @property
+    def sentences(self) -> str:
+        """With what to do about it."""
+        return f"{capitalised(str(self))}. {self.remedy}".rstrip()
 
     def __str__(self) -> str:
+        other = "other " * self.is_move
         if not self.nodes:
-            return "there is no node to go to"
+            return f"the pool has no {other}node"
         fitting = self.nodes - sum(count for _, count in self.counts)
-        return f"{fitting}/{self.nodes} nodes fit" + (f": {self.causes}" if self.counts else "")
+        return f"{fitting}/{self.nodes} {other}nodes are available" + (f": {self.causes}" if self.counts else "")
 
 
 @dataclass(frozen=True)
@@ -100,7 +116,7 @@ class Move:
     expected: Expected
     step: int  # shared by the moves of one bundle
     after: tuple[str, ...] = ()  # workloads whose moves, earlier in the plan, must succeed first
-    migration: str | None = None  # the proposal that already stands for it
+    migration: str | None = None  # the Migration that already proposes it
 
     @property
     def reason(self) -> MoveReason:
@@ -122,12 +138,17 @@ class Blocked:
 class Balance:
     """Whether the pool is even, and if not, why nothing more moves.
 
-    The message holds no live figures, so that a condition made of it is not rewritten as they jitter.
+    The message has no live figures, so that a condition made of it is not rewritten as they jitter.
     """
 
     balanced: bool
     reason: str
-    message: str
+    summary: str
+    causes: tuple[str, ...] = ()  # why the workloads of the fullest nodes stay
+
+    @property
+    def message(self) -> str:
+        return " ".join((self.summary, *self.causes))
 
 
 @dataclass(frozen=True)
@@ -135,8 +156,8 @@ class RuleReport:
     members: int
     violations: int  # now
     left: int  # after the plan's moves
-    impossible: str | None  # why no placement of its members could keep it
-    unlabelled: tuple[str, ...]  # nodes that hold members and lack the label of its topologyKey
+    impossible: str | None  # why no placement of its members could satisfy it
+    unlabelled: tuple[str, ...]  # nodes that have members and lack the label of its topologyKey
     blocker: str | None  # why the violations that are left are not repaired
 
 
@@ -160,7 +181,11 @@ class Plan:
     @property
     def fault_message(self) -> str:
         each = (f"The search for {goal} moves failed: {error!r}." for goal, error in self.faults.items())
-        return " ".join([*each, "That is a fault in Trimtab. Other goals go on."]) if self.faults else ""
+        return (
+            " ".join([*each, "This is a bug in Trimtab: please report it. Other moves are not affected."])
+            if self.faults
+            else ""
+        )
 
     @property
     def message(self) -> str:

@@ -14,7 +14,7 @@ class Fact(NamedTuple):
     """A condition before it has its times."""
 
     type: str
-    holds: bool
+    status: bool
     reason: str
     message: str
 
@@ -24,7 +24,7 @@ def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) ->
     generation, conditions = resource.metadata.generation, []
     for fact in sorted(facts):
         old = status.condition(fact.type)
-        unchanged = old is not None and old.status == str(fact.holds)
+        unchanged = old is not None and old.status == str(fact.status)
         message = fact.message[:MAX_MESSAGE]
         if (
             old
@@ -36,7 +36,7 @@ def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) ->
         conditions.append(
             Condition(
                 type=fact.type,
-                status="True" if fact.holds else "False",
+                status="True" if fact.status else "False",
                 reason=fact.reason,
                 message=message,
                 observed_generation=generation,
@@ -54,7 +54,7 @@ def trouble(problems: Sequence[Problem]) -> list[Fact]:
 
 
 def overridden(resource: Resource) -> list[Fact]:
-    """Present only while the policy has a say, since the object's spec does not show that."""
+    """Present only while the policy overrides a field, since the object's spec does not show that."""
     if resource.override is None:
         return []
     message = f"{resource.override.field} of the SchedulingPolicy sets {resource.override.summary}."

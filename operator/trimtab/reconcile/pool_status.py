@@ -16,7 +16,6 @@ from trimtab.model.problems import absent_in_overrides, problems_of
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.placement.placer import busyness
-from trimtab.planning.reports.balance import MOVES_PLANNED
 from trimtab.planning.results import Plan
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
@@ -51,12 +50,12 @@ class PoolStatuses:
         differences = audit(state)
         if policy is not None:
             problems = problems_of(pool, policy, now)
-            message = " ".join(["The policy is in force.", *(f"{absent}." for absent in absent_in_overrides(pool))])
+            message = " ".join(["The policy is in effect.", *(f"{absent}." for absent in absent_in_overrides(pool))])
             facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", message)]
             if plan.faults:
                 facts.append(Fact("Degraded", True, "PlannerFault", plan.fault_message))
             if is_halted(pool):
-                message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds."
+                message = "Too many moves failed in a row. Auto acts as Recommend until a move succeeds: approve one."
                 facts.append(Fact("Halted", True, "RepeatedFailures", message))
             imbalance = _steady_percent(policy.status.imbalance_percent, plan.imbalance_before, _GAP_DRIFT_POINTS)
             summary = policy.status.replace(
@@ -69,21 +68,26 @@ class PoolStatuses:
 
         counts = count_by_node(snapshot.workloads.node, len(snapshot.nodes)).tolist()
         self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
+        placed_on = {placement.node for placement in plan.placements}
         drifted: list[tuple[ComputeNode, NodeStatus]] = []
         for index, name in enumerate(snapshot.nodes.names):
             node = pool.nodes[name]
             if node.spec.state == "Draining" and name not in plan.drain_blockers:
-                continue  # The plan is from before the drain. The first word on it is to name the blockers.
+                continue  # The plan is from before the drain. The first Drained condition must name the blockers.
             # Without a policy there is no other place to say why nothing moves.
             facts = [*self._readiness(node, snapshot, index, now), *overridden(node), *([] if policy else [balanced])]
             if node.spec.state == "Draining":
                 left = counts[index] + int((snapshot.workloads.target == index).sum())
                 facts.append(
-                    goal_status.drained(left, plan.drain_blockers.get(name, ()), self._holdup(snapshot, plan, name))
+                    goal_status.drained(
+                        name, left, plan.drain_blockers.get(name, ()), self._drain_delay(snapshot, plan, name)
+                    )
                 )
             if pool.policy.consolidation.enabled:
-                occupied = bool(counts[index] or (snapshot.workloads.target == index).any())
-                facts.append(goal_status.free(occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes))
+                occupied = bool(counts[index] or (snapshot.workloads.target == index).any()) or name in placed_on
+                facts.append(
+                    goal_status.free(name, occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes)
+                )
             facts.append(goal_status.consistent(differences.get(index, [])))
             status = stamped(
                 node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(state, index)), node, facts, now
@@ -101,54 +105,74 @@ class PoolStatuses:
         for report in pool.reports.values():
             writes.set_status(report, self._report_status(report, now))
 
-    def write_rules(self, writes: Writes, plan: Plan, judged: Mapping[str, int], now: float) -> None:
-        """`judged` has the generation of each rule that the plan saw."""
+    def write_rules(self, writes: Writes, plan: Plan, generations: Mapping[str, int], now: float) -> None:
+        """`generations` has the generation of each rule that the plan saw."""
         for rule in self._pool.rules.values():
-            if judged.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(rule.problems()):
+            if generations.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(
+                rule.problems()
+            ):
                 writes.set_status(rule, goal_status.rule_status(self._pool, rule, plan.rules.get(rule.name), now))
 
-    def _holdup(self, snapshot: Snapshot, plan: Plan, node: str) -> Fact | None:
+    def _drain_delay(self, snapshot: Snapshot, plan: Plan, node: str) -> Fact | None:
         """Why the moves off a draining node do not run, if a person has to act."""
         mode = self._pool.policy.rebalancing.mode
         if Drain.name in plan.faults:
             return Fact("Drained", False, "PlannerFault", plan.fault_message)
         if mode == "Paused":
-            return Fact("Drained", False, "Paused", "The policy's mode is Paused.")
+            return Fact("Drained", False, "Paused", "The policy's mode is Paused: set it to Recommend or Auto.")
         waiting = (m for m in snapshot.migrations if m.planned and m.source == node and m.phase == "Proposed")
         if (mode == "Recommend" or is_halted(self._pool)) and not all(m.spec.approved for m in waiting):
-            return Fact("Drained", False, "AwaitingApproval", "Their Migrations wait for spec.approved.")
+            return Fact(
+                "Drained", False, "AwaitingApproval", "The Migrations wait for approval: see `trimtab approve`."
+            )
         return None
 
     def _balanced(self, plan: Plan) -> Fact:
         balance, automatic = plan.balance, self._pool.policy.rebalancing.mode == "Auto" and not is_halted(self._pool)
-        if balance is MOVES_PLANNED and not automatic:
-            message = "The pool is uneven, and moves are proposed. Each runs once its spec.approved is set."
+        if balance.reason == "MovesPlanned" and not automatic:
+            message = f"{balance.message} Each move runs once it is approved: see `trimtab approve`."
             return Fact("Balanced", False, "AwaitingApproval", message)
         return Fact("Balanced", balance.balanced, balance.reason, balance.message)
 
     def _readiness(self, node: ComputeNode, snapshot: Snapshot, index: int, now: float) -> list[Fact]:
-        pool, nodes, spec = self._pool, snapshot.nodes, node.spec
+        pool, nodes, spec, name = self._pool, snapshot.nodes, node.spec, node.name
         if problems := problems_of(pool, node, now):
             return trouble(problems)
         if spec.availability == "Offline":
-            return [Fact("Ready", False, "Offline", "It is offline. Its workloads are left to the platform's own HA.")]
+            return [
+                Fact(
+                    "Ready",
+                    False,
+                    "Offline",
+                    f"{name} is offline. Restarting its workloads is left to the platform's HA.",
+                )
+            ]
         if nodes.stale[index]:
             report = pool.reports.get(node.name)
             if report and (problems := problems_of(pool, report, now)):
-                return [Fact("Ready", False, problems[0].reason, f"Its UsageReport cannot be used: {problems[0]}")]
-            message = f"Its sample is older than maxAgeSeconds ({pool.policy.usage.max_age_seconds})."
-            return [Fact("Ready", False, "StaleUsage", f"{message} It takes nothing new, and is not balanced.")]
+                return [
+                    Fact("Ready", False, problems[0].reason, f"The UsageReport of {name} cannot be used: {problems[0]}")
+                ]
+            message = f"The usage sample of {name} is older than maxAgeSeconds ({pool.policy.usage.max_age_seconds})."
+            return [
+                Fact(
+                    "Ready",
+                    False,
+                    "StaleUsage",
+                    f"{message} The node is unschedulable until its driver sends a new one.",
+                )
+            ]
         if nodes.unsized[index]:
-            message = "It holds a workload whose spec.resources cannot be read, and so takes nothing new."
+            message = f"{name} is unschedulable, because one of its workloads has invalid spec.resources. Correct that."
             return [Fact("Ready", False, "UnknownLoad", message)]
         if spec.state == "Active" and spec.availability == "Online":
-            return [Fact("Ready", True, "Active", "It takes workloads.")]
-        return [
-            Fact("Ready", True, spec.availability if spec.state == "Active" else spec.state, "It takes nothing new.")
-        ]
+            return [Fact("Ready", True, "Active", f"{name} is schedulable.")]
+        reason = spec.availability if spec.state == "Active" else spec.state
+        field = "availability" if spec.state == "Active" else "state"
+        return [Fact("Ready", True, reason, f"{name} is unschedulable: its spec.{field} is {reason}.")]
 
     def _report_status(self, report: UsageReport, now: float) -> Status:
-        """A sound report has no status, so that it costs no second write."""
+        """A valid report has no status, so that it costs no second write."""
         problems = problems_of(self._pool, report, now)
         if not problems:
             return Status()

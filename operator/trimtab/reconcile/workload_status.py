@@ -7,7 +7,7 @@ from trimtab.allocation.demand import needs_of
 from trimtab.api.workload import ComputeWorkload, NodeScore, PlacementStatus, Rejection, WorkloadStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
-from trimtab.planning.constraints.mobility import Mobility, notes_on
+from trimtab.planning.constraints.mobility import Mobility, describe_blocker
 from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.results import Blocked, Scoring
 from trimtab.planning.state.state import State
@@ -52,14 +52,16 @@ def with_conditions(
     elif blocked is not None:
         scheduled = Fact("Scheduled", False, "Unschedulable", blocked.message)
     else:
-        scheduled = Fact("Scheduled", False, "InvalidSpec", "It is not placed while its spec is invalid.")
+        scheduled = Fact(
+            "Scheduled", False, "InvalidSpec", f"{workload.name} is not placed until its spec is corrected."
+        )
 
     if problems:
         facts = trouble(problems)
     elif blocked is not None and node is None:
         facts = [Fact("Ready", False, blocked.reason, blocked.message)]
     elif node is not None and pool.nodes[node].spec.availability == "Offline":
-        message = f"Stranded: {node} is offline. It is not started elsewhere, since {node} may still be running it."
+        message = f"Stranded: {node} is offline. {workload.name} may still run there, so it is not restarted elsewhere."
         facts = [Fact("Ready", False, "NodeOffline", message)]
     elif unallocated is not None:
         facts = [Fact(type_, False, unallocated.reason, unallocated.message) for type_ in ("Ready", "Allocated")]
@@ -74,18 +76,26 @@ def _limitations(pool: Pool, state: State, workload: ComputeWorkload, blocked: B
     """Conditions that are present only while they are False."""
     index, facts = state.workloads.index[workload.name], []
     blocker = Mobility(state, Evenness.purpose(pool.policy)).of_record(state.workloads.records[index])
-    if hold := abandoned_hold(pool, workload):
+    if reservation := abandoned_hold(pool, workload):
         message = (
-            f"{hold.migration_name} was deleted while it may have been running, so room stays held on {hold.target}."
+            f"{reservation.migration_name} was deleted while it may have been running,"
+            f" so its reservation on {reservation.target} stays."
             " Set spec.nodeName to where the workload is now, or remove status.lastMove.hold if it has not moved."
         )
         facts.append(Fact("Movable", False, "MigrationDeleted", message))
     elif blocked is not None:
         facts.append(Fact("Movable", False, blocked.reason, blocked.message))
     elif blocker:
-        facts.append(Fact("Movable", False, blocker.word, f"It {blocker.phrase}.{notes_on(state, [index], [blocker])}"))
+        facts.append(Fact("Movable", False, blocker.word, f"{workload.name} {describe_blocker(state, index, blocker)}"))
     workloads = state.workloads
     seen = workloads.running[index] and not workloads.starting[index]
     if pool.policy.usage.basis == "Dynamic" and seen and not workloads.sampled[index]:
-        facts.append(Fact("Measured", False, "NoSample", "It has no fresh sample, and counts at its size."))
+        facts.append(
+            Fact(
+                "Measured",
+                False,
+                "NoSample",
+                f"{workload.name} has no recent usage sample, so its full size counts as load.",
+            )
+        )
     return facts

@@ -1,4 +1,4 @@
-"""Each node as a candidate for one workload: its score and what is behind it, or its refusal and by how much."""
+"""Each node as a candidate for one workload: its score and what is behind it, or why it is rejected."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.preferences import node_penalties
 from trimtab.planning.placement.pack_cost import PackCost
 from trimtab.planning.placement.placer import Placer
+from trimtab.planning.results import SETTLING
 from trimtab.planning.state.measures import empty_nodes
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -22,20 +23,24 @@ from trimtab.wording import amount, listed
 TOPSIS_WEIGHTS = dict(
     zip(("typicalCpu", "peakCpu", "typicalMemory", "peakMemory"), topsis.WEIGHTS.tolist(), strict=True)
 )
+_FREE = {Reason.MEMORY_IN_USE: "unused", Reason.OVERLOAD: "left below it"}
 
 
 @dataclass(frozen=True)
 class Candidate:
     node: str
     reason: Reason
-    detail: str = ""  # the rules behind a refusal, or the amounts
+    detail: str = ""  # the rules behind a rejection, or the amounts
     score: float | None = None
     criteria: dict[str, float] = field(default_factory=dict)  # Lower is better for each.
     load: tuple[float, float] = (0, 0)  # the node's CPU and memory with the workload at its size, as shares
-    lack: float = 0  # the share of the need that there is no room for, and 1 more if the node is too small
+    settling: bool = False  # It is rejected only until samples show the recent moves.
+    lack: float = 0  # the share of the need that is not free, and 1 more if the node is too small
 
     @property
     def message(self) -> str:
+        if self.settling:
+            return f"is {SETTLING}"
         return self.reason.phrase + (f" ({self.detail})" if self.detail else "")
 
 
@@ -53,27 +58,30 @@ def for_start(state: State, workload: int) -> list[Candidate]:
             cpu, memory = loads[state.nodes.index[name]].tolist()
             own = {key: float(values[row]) for key, values in criteria.items()}
             fitting.append(Candidate(name, Reason.NONE, score=score, criteria=own, load=(cpu, memory)))
-        return fitting + refusing(fit, [workload], reasons)
+        return fitting + rejected(fit, [workload], reasons)
 
 
-def refusing(fit: Fit, workloads: Sequence[int], reasons: Reasons) -> list[Candidate]:
-    """The nodes that refuse, the workloads' own aside. Those that came nearest are first."""
-    needs, room, found, rank = fit.limits.needs(workloads)[0], fit.limits.free(), [], ranks()
+def rejected(fit: Fit, workloads: Sequence[int], reasons: Reasons) -> list[Candidate]:
+    """The rejected nodes, the workloads' own aside. Those that came nearest are first."""
+    needs, free, found, rank = fit.limits.needs(workloads)[0], fit.limits.free(), [], ranks()
+    settling = fit.settling(workloads, reasons)
     for node in np.flatnonzero((reasons != 0) & (reasons != Reason.SAME_NODE)).tolist():
         reason, detail, lack = Reason.of(reasons[node]), "", 0.0
         if reason in (Reason.RULE, Reason.PREFERENCE):
             alone = np.zeros_like(reasons)
             alone[node] = reason
             detail = listed(fit.rejections(workloads, alone).rules, 3)
-        elif (short := (reason == fit.limits.reasons) & (needs > room[node])).any():
+        elif (short := (reason == fit.limits.reasons) & (needs > free[node])).any():
             column = int(short.argmax())
             need, left = (
-                amount(value, fit.limits.all[column].resource == CPU) for value in (needs[column], room[node, column])
+                amount(value, fit.limits.all[column].resource == CPU) for value in (needs[column], free[node, column])
             )
             too_small = not fit.limits.adds_up[column]  # even if it were empty
-            detail = f"needs {need}, has {left} in all" if too_small else f"needs {need}, has room for {left}"
-            lack = too_small + float(1 - room[node, column] / needs[column])
-        found.append(Candidate(fit.state.nodes.names[node], reason, detail, lack=lack))
+            detail = f"needs {need}, has {left} {'in total' if too_small else _FREE.get(reason, 'unallocated')}"
+            lack = too_small + float(1 - free[node, column] / needs[column])
+        else:
+            detail = fit.shortage(workloads, reason, np.array([node]))
+        found.append(Candidate(fit.state.nodes.names[node], reason, detail, settling=bool(settling[node]), lack=lack))
     return sorted(found, key=lambda candidate: (-rank[candidate.reason], candidate.lack))
 
 

@@ -1,4 +1,4 @@
-"""A pool as the operator would judge it now: its plan, and the conditions that it would write. Nothing is stored."""
+"""A pool as the operator would see it now: its plan, and the conditions that it would write. Nothing is stored."""
 
 from collections.abc import Iterator
 
@@ -12,25 +12,25 @@ from trimtab.reconcile import lifecycle
 from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.pool_status import PoolStatuses
 from trimtab.reconcile.writes import Writes
-from trimtab.views.offline import catch_up
+from trimtab.views.offline import reconcile_offline
 from trimtab.wording import progress_text
 
 
 class DryRun:
-    """It takes the pool over, and changes it. It skips holdSeconds, since only the operator has those timers."""
+    """It changes the pool that it is given. It skips holdSeconds, since only the operator has those timers."""
 
     def __init__(self, pool: Pool, now: float) -> None:
         self.pool, self.now, self.policy = pool, now, pool.policy
-        judges = (pool.policy_resource,) if pool.policy_resource else pool.nodes.values()
-        self._stored_verdict = next(filter(None, (each.status.condition("Balanced") for each in judges)), None)
-        self.unallocated, self.refused_sets = catch_up(pool, now, scale=True)
+        owners = (pool.policy_resource,) if pool.policy_resource else pool.nodes.values()
+        self._stored_balance = next(filter(None, (each.status.condition("Balanced") for each in owners)), None)
+        self.unallocated, self.blocked_sets = reconcile_offline(pool, now, scale=True)
         self.snapshot = pool.snapshot(now)
         self.plan = plan(self.snapshot, self.policy, now, most_scores=1)
         self.blocked = {entry.workload: entry for entry in self.plan.blocked}
         self.placed = {scoring.workload: scoring for scoring in self.plan.placements}
         self.live = sorted(self.snapshot.migrations, key=lambda m: (m.phase == "Proposed", m.phase != "Running"))
         self.planned = {move.workload: move for move in self.plan.moves if move.migration is None}
-        self._statuses = dict(self._judge())
+        self._statuses = dict(self._compute_statuses())
 
     def state(self) -> State:
         return State(self.snapshot, self.policy, self.now)
@@ -42,9 +42,9 @@ class DryRun:
     def condition(self, resource: Resource, type_: str) -> Condition | None:
         return next((condition for condition in self.conditions(resource) if condition.type == type_), None)
 
-    def dissent(self) -> Condition | None:
-        """The operator's last word on balance, if it is another: it also has smoothed samples, and the hold time."""
-        stored, own = self._stored_verdict, self.plan.balance.reason
+    def operator_balance(self) -> Condition | None:
+        """The stored Balanced condition, if it differs: the operator has smoothed samples and timers."""
+        stored, own = self._stored_balance, self.plan.balance.reason
         agreed = {own, "AwaitingApproval"} if own == "MovesPlanned" else {own}
         return stored if stored and stored.reason not in agreed else None
 
@@ -68,20 +68,22 @@ class DryRun:
         """Those under way, then the proposals, then what is planned and has no Migration yet."""
         return [*map(self.describe, self.live), *map(describe_planned, self.planned.values())]
 
-    def _judge(self) -> Iterator[tuple[Key, Status]]:
+    def _compute_statuses(self) -> Iterator[tuple[Key, Status]]:
         pool, now, writes = self.pool, self.now, Writes(self.pool)
         statuses = PoolStatuses(pool)
         statuses.write(writes, self.snapshot, self.plan, now)
         statuses.write_rules(writes, self.plan, {n: rule.metadata.generation for n, rule in pool.rules.items()}, now)
-        workloads, vouched = dict(pool.workloads), {move.migration for move in self.plan.moves if move.migration}
-        Admission(pool, self.state(), writes, vouched).run()
+        workloads, planned = dict(pool.workloads), {move.migration for move in self.plan.moves if move.migration}
+        Admission(pool, self.state(), writes, planned).run()
         admitted = {name: pool.workloads[name].last_move.hold for name in writes.revised_workloads()}
         for name in admitted:  # What is about to be admitted is not under way.
             pool.put(workloads[name])
         yield from ((write.resource.key, write.resource.status) for write in writes.finish())
         pool.unconfirmed.clear()
         notes = {name: ("Dropped", f"It is about to expire: {why}.") for name, why in self.plan.dropped.items()}
-        notes |= {hold.migration_name: ("Admitting", "Nothing is in its way.") for hold in admitted.values() if hold}
+        notes |= {
+            each.migration_name: ("Admitting", "The operator admits it next.") for each in admitted.values() if each
+        }
         for name, note in notes.items():
             yield pool.migrations[name].key, lifecycle.in_phase(pool, pool.migrations[name], "Proposed", *note, now)
 

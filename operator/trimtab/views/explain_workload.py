@@ -2,7 +2,7 @@
 
 from trimtab.api.migration import BALANCING, GoalName
 from trimtab.api.workload import ComputeWorkload
-from trimtab.model.arrays import CPU, MEMORY, NOWHERE
+from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Mask
 from trimtab.model.problems import problems_of
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.mobility import failed_targets
@@ -17,7 +17,7 @@ from trimtab.reconcile.workload_status import with_conditions
 from trimtab.views import candidates
 from trimtab.views.dry_run import DryRun
 from trimtab.views.explanation import Explanation, Finding
-from trimtab.wording import amount, counted, duration, listed
+from trimtab.wording import amount, capitalised, counted, duration, listed
 
 
 def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
@@ -26,7 +26,7 @@ def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
     result = Explanation(_summary(state, index, workload, node), node=node)
     if problems := problems_of(dry_run.pool, workload, dry_run.now):
         result.state += [Finding(problem.reason, str(problem)) for problem in problems]
-        result.remedies.append("Correct its spec.")
+        result.remedies.append(f"Correct the spec of {name}.")
     result.state += [Finding(fact.reason, fact.message) for fact in overridden(workload)]
     if not state.workloads.records[index].valid:
         return result
@@ -37,8 +37,8 @@ def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
     result.state += [_origin(dry_run, workload, node), *_rank(result, node)]
     tracked = workload.replace(status=workload.status.replace(node_name=node))  # A manifest has only a spec.
     conditions = with_conditions(dry_run.pool, state, tracked, None, dry_run.unallocated.get(name)).conditions
-    troubles = {(c.reason, c.message) for c in conditions if c.status == "False" and c.type in ("Ready", "Measured")}
-    result.state += [] if problems else map(Finding._make, sorted(troubles))
+    failing = {(c.reason, c.message) for c in conditions if c.status == "False" and c.type in ("Ready", "Measured")}
+    result.state += [] if problems else map(Finding._make, sorted(failing))
     if abandoned_hold(dry_run.pool, workload):
         result.movement += [Finding(c.reason, c.message) for c in conditions if c.type == "Movable"]
     else:
@@ -51,8 +51,8 @@ def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
 
 def _summary(state: State, index: int, workload: ComputeWorkload, node: str | None) -> str:
     size, load = state.workloads.size[index], state.workloads.load[index]
-    cpu = amount(size[CPU], True) if size[CPU] else "no CPU limit"
-    text = f"It has {cpu} and {amount(size[MEMORY], False)}"
+    cpu = amount(size[CPU], True) if size[CPU] else "unlimited CPU"
+    text = f"{workload.name} requests {cpu} and {amount(size[MEMORY], False)}"
     if state.workloads.sampled[index] and workload.spec.state == "Running":
         text += f", uses {amount(load[CPU], True)} and {amount(load[MEMORY], False)}"
     place = f"is {'stopped ' * (workload.spec.state == 'Stopped')}on {node}" if node else "has no node yet"
@@ -67,14 +67,16 @@ def _pending(dry_run: DryRun, result: Explanation, state: State, index: int) -> 
     result.candidates = candidates.for_start(state, index)
     if scoring := dry_run.placed.get(name):
         result.node = scoring.node
-        result.state.append(Finding("Pending", f"The operator's next pass places it on {scoring.node}."))
+        result.state.append(Finding("Pending", f"The operator will place {name} on {scoring.node}."))
         if owner := dry_run.pool.workloads[name].owner:
-            result.state.append(Finding("Replica", f"The strategy of its set, {owner.name}, goes before the scores."))
+            result.state.append(
+                Finding("Replica", f"The strategy of set {owner.name} chooses the node, not the scores.")
+            )
         return
     owner = dry_run.pool.workloads[name].owner
-    if blocked := dry_run.blocked.get(name) or (dry_run.refused_sets.get(owner.name) if owner else None):
-        result.state.append(Finding(blocked.reason, f"It cannot be placed: {blocked.message.rstrip('.')}."))
-    result.advise_on([candidate for candidate in result.candidates if candidate.reason])
+    if blocked := dry_run.blocked.get(name) or (dry_run.blocked_sets.get(owner.name) if owner else None):
+        result.state.append(Finding(blocked.reason, blocked.message))
+    result.add_remedies([candidate for candidate in result.candidates if candidate.reason])
     if not result.candidates:
         result.remedies.append("Add a ComputeNode to this namespace.")
 
@@ -82,27 +84,30 @@ def _pending(dry_run: DryRun, result: Explanation, state: State, index: int) -> 
 def _origin(dry_run: DryRun, workload: ComputeWorkload, node: str) -> Finding:
     last = workload.last_move
     if last.target == node and last.time is not None:
-        text = f"It came from {last.source} {duration(dry_run.now - last.time)} ago"
+        text = f"{workload.name} came from {last.source} {duration(dry_run.now - last.time)} ago"
         done = [m for m in dry_run.pool.migrations_of(workload.name) if m.phase == "Succeeded" and m.target == node]
         if last.start_time is None and not done:
             return Finding("Moved", f"{text}, without a Migration.")
-        if not (migration := max(done, key=lambda m: m.status.completion_time or 0, default=None)):
-            return Finding("Moved", f"{text}, by a Migration that is no longer kept.")
+        if not (migration := max(done, key=lambda m: m.end_time or 0, default=None)):
+            return Finding("Moved", f"{text}, by a Migration that has since been deleted.")
         purpose = f". {migration.status.expected.summary}." if migration.status.expected else "."
         return Finding("Moved", f"{text}, by Migration {migration.name} ({migration.spec.reason}){purpose}")
     if workload.spec.node_name == node:
-        return Finding("Declared", f"Its spec.nodeName says {node}, and Trimtab has not moved it since.")
-    return Finding("Placed", f"Trimtab placed it on {node}, and has not moved it since.")
+        return Finding("Declared", f"spec.nodeName is {node}, and Trimtab has not moved {workload.name}.")
+    return Finding("Placed", f"Trimtab placed {workload.name} on {node}, and has not moved it since.")
 
 
 def _rank(result: Explanation, node: str) -> list[Finding]:
     fitting = [candidate.node for candidate in result.candidates if not candidate.reason]
     if node in fitting:
-        place = f"number {fitting.index(node) + 1}" if node != fitting[0] else "the best"
-        among = f"{place} of the {len(fitting)} nodes that fit" if len(fitting) > 1 else "the only node that fits"
-        return [Finding("Rank", f"If it started now, {node} would be {among}.")]
+        place = f"rank {fitting.index(node) + 1} of the {len(fitting)} nodes that fit"
+        return [
+            Finding(
+                "Rank", f"For a new placement, {node} would {place if fitting[1:] else 'be the only node that fits'}."
+            )
+        ]
     own = (candidate for candidate in result.candidates if candidate.node == node)
-    return [Finding(c.reason.word, f"If it started now, it would not go to {node}, which {c.message}.") for c in own]
+    return [Finding(c.reason.word, f"For a new placement, {node} would be rejected: it {c.message}.") for c in own]
 
 
 def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) -> None:
@@ -111,10 +116,12 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
         for move in moves:
             result.add_move(move)
         if name in dry_run.planned and dry_run.planned[name].goal in BALANCING:
-            result.add_dissent(dry_run)
+            result.add_operator_balance(dry_run)
             result.movement += _peaks(dry_run, dry_run.planned[name].goal)
         if name in dry_run.planned and dry_run.policy.rebalancing.mode == "Recommend":
-            result.remedies.append("In mode Recommend it runs once the operator has proposed it, and you approve.")
+            result.remedies.append(
+                f"The mode is Recommend: once the operator proposes the move, run `trimtab approve {name}`."
+            )
         return
     goal = next((goal for goal in GOALS if goal.cause(state, index)), Evenness)
     fit = fit_for(state, goal.purpose(state.policy))
@@ -127,46 +134,63 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
     bundle = [member for member in fit.rules.bundles.group(index) if state.at[member] == node != NOWHERE]
     for member in bundle:
         if result.add_blocker(
-            state, member, fit.purpose, f"It goes together with {state.workloads.names[member]}, which"
+            state, member, fit.purpose, f"{name} must stay with {state.workloads.names[member]}, which"
         ):
             return
     reasons = fit.reasons(bundle)
-    refusing = candidates.refusing(fit, bundle, reasons)
+    rejected = candidates.rejected(fit, bundle, reasons)
     fitting = {candidate.node for candidate in result.candidates if not candidate.reason}
-    result.refusing_move = [candidate for candidate in refusing if candidate.node in fitting]
+    result.move_rejections = [candidate for candidate in rejected if candidate.node in fitting]
     if failed := failed_targets(state, index):
         names = listed(dict.fromkeys(state.nodes.names[target] for target in failed))
-        result.movement.append(Finding("FailedTargets", f"Moves to {names} failed lately, so other nodes go first."))
+        result.movement.append(
+            Finding("FailedTargets", f"Moves to {names} failed recently, so other nodes are tried first.")
+        )
     if goal is Evenness:
         result.movement += _no_return(state, bundle)
     if reasons.all():
         if not blocked:
             rejections = fit.rejections(bundle, reasons)
-            subject = "it" if len(bundle) == 1 else f"it and the {counted(len(bundle) - 1, 'workload')} tied to it"
-            result.movement.append(Finding(rejections.reason, f"No other node would take {subject}: {rejections}."))
-        result.advise_on(refusing)
+            subject = name + f" and the {counted(len(bundle) - 1, 'workload')} tied to it" * (len(bundle) > 1)
+            result.movement.append(
+                Finding(
+                    rejections.reason,
+                    f"{subject} cannot leave {state.nodes.names[node]}. {capitalised(str(rejections))}.",
+                )
+            )
+        result.add_remedies(rejected)
     elif goal is not Evenness:
         if dry_run.policy.rebalancing.mode == "Paused":
             result.add("Paused", "The policy's mode is Paused.")
         elif blocked:
-            result.remedies.append("Make more room: it fits now, but the plan's other moves take that room.")
+            result.movement.append(Finding("OthersMove", _taken_by_plan(dry_run, state, name, reasons == 0)))
+            result.remedies.append("Free more capacity, or add a node.")
         elif dry_run.plan.moves:
-            result.add("OthersMove", "The plan moves other workloads for that.")
+            result.add("OthersMove", f"The plan moves other workloads instead of {name}.")
     else:
         if dry_run.plan.balance.reason == "MovesPlanned":
             others = listed(move.workload for move in dry_run.plan.moves)
-            result.add("OthersMove", f"It could move, but the plan moves {others} instead.")
+            result.add("OthersMove", f"{name} has no blocker, but the plan moves only {others}.")
         else:
-            result.movement.append(Finding("Movable", "It could move, but nothing calls for that."))
+            result.movement.append(Finding("Movable", f"{name} has no blocker, but no move is planned for it."))
             result.add_balance(dry_run)
         result.remedies.append(f"Ask for a move with `trimtab migrate {name}`.")
+
+
+def _taken_by_plan(dry_run: DryRun, state: State, name: str, fitting: Mask) -> str:
+    """The scores show the pool as it is, and the blocker the pool after the plan."""
+    nodes = [node for node, fits in zip(state.nodes.names, fitting, strict=True) if fits]
+    takers = [move.workload for move in dry_run.plan.moves if move.target in nodes]
+    takers += [scoring.workload for scoring in dry_run.plan.placements if scoring.node in nodes]
+    why = f"the plan puts {listed(takers, 3)} there first" if takers else "not as part of the whole plan"
+    return f"{name} fits on {listed(nodes, 3)} now, but {why}."
 
 
 def _no_return(state: State, bundle: list[int]) -> list[Finding]:
     origin, left = state.workloads.origin[bundle[0]], no_return_until(state)[bundle[0]] - state.now
     if state.policy.rebalancing.method != "Steady" or origin == NOWHERE or left <= 0:
         return []
-    text = f"Balancing took it from {state.nodes.names[origin]}, so Steady does not send it back there for another"
+    text = f"Rebalancing moved it from {state.nodes.names[origin]}, so Steady does not send it back there for another"
     return [Finding("NoReturn", f"{text} {duration(left)}: {RETURN_COOLDOWNS} times cooldownSeconds after that move.")]
 
 
@@ -174,8 +198,8 @@ def _peaks(dry_run: DryRun, goal: GoalName) -> list[Finding]:
     """Peaks come from dated samples, and are in the operator's memory alone."""
     policy, pool = dry_run.policy, dry_run.pool
     samples = [*(r.spec for r in pool.reports.values()), *(w.spec.usage for w in pool.workloads.values())]
-    heeded = goal == Evenness.name and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
-    if not heeded or not any(sample and sample.sample_time is not None for sample in samples):
+    applies = goal == Evenness.name and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
+    if not applies or not any(sample and sample.sample_time is not None for sample in samples):
         return []
-    text = "The operator makes it only if it also helps with every workload at its recent peak (usage.peakSeconds)"
+    text = "The operator makes this move only if it also helps at the workloads' recent peaks (usage.peakSeconds)"
     return [Finding("RecentPeaks", f"{text}, which this command cannot see.")]

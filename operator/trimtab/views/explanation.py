@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from trimtab.api.base import Json
 from trimtab.api.reasons import Reason
-from trimtab.planning.constraints import ranks, remedy
+from trimtab.planning.constraints import SETTLING_REMEDY, ranks, remedy
 from trimtab.planning.constraints.fit import Fit
-from trimtab.planning.constraints.mobility import notes_on
-from trimtab.planning.state import measures
+from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker
 from trimtab.planning.state.purpose import Purpose
 from trimtab.planning.state.state import State
 from trimtab.views import remedies
@@ -35,7 +34,7 @@ class Explanation:
     movement: list[Finding] = field(default_factory=list)  # why it moves, or does not
     remedies: list[str] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
-    refusing_move: list[Candidate] = field(default_factory=list)  # nodes that would take it new, but not by a move
+    move_rejections: list[Candidate] = field(default_factory=list)  # nodes that fit for a start, but not for a move
     node: str | None = None  # the candidate that it is on, or goes to
     details: Json = field(default_factory=dict)
 
@@ -46,42 +45,43 @@ class Explanation:
             self.remedies.append(remedies.FOR_REASON[reason])
 
     def add_move(self, move: Json) -> None:
-        route = f"from {move['source'] or 'nowhere'} to {move['target'] or 'the best node'} ({move['reason']})"
+        route = f"from {move['source'] or 'its node'} to {move['target'] or 'the best node'} ({move['reason']})"
         if move["name"] is None:
-            self.add("Planned", f"A move of {move['workload']} is planned, {route}. {move['message']}.")
+            self.add("Planned", f"The plan moves {move['workload']} {route}. {move['message']}.")
             return
         self.add(move["state"], f"Migration {move['name']}, {route}, is {move['phase']}. {move['message']}")
         if move["state"] == "AwaitingApproval":
             self.remedies.append(f"Approve it with `trimtab approve {move['name']}`.")
 
-    def add_blocker(self, state: State, workload: int, purpose: Purpose, subject: str = "It") -> bool:
-        """Return whether the workload has one."""
-        blocker = _blocker(state, workload, purpose)
+    def add_blocker(self, state: State, workload: int, purpose: Purpose, subject: str = "") -> bool:
+        """Return whether the workload has one. `subject` introduces it, if it is not the one being explained."""
+        blocker, name = _blocker(state, workload, purpose), state.workloads.names[workload]
         if blocker:
-            lock = f" by {state.workloads.records[workload].locked_by}" * (blocker is Reason.LOCKED)
             wait = _seconds_left(state, workload, purpose, blocker)
-            notes = notes_on(state, [workload], [blocker]) + (f" That ends in {duration(wait)}." if wait else "")
-            if lock or wait or all(finding.reason != blocker.word for finding in self.movement):
-                self.movement.append(Finding(blocker.word, f"{subject} {blocker.phrase}{lock}.{notes}"))
-            allowance = "allowForBalance" if purpose.optional else "allowForDrain"
-            advice = remedy(blocker, allowance=allowance)
-            self.remedies.append(advice if subject == "It" else f"For {state.workloads.names[workload]}: {advice}")
+            text = describe_blocker(state, workload, blocker) + (f" That ends in {duration(wait)}." if wait else "")
+            if wait or all(finding.reason != blocker.word for finding in self.movement):
+                self.movement.append(Finding(blocker.word, f"{subject or name} {text}"))
+            self.remedies.append(f"For {name}: " * bool(subject) + blocker_remedy(blocker, purpose))
         return bool(blocker)
 
     def add_balance(self, dry_run: DryRun) -> None:
         balance = dry_run.plan.balance
-        self.add(balance.reason, f"{measures.figures(dry_run.state())} {balance.message}".strip())
-        self.add_dissent(dry_run)
+        placed = "After placements: " * bool(dry_run.placed)
+        self.add(balance.reason, placed + dry_run.plan.message)
+        self.add_operator_balance(dry_run)
 
-    def add_dissent(self, dry_run: DryRun) -> None:
-        if dissent := dry_run.dissent():
-            self.add(dissent.reason, f"The operator last said: {dissent.message}")
+    def add_operator_balance(self, dry_run: DryRun) -> None:
+        if stored := dry_run.operator_balance():
+            self.add(stored.reason, f"The operator last reported: {stored.message}")
 
-    def advise_on(self, refusing: Sequence[Candidate]) -> None:
-        """For the nodes that came nearest to taking it."""
+    def add_remedies(self, rejected: Sequence[Candidate]) -> None:
+        """For the nodes that came nearest to fitting."""
         nodes = defaultdict[Reason, list[str]](list)
-        for candidate in refusing:
-            nodes[candidate.reason].append(candidate.node)
+        for candidate in rejected:
+            if candidate.settling:
+                self.remedies.append(SETTLING_REMEDY)
+            else:
+                nodes[candidate.reason].append(candidate.node)
         for reason in sorted(nodes, key=ranks().__getitem__, reverse=True)[:_MOST_REMEDIES]:
             self.remedies.append(remedy(reason, nodes=listed(nodes[reason], 3)))
 
@@ -91,17 +91,17 @@ def _blocker(state: State, workload: int, purpose: Purpose) -> Reason:
 
 
 def _seconds_left(state: State, workload: int, purpose: Purpose, blocker: Reason) -> int | None:
-    """Found by asking the planner about later times, so that no timer is reckoned twice."""
+    """Found by asking the planner about later times, so that the timers are computed in one place."""
     later = copy(state)
 
-    def holds(seconds: int) -> bool:
+    def lasts(seconds: int) -> bool:
         later.now = state.now + seconds
         return _blocker(later, workload, purpose) is blocker
 
     still, over = 0, _LONGEST_WAIT_SECONDS
-    if holds(over):
+    if lasts(over):
         return None
     while over - still > 1:
         middle = (still + over) // 2
-        still, over = (middle, over) if holds(middle) else (still, middle)
+        still, over = (middle, over) if lasts(middle) else (still, middle)
     return over

@@ -12,7 +12,8 @@ from trimtab.wording import listed
 
 Labeller = Callable[[str], str]
 
-_EVERYDAY = {"ComputeWorkload": "workload", "ComputeNode": "node", "Migration": "migration"}
+_EVERYDAY = {"ComputeWorkload": "workload", "ComputeNode": "node", "Migration": "migration", "PlacementRule": "rule"}
+EXPLAINED = tuple(_EVERYDAY)
 _SPELLINGS = {
     **{word: kind for kind, model in KINDS.items() for word in (kind.lower(), model.plural, model.short_name)},
     **{word + plural: kind for kind, word in _EVERYDAY.items() for plural in ("", "s")},
@@ -47,11 +48,11 @@ def labeller(pool: Pool) -> Labeller:
 
 
 def of_kind(pool: Pool, kind: str) -> list[Resource]:
-    held = (pool.workloads, pool.nodes, pool.migrations, pool.sets, pool.rules)
-    return [resource for objects in held for resource in objects.values() if resource.kind == kind]
+    tables = (pool.workloads, pool.nodes, pool.migrations, pool.sets, pool.rules)
+    return [resource for objects in tables for resource in objects.values() if resource.kind == kind]
 
 
-def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = tuple(_EVERYDAY)) -> Resource:
+def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = EXPLAINED) -> Resource:
     """An object's own name goes before a display name, which need not be unique."""
     word, slash, rest = text.partition("/")
     kind = kind_called(word) if slash else None
@@ -65,6 +66,7 @@ def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = tuple(_EVERYDA
         or [r for r in among if display_name(r) == name]
         or [r for r in among if name and name.casefold() in (r.name, (display_name(r) or "").casefold())]
     )
+    matches = [r for r in matches if r.kind != "PlacementRule"] or matches  # Rules often share a workload's name.
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -76,7 +78,7 @@ def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = tuple(_EVERYDA
     if similar := _spelt(_similar(name, everything), len(pools) > 1):
         advice = f"did you mean {' or '.join(similar[:3])}?"
     else:
-        advice = "`trimtab status` shows the pool" if everything else "it holds no pool, so check -n, --context or -f"
+        advice = "`trimtab status` shows the pool" if everything else "there is no pool, so check -n, --context or -f"
     raise NotFoundError(f"there is no {_either(chosen)} {name!r} in {where}; {advice}")
 
 

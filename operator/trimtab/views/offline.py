@@ -13,16 +13,16 @@ from trimtab.reconcile.writes import Writes
 
 def preview(pool: Pool, now: float, most_scores: int | None = None) -> Plan:
     """Plan at once and in any mode, on the pool as the operator would have left it before its first search."""
-    unallocated, refused_sets = catch_up(pool, now, scale=True)
+    unallocated, blocked_sets = reconcile_offline(pool, now, scale=True)
     policy = pool.policy.replace(rebalancing=pool.policy.rebalancing.replace(mode="Auto"))
     result = plan(pool.snapshot(now), policy, now, most_scores=most_scores)
     moved = {move.workload for move in result.moves}  # These get their allocations where they go.
     staying = (entry for name, entry in unallocated.items() if name not in moved)
-    return replace(result, blocked=(*staying, *refused_sets.values(), *result.blocked))
+    return replace(result, blocked=(*staying, *blocked_sets.values(), *result.blocked))
 
 
-def catch_up(pool: Pool, now: float, scale: bool = False) -> tuple[dict[str, Blocked], dict[str, Blocked]]:
-    """Take in what has happened, allocate in place, and make the sets' replicas, which are left pending.
+def reconcile_offline(pool: Pool, now: float, scale: bool = False) -> tuple[dict[str, Blocked], dict[str, Blocked]]:
+    """Apply finished moves and reports, allocate in place, and make the sets' replicas, which are left pending.
 
     Return the workloads that lack their allocations, and the sets that cannot grow.
     """
@@ -30,24 +30,24 @@ def catch_up(pool: Pool, now: float, scale: bool = False) -> tuple[dict[str, Blo
     while True:
         writes = Writes(pool)
         # Most workloads have nothing to follow, and the model reads their place from the spec as it is.
-        follow(pool, writes, sorted(name for name in names if _has_news(pool, name)), now)
+        follow(pool, writes, sorted(name for name in names if _needs_tracking(pool, name)), now)
         pool.touched.clear()
         quick = QuickPass(pool, writes, {}, now)
-        refused_sets = {}
+        blocked_sets = {}
         if scale and pool.sets:
             for _ in quick.placer.place_pending():
                 pass  # They take their places in the state, as they will in the plan.
-            refused_sets = {entry.workload: entry for entry in quick.scale()}
+            blocked_sets = {entry.workload: entry for entry in quick.scale()}
         done = [write for write in writes.finish() if write.resource.kind != ComputeWorkloadSet.kind]
         pool.unconfirmed.clear()
         if not done:
-            return quick.unallocated, refused_sets
+            return quick.unallocated, blocked_sets
         for write in done:
             pool.remove(write.resource.key) if write.verb == "delete" else pool.put(write.resource)
         names = pool.touched & pool.workloads.keys()
 
 
-def _has_news(pool: Pool, name: str) -> bool:
+def _needs_tracking(pool: Pool, name: str) -> bool:
     workload = pool.workloads[name]
     elsewhere = any(report.name != workload.node_name for report in pool.reports_listing(name))
     return (

@@ -1,6 +1,7 @@
 """A pool at a glance, as the data that `trimtab status` shows."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 from trimtab.api.base import Json, Resource
 from trimtab.api.driver import Driver
@@ -14,13 +15,13 @@ from trimtab.reconcile import goal_status
 from trimtab.views.dry_run import DryRun
 from trimtab.views.lookup import display_name
 
-# The conditions that call for a person, and the status at which they do.
+# The conditions that need attention, and the status at which they do.
 _ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True", "Degraded": "True"}
 
 
 def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
     pool, plan, state = dry_run.pool, dry_run.plan, dry_run.state()
-    policy, dissent, headroom = dry_run.policy.rebalancing, dry_run.dissent(), goal_status.headroom(plan)
+    policy, stored, headroom = dry_run.policy.rebalancing, dry_run.operator_balance(), goal_status.headroom(plan)
     moves = dry_run.moves()
     for move in moves:
         workload = pool.workloads.get(move["workload"])
@@ -37,10 +38,10 @@ def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
             "threshold": policy.threshold,
             "overload": policy.overload_percent / 100,
         },
-        "balance": {"balanced": plan.balance.balanced, "reason": plan.balance.reason, "message": plan.balance.message},
-        "operatorBalance": dissent and {"reason": dissent.reason, "message": dissent.message},
+        "balance": asdict(plan.balance) | {"message": plan.balance.message},
+        "operatorBalance": stored and {"reason": stored.reason, "message": stored.message},
         "headroom": {
-            "survivesNodeLoss": headroom.holds,
+            "survivesNodeLoss": headroom.status,
             "nodesWithoutHeadroom": list(plan.without_headroom),
             "message": headroom.message,
         },
@@ -94,7 +95,7 @@ def _blocked(dry_run: DryRun) -> Iterator[Json]:
         yield from (_entry(resource, *alarm) for alarm in alarms if alarm[0] != "RepairPlanned")
     owners: list[ComputeWorkloadSet | ComputeWorkload] = [*pool.sets.values(), *pool.workloads.values()]
     for owner in sorted(owners, key=lambda each: (isinstance(each, ComputeWorkload), each.name)):
-        blocked = dry_run.refused_sets.get(owner.name)
+        blocked = dry_run.blocked_sets.get(owner.name)
         if isinstance(owner, ComputeWorkload):
             blocked = dry_run.blocked.get(owner.name) or dry_run.unallocated.get(owner.name)
         if problems := problems_of(pool, owner, dry_run.now):
@@ -104,7 +105,7 @@ def _blocked(dry_run: DryRun) -> Iterator[Json]:
     for name in sorted(pool.workloads):
         if pool.workloads[name].last_move.failures and not any(not m.ended for m in pool.migrations_of(name)):
             failed = [migration for migration in pool.migrations_of(name) if migration.failed]
-            if last := max(failed, key=lambda migration: migration.status.completion_time or 0, default=None):
+            if last := max(failed, key=lambda migration: migration.end_time or 0, default=None):
                 yield _entry(last, last.phase, dry_run.describe(last)["message"])
 
 

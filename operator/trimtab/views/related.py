@@ -1,4 +1,4 @@
-"""The Migrations that a person's word about some of them also concerns."""
+"""The Migrations that have to be approved or cancelled together."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -13,22 +13,22 @@ _Links = Callable[[Pool, Migration], Iterator[tuple[Migration, str]]]
 
 def to_approve(pool: Pool, names: Iterable[str]) -> Chosen:
     """With all that they cannot run without."""
-    return _spread(pool, dict.fromkeys(names, ""), _bundle, _prerequisites)
+    return _closure(pool, dict.fromkeys(names, ""), _bundle, _prerequisites)
 
 
 def to_cancel(pool: Pool, names: Iterable[str]) -> Chosen:
-    """With all that cannot run without them, and the moves that were only to make room for any of those."""
-    chosen = _spread(pool, dict.fromkeys(names, ""), _bundle, _dependants)
-    while spare := {
+    """With all that cannot run without them, and the moves that were only to free capacity for any of those."""
+    chosen = _closure(pool, dict.fromkeys(names, ""), _bundle, _dependants)
+    while unneeded := {
         member.name: why
         for name in chosen
         for earlier, why in _prerequisites(pool, pool.migrations[name])
         if earlier.name not in chosen and not earlier.ended and earlier.goal == pool.migrations[name].goal
-        if _is_spare(pool, bundle := [m for m in bundle_of(pool, earlier) if m.name not in chosen], chosen)
+        if _is_unneeded(pool, bundle := [m for m in bundle_of(pool, earlier) if m.name not in chosen], chosen)
         for member in bundle
         if not member.ended
     }:
-        chosen |= spare
+        chosen |= unneeded
     return chosen
 
 
@@ -47,7 +47,7 @@ def _source(pool: Pool, migration: Migration) -> str | None:
     return migration.source or (workload.node_name if workload else None)
 
 
-def _is_spare(pool: Pool, bundle: list[Migration], chosen: Chosen) -> bool:
+def _is_unneeded(pool: Pool, bundle: list[Migration], chosen: Chosen) -> bool:
     """Whether it has not begun, no drain needs it, and no other move waits for it."""
     for member in bundle:
         source = pool.nodes.get(member.source or "")
@@ -57,7 +57,7 @@ def _is_spare(pool: Pool, bundle: list[Migration], chosen: Chosen) -> bool:
     return True
 
 
-def _spread(pool: Pool, chosen: Chosen, *links: _Links) -> Chosen:
+def _closure(pool: Pool, chosen: Chosen, *links: _Links) -> Chosen:
     queue = list(chosen)
     for name in queue:
         for link in links:
@@ -69,12 +69,12 @@ def _spread(pool: Pool, chosen: Chosen, *links: _Links) -> Chosen:
 
 
 def _bundle(pool: Pool, migration: Migration) -> Iterator[tuple[Migration, str]]:
-    return ((member, f"goes together with {migration.spec.workload}") for member in bundle_of(pool, migration))
+    return ((member, f"moves together with {migration.spec.workload}") for member in bundle_of(pool, migration))
 
 
 def _prerequisites(pool: Pool, migration: Migration) -> Iterator[tuple[Migration, str]]:
     earlier = (pool.migrations[name] for name in migration.spec.after if name in pool.migrations)
-    return ((each, f"makes room for {migration.spec.workload}") for each in earlier)
+    return ((each, f"frees capacity for {migration.spec.workload}") for each in earlier)
 
 
 def _dependants(pool: Pool, migration: Migration) -> Iterator[tuple[Migration, str]]:

@@ -1,19 +1,19 @@
 """What a person can do about the reason of a condition. Each constraint has the advice for its own reasons."""
 
 from trimtab.api.reasons import Reason
-from trimtab.planning.constraints import remedy
+from trimtab.planning.constraints import SETTLING_REMEDY, remedy
 
-# By the reason of a pool's Balanced condition, or of a Migration's or node's Ready. Others' messages hold their advice.
+# By the reason of a pool's Balanced condition, or of a Migration's or node's Ready. Other messages include advice.
 FOR_REASON = {
     "BalancingOff": "List cpu or memory in the policy's rebalancing.resources.",
-    "TooFewNodes": "Add a node, or make one take workloads again.",
+    "TooFewNodes": "Add a node, or make one schedulable again.",
     "BelowFloor": "Lower the policy's rebalancing.floorPercent.",
-    "WithinThreshold": "Lower the policy's rebalancing.thresholdPercent, to even the pool out further.",
+    "WithinThreshold": "Lower the policy's rebalancing.thresholdPercent for a more even pool.",
     "Paused": "Set the policy's rebalancing.mode to Recommend or Auto.",
     "OutsideWindow": "Wait for a window, or change the policy's rebalancing.windows.",
     "BudgetSpent": "Wait, or raise the policy's rebalancing.maxMoves or maxMovesPerHour.",
     "KeepsHeadroom": "Add a node, or free memory.",
-    "Settling": "Wait for the policy's usage.settleSeconds to pass.",
+    "Settling": SETTLING_REMEDY,
     "Holding": "Wait, or lower the policy's rebalancing.holdSeconds.",
     "WaitingForSlot": "Wait, or raise the policy's migrations.maxConcurrent and its limits for each source and target.",
     "NoExecutor": "Start a driver that carries out moves, or make the move by hand.",

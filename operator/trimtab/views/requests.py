@@ -1,4 +1,4 @@
-"""What would come of a person's request for a drain or a move, worked out before it is made."""
+"""Previews of a drain and of a manual move."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from trimtab.planning.placement.placer import Placer
 from trimtab.planning.results import Blocked, Move, Rejection
 from trimtab.planning.state.purpose import MANUAL
 from trimtab.planning.state.state import State
-from trimtab.views.offline import catch_up, preview
+from trimtab.views.offline import preview, reconcile_offline
 from trimtab.views.related import of_drain
 from trimtab.views.what_if import set_draining
 from trimtab.wording import listed
@@ -24,7 +24,7 @@ from trimtab.wording import listed
 
 @dataclass(frozen=True)
 class DrainPreview:
-    moves: tuple[Move, ...]  # off the nodes, with those that go along or make room
+    moves: tuple[Move, ...]  # off the nodes, with those that move with them or free capacity
     under_way: tuple[Migration, ...]  # those that are not the planner's to decide any more
     blockers: tuple[Blocked, ...]
 
@@ -54,19 +54,19 @@ class MoveRequest:
 
 
 def request_move(pool: Pool, name: str, target: str | None, together: bool, now: float) -> MoveRequest | Rejection:
-    """Judged by the checks of admission. `together` takes along the workloads that a required rule ties to it."""
-    catch_up(pool, now)
+    """Checked as admission would. `together` takes along the workloads that a required rule ties to it."""
+    reconcile_offline(pool, now)
     state, source = State(pool.snapshot(now), pool.policy, now), pool.node_of(pool.workloads[name])
     if source is None:
         return Rejection("NotPlaced", f"{name} has no node yet")
     index, names, fit = state.workloads.index[name], state.workloads.names, fit_for(state, MANUAL)
     tied = [w for w in fit.rules.bundles.group(index) if w != index and state.at[w] == state.at[index]]
-    movers, held = [index, *tied] if together else [index], fit.blockers()
+    movers, blockers = [index, *tied] if together else [index], fit.blockers()
     for mover in movers:
         own = (m for m in pool.migrations_of(names[mover]) if not m.ended and (not m.planned or pool.holds_room(m)))
         if other := next(own, None):
             return Rejection("Moving", f"{names[mover]} already has the move {other.name}")
-        if (blocker := Reason.of(held[mover])) not in (Reason.NONE, Reason.LOCKED):
+        if (blocker := Reason.of(blockers[mover])) not in (Reason.NONE, Reason.LOCKED):
             note = notes_on(state, [mover], [blocker])
             return Rejection(blocker.word, f"{names[mover]} {blocker.phrase}{note and '.'}{note}")
 
@@ -80,7 +80,7 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
     if isinstance(outcome, Rejection):
         message = outcome.message
         if tied and not together:
-            message += f". It must stay with {listed(names[w] for w in tied)}, which --together takes along"
+            message += f". It must stay with {listed(names[w] for w in tied)}: add --together to move them all"
         elif target:
             message += f". It fits on {others}" if others else f". {scoring.rejections}"
         if note := notes_on(state, movers, scoring.rejections.reasons):

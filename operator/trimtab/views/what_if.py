@@ -16,7 +16,7 @@ from trimtab.planning.results import Blocked, Plan
 from trimtab.planning.search.headroom import restart
 from trimtab.planning.state.purpose import MANUAL, RESTART, Step
 from trimtab.planning.state.state import State
-from trimtab.views.offline import catch_up, preview
+from trimtab.views.offline import preview, reconcile_offline
 from trimtab.wording import counted
 
 
@@ -76,7 +76,7 @@ def what_if(
         for name, after in _loads(_carried_out(pool, plan, now)).items()
     )
     broken = {
-        name: f"It cannot hold: {report.impossible}."
+        name: f"Rule {name} cannot be satisfied: {report.impossible}."
         if report.impossible
         else report.blocker or f"{counted(report.left, 'member has', 'members have')} to move."
         for name, report in plan.rules.items()
@@ -88,7 +88,7 @@ def what_if(
 def loads(pool: Pool, now: float) -> dict[str, Load]:
     """With moves under way counted as done."""
     if pool.migrations or pool.reports:
-        catch_up(pool, now)
+        reconcile_offline(pool, now)
     return _loads(State(pool.snapshot(now), pool.policy, now))
 
 
@@ -98,8 +98,8 @@ def set_draining(pool: Pool, name: str) -> None:
     pool.put(node.replace(spec=node.spec.replace(state="Draining")))
 
 
-def overruling(node: ComputeNode) -> str | None:
-    """What makes the node's own spec.state count for nothing, if something does."""
+def state_override(node: ComputeNode) -> str | None:
+    """The policy's override of the node's spec.state, if there is one."""
     if node.override is None or "state" not in node.override.values:
         return None
     return f"{node.override.field} of the SchedulingPolicy sets the state of {node.name} to {node.spec.state}"
@@ -131,7 +131,7 @@ def _carried_out(pool: Pool, plan: Plan, now: float) -> State:
 
 def _lose(pool: Pool, lost: Collection[str], now: float) -> tuple[list[Restart], list[Blocked]]:
     """Take nodes offline, and restart their workloads as the check of headroom does."""
-    catch_up(pool, now)
+    reconcile_offline(pool, now)
     _cut_off(pool, lost)
     state = State(pool.snapshot(now), pool.policy, now)
     workloads, nodes = state.workloads, state.nodes
@@ -140,8 +140,9 @@ def _lose(pool: Pool, lost: Collection[str], now: float) -> tuple[list[Restart],
         for bundle in restart(state, np.isin(nodes.names, list(lost))):
             rejections = fit.rejections(bundle)
             for index in bundle:
-                message = f"It cannot restart after the loss of {nodes.names[state.at[index]]}: {rejections}."
-                stranded.append(Blocked(workloads.names[index], rejections.reason, message))
+                name, node = workloads.names[index], nodes.names[state.at[index]]
+                message = f"{name} cannot restart if {node} fails. {rejections.sentences}"
+                stranded.append(Blocked(name, rejections.reason, message))
     restarts, later = [], now + CLOCK_SKEW_SECONDS + 1
     for index, source, target in sorted(move for step in state.steps for move in step.moves()):
         workload = pool.workloads[workloads.names[index]]
@@ -162,8 +163,8 @@ def _cut_off(pool: Pool, lost: Collection[str]) -> None:
         node = pool.nodes[name].without_override()
         pool.put(node.replace(spec=node.spec.replace(availability="Offline")))
     for workload in list(pool.workloads.values()):
-        hold, leaves = workload.last_move.hold, pool.node_of(workload) in lost
-        cut = hold is not None and (leaves or hold.target in lost)
+        reservation, leaves = workload.last_move.hold, pool.node_of(workload) in lost
+        cut = reservation is not None and (leaves or reservation.target in lost)
         if cut:
             pool.put(workload.replace(status=workload.status.replace(last_move=workload.last_move.replace(hold=None))))
         for migration in pool.migrations_of(workload.name):

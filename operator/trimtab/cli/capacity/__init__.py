@@ -17,10 +17,12 @@ from trimtab.cluster.clock import current_time
 @click.argument("sets", nargs=-1, metavar="[SET]...")
 @pool_options
 @everywhere_option
-@click.option("--cpu", metavar="CORES", help="Ask about a workload of this size, in place of the sets.")
-@click.option("--memory", metavar="BYTES", help="Its memory, such as 4Gi.")
-@click.option("--resource", "counted", multiple=True, metavar="NAME=AMOUNT", help="A counted resource that it needs.")
-@click.option("--pinned", is_flag=True, help="Its CPUs are pinned.")
+@click.option("--cpu", metavar="CORES", help="Count workloads with this many cores, instead of the sets' replicas.")
+@click.option("--memory", metavar="BYTES", help="Count workloads with this much memory, such as 4Gi.")
+@click.option(
+    "--resource", "counted", multiple=True, metavar="NAME=AMOUNT", help="A counted resource that each workload needs."
+)
+@click.option("--pinned", is_flag=True, help="Each workload needs pinned CPUs.")
 @click.option("--topology", is_flag=True, help="Show the shares of each CPU and the memory of each NUMA node.")
 @output_option
 def capacity(
@@ -39,7 +41,7 @@ def capacity(
 ) -> None:
     """Show how many more replicas of each set fit, on each node and in total, and what runs out first.
 
-    With no set and no size to ask about, it shows the topology.
+    If the pool has no sets and no size is given, it shows the topology.
 
     \b
     Examples:

@@ -21,12 +21,12 @@ from trimtab.planning.placement.placer import Placer
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
 from trimtab.reconcile.sets import replica_labels
-from trimtab.views.offline import catch_up
+from trimtab.views.offline import reconcile_offline
 
 
 def describe_pool(pool: Pool, sets: Sequence[str], asked: WorkloadSpec | None, now: float) -> Json:
     """Workloads that are pending are placed first, as the operator is about to."""
-    catch_up(pool, now)
+    reconcile_offline(pool, now)
     if asked is not None and (problems := demand_problems("", asked, pool.policy.placement)):
         raise Failure(f"--cpu: {problems[0].message}")
     chosen = [each for name, each in sorted(pool.sets.items()) if name in sets or not (sets or asked)]
@@ -41,13 +41,13 @@ def describe_pool(pool: Pool, sets: Sequence[str], asked: WorkloadSpec | None, n
         pass
     fit, answers = fit_for(state, PLACEMENT), []
     for name, model in zip(templates, models, strict=True):
-        room = capacity_for(fit, model)
+        free = capacity_for(fit, model)
         nodes = [
-            {"name": n, "capacity": room.of(i), "limitedBy": room.limited_by[i]}
+            {"name": n, "capacity": free.of(i), "limitedBy": free.limited_by[i]}
             for i, n in enumerate(state.nodes.names)
         ]
         answers.append(
-            {"set": name or None, "capacity": room.total, "limitedBy": room.mostly_limited_by, "nodes": nodes}
+            {"set": name or None, "capacity": free.total, "limitedBy": free.mostly_limited_by, "nodes": nodes}
         )
     valid = [node for node in range(len(state.nodes)) if state.nodes.valid[node]]
     return {"namespace": pool.namespace, "templates": answers, "nodes": [_topology(state, node) for node in valid]}
@@ -84,10 +84,15 @@ def print_capacity(pools: list[Json], output: str, topology: bool) -> None:
     gap = ""
     for pool in pools:
         for answer in pool["templates"]:
-            subject = f"replicas of {answer['set']}" if answer["set"] else "such workloads"
+            one = answer["capacity"] == 1
+            subject = (
+                f"replica{'s' * (not one)} of {answer['set']}"
+                if answer["set"]
+                else f"workload{'s' * (not one)} of this size"
+            )
             limit = f", limited by {answer['limitedBy']}" if answer["limitedBy"] else ""
             number = "any number of" if answer["capacity"] is None else f"{answer['capacity']} more"
-            click.secho(gap + plain(f"Pool {pool['namespace']}: {number} {subject} fit{limit}"), bold=True)
+            click.secho(gap + plain(f"Pool {pool['namespace']}: {number} {subject} fit{'s' * one}{limit}"), bold=True)
             print_table(
                 ("NODE", "CAPACITY", "LIMITED-BY"),
                 [(n["name"], _number(n), n["limitedBy"] or "") for n in answer["nodes"]],
@@ -95,7 +100,10 @@ def print_capacity(pools: list[Json], output: str, topology: bool) -> None:
             gap = "\n"
         if topology or not pool["templates"]:
             click.secho(f"{gap}Pool {pool['namespace']}: pinned CPUs and NUMA memory", bold=True)
-            print_table(("NODE", "NUMA", "MEMORY", "CPUS", "SHARES"), [row for n in pool["nodes"] for row in _rows(n)])
+            print_table(
+                ("NODE", "NUMA", "PINNED MEMORY", "CPUS", "PINNED SHARES"),
+                [row for n in pool["nodes"] for row in _rows(n)],
+            )
             gap = "\n"
 
 

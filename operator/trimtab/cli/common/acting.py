@@ -1,4 +1,4 @@
-"""What the commands that change a pool share: their options, and where their words go."""
+"""What the commands that change a pool share: their options, and where their output goes."""
 
 import math
 import sys
@@ -31,7 +31,7 @@ def acting_options(command: F) -> F:
 
 @contextmanager
 def reporting(output: str) -> Iterator[dict[str, Any]]:
-    """With JSON or YAML, the words for people go to standard error, and what is put in here is printed at the end."""
+    """With JSON or YAML, messages go to standard error, and what is put in here is printed at the end."""
     data: dict[str, Any] = {}
     try:
         with nullcontext() if output == "table" else redirect_stdout(sys.stderr):
@@ -41,8 +41,8 @@ def reporting(output: str) -> Iterator[dict[str, Any]]:
             print_data(data, output)
 
 
-def refuse(message: str, status: int = 1) -> click.exceptions.Exit:
-    """A negative verdict, to be raised."""
+def exit_with(message: str, status: int = 1) -> click.exceptions.Exit:
+    """Print why the command did not succeed, and return the exit to raise."""
     click.echo(plain(message), err=True)
     return click.exceptions.Exit(status)
 

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import click
 from click.shell_completion import CompletionItem
 
-# A cluster that does not answer must not hold the prompt for long.
+# A cluster that does not answer must not block the prompt for long.
 _TIMEOUT_SECONDS = 5
 # The shells' scripts split and expand what they are given, so nothing else is offered.
 _ONE_WORD = re.compile(r"\w[\w.:@/-]*")

@@ -1,4 +1,4 @@
-"""A command's way to the cluster, on which every fault becomes a line that says what to do."""
+"""A command's connection to the cluster. Every error becomes a line that says what to do."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ Bodies = dict[Key, Json]
 
 
 class UnansweredError(Failure):
-    """The server gave no answer, or one that may be another the next time."""
+    """The server gave no answer, or an error that may be temporary."""
 
 
 class Connection:
@@ -72,7 +72,7 @@ class Connection:
             yield
         except ApiError as error:
             advice = "install the CRDs with `trimtab crds | kubectl apply --server-side -f -`"
-            advice = advice if error.status == 404 else "check --kubeconfig, --context and your rights"
+            advice = advice if error.status == 404 else "check --kubeconfig, --context and your RBAC permissions"
             failure = UnansweredError if error.in_doubt else Failure
             raise failure(f"cannot {action} {self._cluster.configuration.host} ({error}): {advice}") from error
 

@@ -10,7 +10,7 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.policy import SchedulingPolicy
 from trimtab.api.spelling import suggestion
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cli.common.acting import PAUSED_WARNING, refuse
+from trimtab.cli.common.acting import PAUSED_WARNING, exit_with
 from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import describe
@@ -60,11 +60,11 @@ def cancel(connection: Connection, names: Sequence[str], dry_run: bool, data: Js
     if running := [move.spec.workload for move in moves if move.phase == "Running"]:
         click.echo(f"A running move ends when its executor confirms, and may yet succeed: {listed(running)}.")
     if arrived := {m.spec.workload for move in moves for m in bundle_of(pool, move) if m.phase == "Succeeded"}:
-        warn(f"Part of a bundle has moved already, and stays where it is: {listed(sorted(arrived))}.")
+        warn(f"Part of the group has moved already, and stays where it is: {listed(sorted(arrived))}.")
     draining = {name for name, node in pool.nodes.items() if node.spec.state == "Draining"}
     if sources := sorted(draining & {move.source for move in moves if move.planned}):
         undo = connection.command("drain", "--undo", *sources)
-        warn(f"This blocks a drain for one cooldown. To end the drain: {undo}")
+        warn(f"This blocks the drain for rebalancing.cooldownSeconds. To end the drain: {undo}")
     _finish("cancel", late, gone)
 
 
@@ -80,7 +80,9 @@ def _resolve(pool: Pool, names: Sequence[str]) -> list[Migration]:
         known = [name for m in pool.migrations.values() if not m.ended for name in (m.name, m.spec.workload)]
         known += [shown for name in known if name in pool.workloads and (shown := display_name(pool.workloads[name]))]
         where = f"in the namespace {pool.namespace}"
-        raise Failure(*(f"there is no Migration named {n}, or for it, {where}{suggestion(n, known)}" for n in unknown))
+        raise Failure(
+            *(f"there is no Migration, or workload with one, named {n} {where}{suggestion(n, known)}" for n in unknown)
+        )
     return list(found.values())
 
 
@@ -114,7 +116,7 @@ def _mark(connection: Connection, pool: Pool, chosen: Chosen, field: str, dry_ru
         if shown:
             label = labeller(pool)
             rows = [(m.name, label(m.spec.workload), m.source or "?", m.target or "?", chosen[m.name]) for m in shown]
-            print_table(("MIGRATION", "WORKLOAD", "FROM", "TO", "TAKEN ALONG" * any(chosen.values())), rows)
+            print_table(("MIGRATION", "WORKLOAD", "FROM", "TO", "INCLUDED BECAUSE IT" * any(chosen.values())), rows)
             verb, number = "approved" if field == "approved" else "cancelled", counted(len(shown), "move")
             click.echo(f"Dry run: {number} would be {verb}." if dry_run else f"{number} {verb}.")
     return [move.name for move in moves if move not in marked]
@@ -123,4 +125,4 @@ def _mark(connection: Connection, pool: Pool, chosen: Chosen, field: str, dry_ru
 def _finish(verb: str, late: Sequence[Migration], gone: Sequence[str]) -> None:
     states = [f"{m.name} has ended as {m.phase}" if m.ended else f"{m.name} is being cancelled" for m in late]
     if states := states + [f"{name} was deleted" for name in gone]:
-        raise refuse(f"Too late to {verb}: {'; '.join(states)}.")
+        raise exit_with(f"Too late to {verb}: {'; '.join(states)}.")

@@ -51,7 +51,9 @@ class Duration(click.ParamType[float]):
 
 def cluster_options(command: F) -> F:
     kubeconfig = click.option(
-        "--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, ~/.kube/config, or the pod's own."
+        "--kubeconfig",
+        type=click.Path(path_type=Path),
+        help="The kubeconfig file. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
     )
     context = click.option(
         "--context", metavar="NAME", shell_complete=completers.contexts, help="The kubeconfig's context to use."
@@ -68,15 +70,25 @@ def pool_flags(kubeconfig: Path | None, context: str | None, namespace: str | No
 def pool_options(command: F) -> F:
     """For a command that reads either the cluster or files."""
     files = click.option(
-        "-f", "--filename", "paths", multiple=True, metavar="PATH", help="Read files, not the cluster."
+        "-f",
+        "--filename",
+        "paths",
+        multiple=True,
+        metavar="PATH",
+        help="Read a file, a folder or - instead of the cluster.",
     )
     namespace = click.option(
-        "-n", "--namespace", type=NamespaceType(), help="Default: the context's; with -f, for objects without one."
+        "-n",
+        "--namespace",
+        type=NamespaceType(),
+        help="The pool. Default: the context's namespace. With -f, the namespace of objects that have none.",
     )
     return files(cluster_options(namespace(command)))
 
 
-namespace_option = click.option("-n", "--namespace", type=NamespaceType(), help="The pool. Default: the context's.")
+namespace_option = click.option(
+    "-n", "--namespace", type=NamespaceType(), help="The pool. Default: the context's namespace."
+)
 everywhere_option = click.option(
     "-A", "--all-namespaces", "everywhere", is_flag=True, help="Every pool of the cluster."
 )

@@ -21,7 +21,7 @@ _CHUNKS_PER_WRITE = 10_000
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which here is a verdict."""
+        """rich would exit with 1, which here means a failed check."""
         raise BrokenPipeError(errno.EPIPE, "Broken pipe")
 
 
@@ -66,9 +66,9 @@ def _yaml_events(value: object) -> Iterator[yaml.Event]:
 @lru_cache(maxsize=4096, typed=True)
 def _yaml_scalar(value: object) -> yaml.ScalarEvent:
     node = yaml.representer.SafeRepresenter().represent_data(value)
-    unquoted = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
     spelling = node.value.encode(errors="backslashreplace").decode()  # libyaml rejects lone surrogates.
-    return yaml.ScalarEvent(None, node.tag, (unquoted, isinstance(value, str)), spelling)
+    return yaml.ScalarEvent(None, node.tag, (tag == node.tag, isinstance(value, str)), spelling)
 
 
 class _ManifestDumper(yaml.SafeDumper):

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from trimtab.api.base import Json, Resource
 from trimtab.api.migration import Migration
-from trimtab.cli.common.acting import refuse
+from trimtab.cli.common.acting import exit_with
 from trimtab.cli.common.connection import UnansweredError
 from trimtab.cli.common.printing import console
 from trimtab.cli.common.terminal import plain, warn
@@ -23,7 +23,7 @@ _SILENCE_SECONDS = 10
 _NO_OPERATOR = "No operator has answered. Is `trimtab operator` running for this namespace?"
 _NO_EXECUTOR = "No executor has claimed a move. Is a driver running? See `kubectl get drivers`."
 # Steps that pass in a moment.
-_FLEETING = {"Admitting", "AwaitingApproval"}
+_TRANSIENT = {"Admitting", "AwaitingApproval"}
 
 
 def describe(migration: Migration) -> Json:
@@ -67,10 +67,10 @@ class Follower:
                         break
                     time.sleep(min(max(_POLL_SECONDS, (now - started) / _POLL_SHARE), deadline - now))
         except (KeyboardInterrupt, click.Abort):
-            raise refuse(f"Interrupted. {afterwards}", INTERRUPTED) from None
+            raise exit_with(f"Interrupted. {afterwards}", INTERRUPTED) from None
         unclaimed = {m.phase for m in self.seen.values()} & {"Admitted", "Running"} == {"Admitted"}
         cause = f"{_NO_OPERATOR} " if self._silent_since else f"{_NO_EXECUTOR} " if unclaimed else ""
-        raise refuse(f"Timed out after {self._timeout:g}s. {cause}{afterwards}")
+        raise exit_with(f"Timed out after {self._timeout:g}s. {cause}{afterwards}")
 
     def note(self, pool: Pool, migrations: Iterable[Migration], changed: Sequence[Resource] = ()) -> None:
         """Follow these too, and say what is new. `changed` are other objects that the operator has to answer."""
@@ -134,6 +134,6 @@ def _state(migration: Migration) -> str | None:
         outdated = ready and ready.reason != phase and ready.message == migration.status.message
         why = None if phase == "Succeeded" or outdated else migration.status.message
         return f"{phase}. {why}" if why else phase
-    if ready is None or (phase == "Proposed" and ready.reason in _FLEETING):
+    if ready is None or (phase == "Proposed" and ready.reason in _TRANSIENT):
         return None if phase == "Proposed" else phase
     return ready.message if phase == "Proposed" or ready.reason in ("Locked", "CancelRequested") else phase

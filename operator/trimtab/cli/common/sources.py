@@ -34,7 +34,7 @@ def read_pools(
 
 
 def drivers(kubeconfig: Path | None, context: str | None, namespace: str | None, everywhere: bool) -> list[Driver]:
-    """None where their CRD or the right to list them is missing: a pool works without."""
+    """None where their CRD or the RBAC permission to list them is missing: a pool works without."""
     connection = Connection(kubeconfig, context, namespace)
     try:
         stored = connection.read(None if everywhere else connection.namespace, [Driver])
@@ -46,6 +46,6 @@ def drivers(kubeconfig: Path | None, context: str | None, namespace: str | None,
 
 
 def warn_of_unused(kubeconfig: Path | None, context: str | None) -> None:
-    """For a command that was given files. `plan` would lay them over that cluster, so one may well expect it."""
+    """For a command that was given files. `plan` would apply them to that cluster, so one may well expect it."""
     if kubeconfig or context:
         warn(f"with -f only the files are read, and {'--context' if context else '--kubeconfig'} is not used")

@@ -30,7 +30,7 @@ R = TypeVar("R", bound=Resource)
 _NAMESPACE = "default"
 _SIMULATOR = "simulator"
 _LOOPBACK = "127.0.0.1"
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def _examples() -> Path:
@@ -71,7 +71,9 @@ class Tour:
         self._follow_migrations()
 
         self._say("5. The pool afterwards.")
-        self._wait("the pool to settle", lambda: self._balance() == "WithinThreshold" and self._figures_are_complete())
+        self._wait(
+            "the pool to be balanced", lambda: self._balance() == "WithinThreshold" and self._figures_are_complete()
+        )
         self._kubectl("get", "cnode")
         self._kubectl("get", "spol")
 
@@ -130,10 +132,10 @@ class Tour:
         time.sleep(0.2)
 
     def _wait(self, what: str, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not done():
             if time.monotonic() > deadline:
-                raise Failure(f"waited {_PATIENCE_SECONDS} seconds in vain for {what}")
+                raise Failure(f"timed out after {_TIMEOUT_SECONDS} seconds waiting for {what}")
             self._tick()
 
     def _say(self, text: str) -> None:

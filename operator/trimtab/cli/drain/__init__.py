@@ -11,9 +11,11 @@ from trimtab.cli.drain.steps import Drain
 
 @click.command()
 @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask, not even about moves that are planned later.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation, even for moves that are planned later.")
 @click.option("--undo", is_flag=True, help="End the drain. Running moves finish, and nothing is moved back.")
-@click.option("--wait/--no-wait", default=True, help="Stay until the nodes are empty, or only to approve the moves.")
+@click.option(
+    "--wait/--no-wait", default=True, help="Wait until the nodes are empty, or return once the moves are approved."
+)
 @timeout_option
 @acting_options
 def drain(
@@ -30,8 +32,8 @@ def drain(
 ) -> None:
     """Move every workload off some nodes.
 
-    It lists the moves and the blockers, asks, sets the nodes Draining, approves the drain's moves and follows them.
-    It exits with 1 if a workload has to stay.
+    It lists the moves and the blockers, asks for confirmation, sets the nodes to Draining, approves the moves and
+    waits for them. It exits with 1 if a workload cannot leave.
 
     \b
     Examples:

@@ -1,4 +1,4 @@
-"""A drain up to the change of its nodes: what it would do, whether it may, and how it is taken back."""
+"""A drain up to the change of its nodes: what it would do, the confirmation, and --undo."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,7 +7,7 @@ import click
 
 from trimtab.api.base import GROUP, Json
 from trimtab.api.node import ComputeNode
-from trimtab.cli.common.acting import PAUSED_WARNING, can_ask, refuse
+from trimtab.cli.common.acting import PAUSED_WARNING, can_ask, exit_with
 from trimtab.cli.common.connection import Connection, pool_of
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.terminal import Failure, warn
@@ -18,7 +18,7 @@ from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import NotFoundError, find, labeller
 from trimtab.views.related import of_drain
 from trimtab.views.requests import DrainPreview, preview_drain
-from trimtab.views.what_if import overruling
+from trimtab.views.what_if import state_override
 from trimtab.wording import counted, listed
 
 # On a node that was Cordoned, so that undoing its drain does not open it.
@@ -39,7 +39,7 @@ class Drain:
 
     def run(self, dry_run: bool, yes: bool, wait: bool, timeout: float) -> None:
         changing = [node for node in self._nodes if node.spec.state != "Draining"]
-        self._refuse_overruled(changing)
+        self._fail_if_overridden(changing)
         mode, halted = self._pool.policy.rebalancing.mode, is_halted(self._pool)
         preview = preview_drain(self._pool, self._names, current_time())
         self._show(preview)
@@ -57,12 +57,14 @@ class Drain:
         for node in changing:
             self._set(node, "Draining", "Cordoned" if node.spec.state == "Cordoned" else None)
         if paused:
-            raise refuse(f"Not drained: the policy's mode is Paused. Change it, and run this again. {self._undo_hint}")
+            raise exit_with(
+                f"Not drained: the policy's mode is Paused. Change it, and run this again. {self._undo_hint}"
+            )
         watch = DrainWatch(self._connection, self._names, preview, yes, halted, self._label, self._data)
         watch.run(wait, timeout, self._undo_hint)
 
     def undo(self, dry_run: bool) -> None:
-        self._refuse_overruled([node for node in self._nodes if node.spec.state == "Draining"])
+        self._fail_if_overridden([node for node in self._nodes if node.spec.state == "Draining"])
         changing = [node for node in self._nodes if node.without_override().spec.state == "Draining"]
         self._warn_of_owners(changing)
         self._data["nodes"] = []
@@ -79,8 +81,8 @@ class Drain:
             self._data["nodes"].append({"name": node.name, "state": state})
         if moves := [m for m in of_drain(self._pool, [node.name for node in changing]) if m.planned]:
             running = [move.spec.workload for move in moves if move.phase == "Running"]
-            rest = f" Already running, and stopped only by `trimtab cancel`: {listed(running)}." if running else ""
-            click.echo(f"The operator drops the moves that have not begun.{rest}")
+            rest = f" Still running: {listed(running)}. Use `trimtab cancel` to stop them." if running else ""
+            click.echo(f"The operator drops the moves that have not started.{rest}")
 
     @property
     def _undo_hint(self) -> str:
@@ -93,7 +95,7 @@ class Drain:
             notes = [f"after {listed(move.after)}"] * bool(move.after)
             if move.source not in self._names:
                 awaited = any(move.workload in other.after for other in preview.moves)
-                notes.append("makes room" if awaited else "goes along")
+                notes.append("frees capacity" if awaited else "moves with its group")
             notes += ["restarts"] * ("Restart" in mobility) + ["copies its disks"] * ("DiskCopy" in mobility)
             rows.append((move.workload, move.source, move.target, ", ".join(notes)))
         self._data |= {
@@ -114,13 +116,15 @@ class Drain:
 
     def _ask(self) -> None:
         if not can_ask():
-            raise Failure("there is no terminal to ask on, so nothing was changed: pass --yes, or --dry-run")
+            raise Failure(
+                "cannot ask for confirmation without a terminal, so nothing was changed: pass --yes, or --dry-run"
+            )
         if not click.confirm(f"Drain {listed(self._names)}?", err=True):
-            raise refuse("Nothing was changed.")
+            raise exit_with("Nothing was changed.")
 
-    def _refuse_overruled(self, nodes: Sequence[ComputeNode]) -> None:
-        if reasons := [why for node in nodes if (why := overruling(node))]:
-            raise Failure(*(f"{why}, whatever the node's own spec says; change it there" for why in reasons))
+    def _fail_if_overridden(self, nodes: Sequence[ComputeNode]) -> None:
+        if reasons := [why for node in nodes if (why := state_override(node))]:
+            raise Failure(*(f"{why}, which overrides the node's spec; change the policy instead" for why in reasons))
 
     def _warn_of_owners(self, nodes: Sequence[ComputeNode]) -> None:
         for node in nodes:

@@ -10,7 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.policy import SchedulingPolicy
-from trimtab.cli.common.acting import can_ask, refuse
+from trimtab.cli.common.acting import can_ask, exit_with
 from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import Follower, describe
@@ -25,9 +25,9 @@ from trimtab.views.related import awaits_approval, of_drain
 from trimtab.views.requests import DrainPreview, preview_drain
 from trimtab.wording import counted, listed
 
-# Reading and planning the whole pool is costly, so a drain that stands still is judged only this often.
-_JUDGE_SECONDS = 5
-_PASSING = {blocker.word for blocker in BRIEF}
+# Reading and planning the whole pool is costly, so a drain that makes no progress is planned again only this often.
+_REPLAN_SECONDS = 5
+_TEMPORARY = {blocker.word for blocker in BRIEF}
 
 
 def print_blockers(blockers: Sequence[Blocked], label: Labeller) -> None:
@@ -51,15 +51,15 @@ class DrainWatch:
         self._connection, self._names, self._yes, self._was_halted, self._data = connection, names, yes, halted, data
         self._agreed: set[tuple[str, str | None, str | None]] = {(m.workload, m.source, m.target) for m in shown.moves}
         self._expected, self._blockers = {move.workload for move in shown.moves}, shown.blockers
-        self._judged, self._drained, self._stuck = -float("inf"), False, False
+        self._replanned, self._drained, self._stuck = -float("inf"), False, False
 
     def run(self, wait: bool, timeout: float, undo_hint: str) -> None:
         names, follower = listed(self._names), Follower(timeout, self._label)
-        afterwards = f"The drain stays in force, and approved moves go on. Run this again to follow it. {undo_hint}"
+        afterwards = f"The nodes stay Draining, and approved moves continue. Run this again to follow it. {undo_hint}"
         try:
             follower.until(
                 lambda: self._connection.pool((SchedulingPolicy, ComputeNode, Migration)),
-                lambda pool: self._look(pool, follower, wait, undo_hint),
+                lambda pool: self._poll(pool, follower, wait, undo_hint),
                 afterwards,
             )
         finally:
@@ -73,60 +73,62 @@ class DrainWatch:
             click.secho(f"Drained {names}" + f" in {counted(moved, 'move')}" * bool(moved) + ".", bold=True)
         elif self._blockers:
             print_blockers(self._blockers if self._stuck else (), self._label)
-            raise refuse(f"Not drained: {listed(b.workload for b in self._blockers)} cannot leave. {undo_hint}")
+            raise exit_with(f"Not drained: {listed(b.workload for b in self._blockers)} cannot leave. {undo_hint}")
         else:
-            click.echo("The moves are free to run. Run this again to follow them, and to approve any later ones.")
+            click.echo("The moves can run now. Run this again to follow them, and to approve any later ones.")
 
-    def _look(self, pool: Pool, follower: Follower, wait: bool, undo_hint: str) -> bool:
+    def _poll(self, pool: Pool, follower: Follower, wait: bool, undo_hint: str) -> bool:
         """Whether there is nothing more to wait for."""
         nodes = [pool.nodes[name] for name in self._names if name in pool.nodes]
-        if lifted := set(self._names) - {node.name for node in nodes if node.spec.state == "Draining"}:
-            raise refuse(f"Not drained: somebody ended the drain of {listed(sorted(lifted))}, perhaps a GitOps tool.")
+        if undone := set(self._names) - {node.name for node in nodes if node.spec.state == "Draining"}:
+            raise exit_with(
+                f"Not drained: somebody ended the drain of {listed(sorted(undone))}, perhaps a GitOps tool."
+            )
         moves = of_drain(pool, self._names)
         follower.note(pool, moves, nodes)
         current = [n for n in nodes if n.status.observed_generation == n.metadata.generation]
-        verdicts = [verdict for node in current if (verdict := node.status.condition("Drained"))]
-        if len(verdicts) == len(nodes) and all(verdict.status == "True" for verdict in verdicts):
+        conditions = [condition for node in current if (condition := node.status.condition("Drained"))]
+        if len(conditions) == len(nodes) and all(condition.status == "True" for condition in conditions):
             self._drained = True
             return True
         mode, halted = pool.policy.rebalancing.mode, is_halted(pool)
         unadmitted = all(move.spec.reason != "Manual" and move.phase == "Proposed" for move in moves)
-        if mode == "Paused" and unadmitted and (moves or any(verdict.reason == "Paused" for verdict in verdicts)):
-            raise refuse(f"Not drained: the policy's mode is Paused. {undo_hint}")
+        if mode == "Paused" and unadmitted and (moves or any(condition.reason == "Paused" for condition in conditions)):
+            raise exit_with(f"Not drained: the policy's mode is Paused. {undo_hint}")
         if halted and not self._was_halted:
-            raise refuse(
-                f"Not drained: too many moves failed in a row. Mend the cause, and run this again. {undo_hint}"
+            raise exit_with(
+                f"Not drained: too many moves failed in a row. Fix the cause, and run this again. {undo_hint}"
             )
         if mode == "Recommend" or (mode == "Auto" and halted):
             self._approve(moves, follower, undo_hint)
         self._was_halted &= halted
         if not wait and (self._expected <= {m.spec.workload for m in follower.seen.values()} or mode == "Auto"):
             return True
-        idle = not moves and len(verdicts) == len(nodes) and any(v.reason == "Blocked" for v in verdicts)
+        idle = not moves and len(conditions) == len(nodes) and any(v.reason == "Blocked" for v in conditions)
         return idle and self._is_stuck(follower)
 
     def _approve(self, moves: Sequence[Migration], follower: Follower, undo_hint: str) -> None:
         waiting = list(filter(awaits_approval, moves))
-        if news := [route for m in waiting if (route := (m.spec.workload, m.source, m.target)) not in self._agreed]:
+        if unlisted := [route for m in waiting if (route := (m.spec.workload, m.source, m.target)) not in self._agreed]:
             with follower.paused():
-                click.echo(f"The operator plans {counted(len(news), 'move')} that the list did not have:")
-                print_table(("MOVE", "FROM", "TO"), [(self._label(name), *route) for name, *route in news])
+                click.echo(f"The operator plans {counted(len(unlisted), 'move')} that you have not seen yet:")
+                print_table(("MOVE", "FROM", "TO"), [(self._label(name), *route) for name, *route in unlisted])
                 if not self._yes and not (can_ask() and click.confirm("Approve?", err=True)):
-                    raise refuse(f"Not drained: these moves wait for `trimtab approve`. {undo_hint}")
-            self._agreed.update(news)
+                    raise exit_with(f"Not drained: these moves wait for `trimtab approve`. {undo_hint}")
+            self._agreed.update(unlisted)
         for move in waiting:
             self._connection.change(move, {"approved": True})
 
     def _is_stuck(self, follower: Follower) -> bool:
-        """Whether all that is left are blockers that do not pass by themselves."""
-        if time.monotonic() < self._judged + _JUDGE_SECONDS:
+        """Whether all that is left are blockers that do not clear by themselves."""
+        if time.monotonic() < self._replanned + _REPLAN_SECONDS:
             return False
         pool = self._connection.pool()
         paused, present = pool.policy.rebalancing.mode == "Paused", pool.nodes.keys() & self._names
         left = preview_drain(pool, present, current_time())
-        self._judged, self._blockers = time.monotonic(), left.blockers
-        passing = [blocker for blocker in left.blockers if blocker.reason in _PASSING]
-        for blocker in passing:
+        self._replanned, self._blockers = time.monotonic(), left.blockers
+        temporary = [blocker for blocker in left.blockers if blocker.reason in _TEMPORARY]
+        for blocker in temporary:
             follower.warn_once(f"Waiting for {blocker.workload}. {blocker.message}")
-        self._stuck = bool(left.blockers) and (paused or not (left.moves or left.under_way or passing))
+        self._stuck = bool(left.blockers) and (paused or not (left.moves or left.under_way or temporary))
         return self._stuck

@@ -13,20 +13,34 @@ from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.options import NamespaceType, cluster_options, everywhere_option, more_paths_argument
 from trimtab.cli.common.sources import from_files
 from trimtab.cli.common.terminal import Failure, warn
-from trimtab.cli.plan.live import laid_over
-from trimtab.cli.plan.output import TABLE_SCORES, print_plans, verdict
+from trimtab.cli.plan.live import read_with_files
+from trimtab.cli.plan.output import TABLE_SCORES, check_result, print_plans
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
+from trimtab.model.problems import absent_names
 from trimtab.views.lookup import NotFoundError, find
-from trimtab.views.what_if import Load, overruling, what_if
+from trimtab.views.what_if import Load, state_override, what_if
 
 
 @click.command()
-@click.option("-f", "--filename", "paths", multiple=True, metavar="PATH", help="A file, a folder, or -.")
+@click.option(
+    "-f", "--filename", "paths", multiple=True, metavar="PATH", help="A file, a folder, or - for standard input."
+)
 @more_paths_argument
-@click.option("--live", is_flag=True, help="Lay the files over the cluster. --kubeconfig, --context and -A imply it.")
+@click.option(
+    "--live",
+    is_flag=True,
+    help="Plan for the cluster as if the files were applied. Implied by --kubeconfig, --context and -A.",
+)
 @click.option("--drain", multiple=True, metavar="NODE", help="Plan as if this node were Draining.")
-@click.option("--without", multiple=True, metavar="NODE", help="Plan as if this node had just been lost.")
+@click.option(
+    "--without",
+    "--node-failure",
+    "without",
+    multiple=True,
+    metavar="NODE",
+    help="Plan as if this node had just failed.",
+)
 @click.option("--check", is_flag=True, help="Exit with 1 if a workload is blocked, or a required rule stays broken.")
 @click.option(
     "-o",
@@ -47,10 +61,10 @@ from trimtab.views.what_if import Load, overruling, what_if
     "-n",
     "--namespace",
     type=NamespaceType(),
-    help="The pool, also of objects that name none. Default: the context's, or `default` for files alone.",
+    help="The pool, and the namespace of objects that have none. Default: the context's, or `default` for files alone.",
 )
 @everywhere_option
-@click.option("--now", metavar="TIME", help="Fix the clock, as in 2026-03-01T12:00:00Z.")
+@click.option("--now", metavar="TIME", help="Plan for this time instead of now, such as 2026-03-01T12:00:00Z.")
 def plan(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
@@ -68,7 +82,8 @@ def plan(
 ) -> None:
     """Show what the operator would do with files, the cluster, or both.
 
-    It changes nothing, and skips hold time and mode. With files alone it needs no cluster.
+    It changes nothing, and ignores the policy's mode and stabilisation window (holdSeconds).
+    With files alone it needs no cluster.
 
     \b
     Examples:
@@ -86,13 +101,13 @@ def plan(
             connection = Connection(kubeconfig, context, namespace)
         except Failure as error:
             raise error if files else Failure(f"{error.message}; or plan from files, with -f PATH") from None
-        manifests, before = laid_over(connection, files, everywhere, moment)
+        manifests, before = read_with_files(connection, files, everywhere, moment)
     else:
         manifests = from_files(files, namespace or "default")
     # The operator would flag these and carry on, so the rest is planned all the same.
     problems, warnings = manifests.problems(moment), manifests.warnings()
     if files and not manifests.origins:
-        click.echo("The input holds no Trimtab objects.", err=True)
+        click.echo("The input has no Trimtab objects.", err=True)
     elif not any(manifests.pools.values()):
         click.echo("There are no Trimtab objects here: check -n and --context.", err=True)
     if check and not any(manifests.pools.values()):  # A failed export must not pass.
@@ -108,12 +123,17 @@ def plan(
         )
         for name, pool in sorted(manifests.pools.items())
     }
+    for name, result in results.items():
+        pool = manifests.pools[name]
+        for rule in (rule for rule, report in result.plan.rules.items() if not report.members):
+            if not absent_names(pool, pool.rules[rule]):  # Those have their own warning.
+                warn(f"PlacementRule {name}/{rule} matches no workload: check spec.workloads")
     problems += [f"{name}: {result.plan.fault_message}" for name, result in results.items() if result.plan.faults]
     print_plans(results, manifests.pools, output, check, problems)
     if problems:
         raise Failure(*problems)
     if check:
-        click.echo(verdict(results), err=True)
+        click.echo(check_result(results), err=True)
         if not all(result.passes for result in results.values()):
             raise click.exceptions.Exit(1)
 
@@ -132,5 +152,5 @@ def _nodes(pools: Mapping[str, "Pool"], option: str, given: Sequence[str]) -> tu
 
 def _check_overrides(pools: Mapping[str, "Pool"], drain: Sequence[str]) -> None:
     for node in (pool.nodes[name] for pool in pools.values() for name in drain if name in pool.nodes):
-        if node.spec.state != "Draining" and (why := overruling(node)):
+        if node.spec.state != "Draining" and (why := state_override(node)):
             raise Failure(f"--drain: {why}, so a drain has no effect; plan with a changed policy instead")

@@ -1,4 +1,4 @@
-"""The cluster's pools, with files laid over them as an apply would lay them."""
+"""The cluster's pools, as they would be with files applied."""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from trimtab.wording import listed
 _MOST_WARNINGS = 20
 
 
-def laid_over(
+def read_with_files(
     connection: Connection, paths: Sequence[str], everywhere: bool, now: float
 ) -> tuple[Manifests, dict[str, dict[str, Load]]]:
     """The pools that the files concern, and the load of their nodes without the files."""
@@ -68,7 +68,7 @@ def _after_driver(kind: str, result: Json, live: Json) -> Json:
     if not driver or not isinstance(spec, dict):
         return result
     patch = patch_for(Found(KINDS[kind], name, spec), result, driver).get("spec", {})
-    # It also fills in what is missing or at its default, which is no news.
+    # It also fills in what is missing or at its default, which needs no warning.
     if undone := [f"spec.{field}" for field in patch if field in result.get("spec", {})]:
-        warn(f"{kind} {name}: the driver {driver} would set {listed(undone)} back, so the plan has the driver's value")
+        warn(f"{kind} {name}: the driver {driver} would revert {listed(undone)}, so the plan uses the driver's value")
     return dict(merged(result, {"spec": patch}))

@@ -10,10 +10,10 @@ from trimtab.cli.common.printing import print_data, print_table
 from trimtab.cli.common.terminal import plain
 from trimtab.cli.plan import markdown
 from trimtab.model.pool import Pool
-from trimtab.planning.results import Blocked, Plan
+from trimtab.planning.results import Blocked, Scoring
 from trimtab.views.lookup import Labeller, labeller
 from trimtab.views.what_if import Load, NodeChange, WhatIf
-from trimtab.wording import counted, percent
+from trimtab.wording import counted, listed, load_percent, percent
 
 _Table = tuple[Sequence[str], Sequence[Sequence[object]]]
 TABLE_SCORES = 5
@@ -27,28 +27,28 @@ def print_plans(
 ) -> None:
     if output == "table":
         for number, (namespace, result) in enumerate(results.items()):
-            click.secho("\n" * bool(number) + _heading(namespace, result.plan), bold=True)
-            click.echo(plain(result.plan.message))
-            for headers, rows in _tables(result, labeller(pools[namespace]), "->"):
+            click.secho("\n" * bool(number) + _heading(namespace, result), bold=True)
+            balance = result.plan.balance
+            for line in filter(None, (result.plan.figures, balance.summary, *(f"- {each}" for each in balance.causes))):
+                click.echo(plain(line))
+            for headers, rows in _tables(result, pools[namespace], "->"):
                 click.echo()
                 shown = rows[:_MOST_BLOCKED] if headers[0] == "BLOCKED" else rows
                 print_table(headers, shown)
                 if len(shown) < len(rows):
                     click.echo(f"And {len(rows) - len(shown)} more. `-o json` lists all.")
     elif output == "markdown":
-        blocks = [f"**{verdict(results)}**"] if check and not problems else []
+        blocks = [f"**{check_result(results)}**"] if check and not problems else []
         blocks += [markdown.table(["ERROR"], [[problem] for problem in problems])] if problems else []
         for namespace, result in results.items():
-            blocks += [f"### {_heading(namespace, result.plan)}", markdown.text(result.plan.message)]
-            blocks += [
-                markdown.table(headers, rows) for headers, rows in _tables(result, labeller(pools[namespace]), "→")
-            ]
+            blocks += [f"### {_heading(namespace, result)}", markdown.text(result.plan.message)]
+            blocks += [markdown.table(headers, rows) for headers, rows in _tables(result, pools[namespace], "→")]
         click.echo("\n\n".join(blocks))
     else:
         print_data({"pools": [_as_json(namespace, result) for namespace, result in results.items()]}, output)
 
 
-def verdict(results: Mapping[str, WhatIf]) -> str:
+def check_result(results: Mapping[str, WhatIf]) -> str:
     blocked = sum(len(result.plan.blocked) for result in results.values())
     broken = sum(len(result.broken_rules) for result in results.values())
     faults = [f"{counted(blocked, 'workload')} would be blocked"] * bool(blocked)
@@ -93,17 +93,27 @@ def blocked_table(blocked: Sequence[Blocked], label: Labeller) -> _Table:
     return ("BLOCKED", "REASON", "MESSAGE"), [(label(b.workload), b.reason, b.message) for b in blocked]
 
 
-def _heading(namespace: str, plan: Plan) -> str:
-    change = f", {percent(plan.imbalance_after)}% after these moves" if plan.moves else ""
-    return f"Pool {namespace}: imbalance {percent(plan.imbalance_before)}%{change}"
-
-
-def _tables(result: WhatIf, label: Labeller, arrow: str) -> list[_Table]:
+def _heading(namespace: str, result: WhatIf) -> str:
+    """The figure is for the pool before the moves, but after whatever else the table of nodes shows."""
     plan = result.plan
-    placements = [
-        (label(p.workload), p.node, ", ".join(f"{node} {score:.4f}" for node, score in p.scores))
-        for p in plan.placements
-    ]
+    counted_in = listed(["restarts"] * bool(result.restarts) + ["placements"] * bool(plan.placements))
+    change = f", {percent(plan.imbalance_after)}% after these moves" if plan.moves else ""
+    return (
+        f"Pool {namespace}: imbalance {percent(plan.imbalance_before)}%{counted_in and f' after {counted_in}'}{change}"
+    )
+
+
+def _scores(placement: Scoring) -> str:
+    """Topsis scores are relative: they are all 0 if no node is better than another."""
+    if any(score for _, score in placement.scores):
+        return ", ".join(f"{node} {score:.4f}" for node, score in placement.scores)
+    fitting = placement.rejections.nodes - sum(count for _, count in placement.rejections.counts)
+    return "the only node that fits" if fitting == 1 else f"equal on {listed(node for node, _ in placement.scores)}"
+
+
+def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[_Table]:
+    plan, label, overload = result.plan, labeller(pool), pool.policy.rebalancing.overload_percent / 100
+    placements = [(label(p.workload), p.node, _scores(p)) for p in plan.placements]
     moves = [
         (
             label(m.workload),
@@ -120,15 +130,17 @@ def _tables(result: WhatIf, label: Labeller, arrow: str) -> list[_Table]:
             label(r.workload),
             r.source,
             r.target,
-            "" if r.mobility in ("Live", "Restart") else f"its mobility is {r.mobility}",
+            ""
+            if r.mobility in ("Live", "Restart")
+            else f"mobility {r.mobility}: it may need local disks or devices of {r.source}",
         )
         for r in result.restarts
     ]
     tables: list[_Table] = [
         (("RESTART", "FROM", "ON", "CAUTION"), restarts),
         (("PLACE", "ON", "SCORES"), placements),
-        (("MOVE", "FROM", "TO", "REASON", "IMBALANCE", "AFTER"), moves),
-        (("NODE", "STATE", "CPU", "MEMORY", "WORKLOADS"), _node_rows(result.nodes, arrow)),
+        (("MOVE", "FROM", "TO", "REASON", "IMBALANCE", "WAITS FOR"), moves),
+        (("NODE", "STATE", "CPU", "MEMORY", "WORKLOADS"), _node_rows(result.nodes, overload, arrow)),
         blocked_table(plan.blocked, label),
         (("BROKEN RULE", "MESSAGE"), list(result.broken_rules.items())),
     ]
@@ -139,10 +151,13 @@ def _tables(result: WhatIf, label: Labeller, arrow: str) -> list[_Table]:
     ]
 
 
-def _node_rows(nodes: Sequence[NodeChange], arrow: str) -> list[Sequence[str]]:
+def _node_rows(nodes: Sequence[NodeChange], overload: float, arrow: str) -> list[Sequence[str]]:
     def cells(load: Load | None) -> list[str]:
         shares = (load.cpu, load.memory) if load else (None, None)
-        return [*("-" if s is None else f"{percent(s)}%" for s in shares), str(load.workloads) if load else "-"]
+        return [
+            *("-" if s is None else load_percent(s, overload) for s in shares),
+            str(load.workloads) if load else "-",
+        ]
 
     rows: list[Sequence[str]] = []
     for node in nodes:

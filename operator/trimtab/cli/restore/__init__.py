@@ -18,8 +18,16 @@ from trimtab.wording import counted
 
 
 @click.command()
-@click.option("-f", "--filename", "paths", multiple=True, required=True, metavar="PATH", help="A file, a folder, or -.")
-@click.option("-n", "--namespace", type=NamespaceType(), help="Only this pool. Default: all that the backup holds.")
+@click.option(
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    required=True,
+    metavar="PATH",
+    help="A file, a folder, or - for standard input.",
+)
+@click.option("-n", "--namespace", type=NamespaceType(), help="Only this pool. Default: all in the backup.")
 @click.option("--dry-run", is_flag=True, help="Check the backup and that its pools are empty, and change nothing.")
 @cluster_options
 @output_option
@@ -31,10 +39,11 @@ def restore(
     context: str | None,
     output: str,
 ) -> None:
-    """Bring back pools from a backup, with their placements, allocations and keys.
+    """Restore pools from a backup, with their placements, allocations and keys.
 
     A backup is the output of `kubectl get trimtab -A -o yaml`, and of the same for the Secrets of volume keys. Each
-    pool must be empty, and no operator acts on it until it is whole. After an interruption, run the same command again.
+    pool must be empty, and no operator acts on it until it is fully restored. After an interruption, run the same
+    command again.
 
     \b
     Examples:
@@ -45,7 +54,7 @@ def restore(
         pools, foreign = read_backup(read_objects(paths))
         pools = {name: pool for name, pool in pools.items() if namespace in (None, name)}
         if not pools:
-            raise InputError("the backup holds no object of Trimtab's" + (f" in {namespace}" if namespace else ""))
+            raise InputError("the backup has no Trimtab objects" + (f" in {namespace}" if namespace else ""))
         cluster = Cluster(load_configuration(kubeconfig, context))
         preflight.check(cluster, ALL_KINDS.values())
     except InputError as error:
@@ -53,7 +62,7 @@ def restore(
     except ClusterError as error:
         raise Failure(error) from error
     if foreign:
-        warn(f"{counted(foreign, 'object is', 'objects are')} neither Trimtab's nor a volume key, and left out.")
+        warn(f"{counted(foreign, 'object is', 'objects are')} skipped: neither a Trimtab object nor a volume key.")
 
     errors, rows = list[str](), list[dict[str, object]]()
     with reporting(output) as data:

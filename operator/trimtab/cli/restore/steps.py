@@ -1,4 +1,4 @@
-"""Restoring one pool: fence it, create its objects, put their statuses back, and let the operator in."""
+"""Restoring one pool: pause its operator, create its objects, restore their statuses, and resume."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ _PARALLEL, _MAX_ERRORS = 8, 10
 _WRITING = [("fieldManager", MANAGER), ("fieldValidation", "Strict")]
 # A running driver writes these, and what it says is newer than the backup.
 _RENEWED = (Driver.kind, UsageReport.kind)
-_FENCED = "no operator acts on this pool until the same command has run to its end"
+_PAUSED = "no operator acts on this pool until the same command has run to its end"
 
 
 class RestoreError(Exception):
@@ -37,12 +37,14 @@ class PoolRestore:
 
     def run(self, dry_run: bool) -> str:
         """Return the result, as a word."""
-        fenced = False
+        paused = False
         try:
-            fenced = self._pause_lock.is_held()
-            self._look()
+            paused = self._pause_lock.is_held()
+            self._read_stored()
             # What has been deleted or moved since a finished restore must not come back.
-            if not fenced and any(self._is_ours(key) for key in self._stored if key[0] not in (SECRET, *_RENEWED)):
+            if not paused and any(
+                self._is_from_backup(key) for key in self._stored if key[0] not in (SECRET, *_RENEWED)
+            ):
                 return "AlreadyRestored"
             self._require_empty()
             self._warn()
@@ -52,8 +54,8 @@ class PoolRestore:
             self._pause_lock.acquire(
                 lambda seconds: warn(f"{self._namespace}: its operator has {seconds} s to stop.", "Note")
             )
-            fenced = True
-            self._look()
+            paused = True
+            self._read_stored()
             self._require_empty()
             for wave in self._pool.waves():
                 self._for_each(self._create, wave)
@@ -62,10 +64,10 @@ class PoolRestore:
             self._pause_lock.release()
         except (ApiError, RestoreError) as error:
             lines = error.args if isinstance(error, RestoreError) else [f"the API server: {error}"]
-            raise RestoreError(*lines, *[_FENCED] * fenced) from error
+            raise RestoreError(*lines, *[_PAUSED] * paused) from error
         return "Restored"
 
-    def _look(self) -> None:
+    def _read_stored(self) -> None:
         self._stored = {
             (kind, body["metadata"]["name"]): body
             for kind, model in ALL_KINDS.items()
@@ -75,35 +77,37 @@ class PoolRestore:
             if secret := self._cluster.find(self._path(*key)):
                 self._stored[key] = secret
 
-    def _is_ours(self, key: Key) -> bool:
+    def _is_from_backup(self, key: Key) -> bool:
         return key in self._pool.objects and backup.is_copy(self._stored[key], self._pool.objects[key])
 
     def _require_empty(self) -> None:
         """Whatever else is there may have been given the very cores and addresses that the backup records."""
-        others = [key for key in sorted(self._stored) if key[0] not in (SECRET, *_RENEWED) and not self._is_ours(key)]
+        others = [
+            key for key in sorted(self._stored) if key[0] not in (SECRET, *_RENEWED) and not self._is_from_backup(key)
+        ]
         if others:
             raise RestoreError(
-                f"the pool is not empty, but holds {listed(map(' '.join, others), 3)}: "
+                f"the pool is not empty, it has {listed(map(' '.join, others), 3)}: "
                 "stop its drivers and GitOps, and delete what is not from this backup"
             )
         for key, stored in self._stored.items():
             if key[0] == SECRET and stored.get("data") != self._pool.objects[key].get("data"):
-                raise RestoreError(f"Secret {key[1]}: data: the cluster holds another key under this name")
+                raise RestoreError(f"Secret {key[1]}: data: the cluster has another key under this name")
 
     def _warn(self) -> None:
         for line in self._pool.warnings:
             warn(f"{self._namespace}: {line}")
         for name, workload in self._pool.absent_keys().items():
-            with suppress(ApiError):  # Without the right to look, the warning is due all the same.
+            with suppress(ApiError):  # Without RBAC permission to read it, the warning is due all the same.
                 if self._cluster.find(self._path(SECRET, name)):
                     continue
-            warn(f"{self._namespace}: the key {name} of {workload} is not in the backup, and will not be made again.")
+            warn(f"{self._namespace}: the key {name} of {workload} is not in the backup, and cannot be regenerated.")
 
     def _make_namespace(self) -> None:
         try:
             self._cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": self._namespace}})
         except ApiError as error:
-            if error.status not in (403, 409):  # Someone with rights in one namespace has that namespace.
+            if error.status not in (403, 409):  # A user with RBAC permissions in only one namespace cannot create it.
                 raise
 
     def _create(self, body: Json) -> None:
@@ -122,7 +126,7 @@ class PoolRestore:
         """The status comes last, so an object that has one is done."""
         key = key_of(body)
         stored, path = self._stored[key], self._path(*key)
-        if not self._is_ours(key) or backup.has_status(stored):
+        if not self._is_from_backup(key) or backup.has_status(stored):
             return
         try:
             version = {"resourceVersion": stored["metadata"]["resourceVersion"]}

@@ -18,9 +18,15 @@ from trimtab.views.overview import overview
 @more_paths_argument
 @pool_options
 @everywhere_option
-@click.option("-w", "--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
-@click.option("--interval", type=Duration(0.05, 86400), default="2s", show_default=True, help="Between updates.")
-@click.option("--full", is_flag=True, help="List every node, move and blocker, however many.")
+@click.option("-w", "--watch", is_flag=True, help="Refresh the status until Ctrl-C.")
+@click.option(
+    "--interval",
+    type=Duration(0.05, 86400),
+    default="2s",
+    show_default=True,
+    help="The time between refreshes, with --watch.",
+)
+@click.option("--full", is_flag=True, help="List every node, move and blocker.")
 @output_option
 def status(
     more_paths: tuple[str, ...],
@@ -34,7 +40,7 @@ def status(
     full: bool,
     output: str,
 ) -> None:
-    """Show each node's load, the imbalance, the moves, whatever is pending or blocked, and the headroom.
+    """Show each node's load, the imbalance, moves, pending and blocked objects, and failover capacity.
 
     \b
     Examples:
@@ -44,7 +50,7 @@ def status(
       trimtab status -f manifests/examples/uneven-pool
     """
     if more_paths and not paths:
-        raise click.UsageError("Files go after -f, and a pool after -n. For one object, there is `why`.")
+        raise click.UsageError("Files go after -f, and a pool after -n. For one object, use `trimtab why`.")
     if watch and "-" in (*paths, *more_paths):
         raise click.UsageError("--watch cannot read standard input again. Name a file or a folder.")
     if paths:
@@ -62,4 +68,4 @@ def status(
     elif pools := read():
         printing.show(draw(pools, printing.console(), None if full else MOST_NODES))
     else:
-        click.echo(f"The {'input' if paths else 'cluster'} holds no Trimtab objects.", err=True)
+        click.echo(f"The {'input' if paths else 'cluster'} has no Trimtab objects.", err=True)

@@ -10,7 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cli.common.layout import called, more, moves_table, section
 from trimtab.cli.common.printing import table, text
-from trimtab.wording import counted, listed, percent
+from trimtab.wording import counted, listed, load_percent, percent
 
 MOST_NODES = 24
 _WIDEST_BAR, _NARROWEST_BAR = 24, 5
@@ -32,7 +32,7 @@ def _pool(pool: Json, console: Console, most: int | None, brief: bool) -> list[R
     title = text(f"Pool {pool['namespace']}", "bold").append(f": {counts}, mode {pool['mode']}", "not bold")
     parts: list[RenderableType] = [title]
     if pool["nodes"]:
-        parts += [_verdicts(pool), *_nodes(pool, console, most, brief)]
+        parts += [_summary(pool), *_nodes(pool, console, most, brief)]
     else:
         parts.append(text("There is no ComputeNode in this namespace. Check -n, or look everywhere with -A."))
     if brief:
@@ -66,18 +66,20 @@ def _counts(pool: Json) -> RenderableType:
     return table(("", ""), rows)
 
 
-def _verdicts(pool: Json) -> RenderableType:
+def _summary(pool: Json) -> RenderableType:
     imbalance, balance, headroom = pool["imbalance"], pool["balance"], pool["headroom"]
     figure = text(f"{percent(imbalance['now'])}%", "bold green" if balance["balanced"] else "bold yellow")
-    figure.append(f" against a threshold of {percent(imbalance['threshold'])}% ({pool['method']})", "not bold default")
+    figure.append(f" (threshold {percent(imbalance['threshold'])}%, method {pool['method']})", "not bold default")
     if pool["pending"] and percent(imbalance["placed"]) != percent(imbalance["now"]):
-        figure.append(f"; {percent(imbalance['placed'])}% once the pending are placed", "not bold default")
-    if pool["pending"] or any(move["phase"] in ("Proposed", "Planned") for move in pool["moves"]):
+        figure.append(f"; {percent(imbalance['placed'])}% after placements", "not bold default")
+    if any(move["phase"] in ("Proposed", "Planned") for move in pool["moves"]):
         figure.append(f"; {percent(imbalance['after'])}% after the plan", "not bold default")
-    rows: list[tuple[object, object]] = [("Imbalance", figure), ("", balance["message"])]
+    placed = "After placements: " * bool(pool["pending"])  # The table of nodes does not have them yet.
+    rows: list[tuple[object, object]] = [("Imbalance", figure), ("", placed + balance["summary"])]
+    rows += [("", f"- {cause}") for cause in balance["causes"]]
     if pool["operatorBalance"]:
         rows.append(("Operator", pool["operatorBalance"]["message"]))
-    rows.append(("Headroom", text(headroom["message"], "green" if headroom["survivesNodeLoss"] else "red")))
+    rows.append(("Headroom", text(placed + headroom["message"], "green" if headroom["survivesNodeLoss"] else "red")))
     result = table(("", ""), rows)
     result.columns[0].no_wrap = True
     return result
@@ -106,13 +108,13 @@ def _nodes(pool: Json, console: Console, most: int | None, brief: bool) -> list[
         column.no_wrap = True
     if len(shown) == len(nodes):
         return [Text(), result]
-    note = f"{len(shown)} of {len(nodes)} nodes: closed, fullest and emptiest; --full shows all"
+    note = f"{len(shown)} of {len(nodes)} nodes: unschedulable, fullest and emptiest; --full shows all"
     tally = _tally(_state(node).plain for node in nodes)
     return [Text(), result, text(note, "dim"), *(() if brief else (Text(), _spread(nodes))), text(tally)]
 
 
 def _notable(nodes: list[Json], most: int) -> list[Json]:
-    """Closed nodes, and both ends of each resource, since those make the imbalance. Fullest first."""
+    """Unschedulable nodes, and both ends of each resource, since those make the imbalance. Fullest first."""
     usable = [node for node in nodes if node["open"]]
     closed = sorted((node for node in nodes if not node["open"]), key=lambda node: -node["workloads"])
     chosen = {node["name"]: node for node in closed[: max(most // 3, most - len(usable))]}
@@ -144,16 +146,20 @@ def _bar(share: float | None, overload: float, width: int, glyphs: str) -> Text:
         return text("unknown", "dim")
     filled = min(max(round(share * width), int(share > 0)), width)
     style = "red" if share > overload else "yellow" if share > overload * _WARM else "green"
-    return Text.assemble((glyphs[0] * filled, style), (glyphs[1] * (width - filled), "dim"), f" {percent(share):>3}%")
+    return Text.assemble(
+        (glyphs[0] * filled, style), (glyphs[1] * (width - filled), "dim"), f" {load_percent(share, overload):>4}"
+    )
 
 
 def _blocked(entries: list[Json], most: int | None) -> list[RenderableType]:
-    """Objects with the same message share a row."""
-    alike = defaultdict[tuple[str, str], list[str]](list)
+    """Objects whose messages differ only in their own name share a row, which has the message of the first."""
+    alike, first = defaultdict[tuple[str, str], list[str]](list), dict[tuple[str, str], str]()
     for entry in entries:
-        alike[entry["reason"], entry["message"]].append(f"{ALL_KINDS[entry['kind']].short_name}/{called(entry)}")
+        key = entry["reason"], entry["message"].removeprefix(f"{entry['name']} ")
+        alike[key].append(f"{ALL_KINDS[entry['kind']].short_name}/{called(entry)}")
+        first.setdefault(key, entry["message"])
     shown, lines = list(alike.items())[:most], list[RenderableType]()
     for (reason, message), names in shown:
         who = text(listed(names, 3 if most else len(names)), "bold")
-        lines += [Text.assemble(who, ": ", text(reason, "red")), table(("", ""), [("", message)])]
+        lines += [Text.assemble(who, ": ", text(reason, "red")), table(("", ""), [("", first[reason, message])])]
     return section(f"Blocked: {len(entries)}", *lines, *more(len(entries), sum(len(names) for _, names in shown)))

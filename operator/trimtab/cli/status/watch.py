@@ -50,19 +50,19 @@ def _redraw(frames: Iterator[Frame], terminal: Console, full: bool) -> None:
     with Live(console=terminal, screen=True, auto_refresh=False) as live:
         for pools, error in frames:
             read_at = read_at if error else time.strftime("%H:%M:%S")
-            head = text(f"As of {read_at}. Ctrl-C ends.", "dim")
+            head = text(f"As of {read_at}. Press Ctrl-C to quit.", "dim")
             head = text(f"As of {read_at}, and trying again: {error}", "red") if error else head
             live.update(_fitted(head, pools, terminal, full), refresh=True)
 
 
 def _fitted(head: RenderableType, pools: list[Json], terminal: Console, full: bool) -> RenderableType:
-    """With as many rows as the window holds. In a small one, moves and blockers are only counted."""
+    """With as many rows as fit in the window. In a small one, moves and blockers are only counted."""
     sizes = [None] if full else [*range(terminal.height, _FEWEST_NODES, -3), _FEWEST_NODES]
     for brief, most in product([False] if full else [False, True], sizes):
         lines = terminal.render_lines(Group(head, draw(pools, terminal, most, brief)), pad=False)
         if len(lines) <= terminal.height:
             return SegmentLines(lines, new_lines=True)
-    note = text(f"and {len(lines) - terminal.height + 1} more lines than the window holds", "dim")
+    note = text(f"and {len(lines) - terminal.height + 1} more lines that do not fit in the window", "dim")
     return Group(SegmentLines(lines[: terminal.height - 1], new_lines=True), note)
 
 

@@ -16,14 +16,16 @@ from trimtab.cluster.clock import current_time
 from trimtab.views.dry_run import DryRun
 from trimtab.views.explain import explain
 from trimtab.views.lookup import NotFoundError, find, kind_called
-from trimtab.views.offline import catch_up
+from trimtab.views.offline import reconcile_offline
 
 
 @click.command()
-@click.argument("name", shell_complete=names_of("ComputeWorkload", "ComputeNode", "Migration", aliases=True))
+@click.argument(
+    "name", shell_complete=names_of("ComputeWorkload", "ComputeNode", "Migration", "PlacementRule", aliases=True)
+)
 @more_paths_argument
 @pool_options
-@click.option("--full", is_flag=True, help="List every node and workload, however many.")
+@click.option("--full", is_flag=True, help="List every node and workload.")
 @output_option
 def why(
     name: str,
@@ -35,14 +37,15 @@ def why(
     full: bool,
     output: str,
 ) -> None:
-    """Explain a workload, a node or a Migration: why here, why not elsewhere, why no move, and what would change that.
+    """Explain a workload, node, rule or Migration: its state, why it moves or not, and what to do.
 
-    NAME is an object's name, KIND/NAME, or the name that a driver's platform shows for it.
+    NAME is an object's name, KIND/NAME, or its display name, such as a Proxmox guest's name.
 
     \b
     Examples:
       trimtab why erp
       trimtab why node/pve1 -n lab
+      trimtab why rule/web-apart
       trimtab why mig/erp-274eaa193e -o json
       trimtab why erp -f manifests/examples/uneven-pool
     """
@@ -58,7 +61,7 @@ def why(
     pools = [pool for pool in pools if namespace in (None, pool.namespace)]
     for pool in pools:
         if pool.sets:  # The replicas that `status` shows as pending may not exist yet.
-            catch_up(pool, now, scale=True)
+            reconcile_offline(pool, now, scale=True)
     try:
         resource = find(pools, name)
     except NotFoundError as error:

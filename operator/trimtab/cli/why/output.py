@@ -1,6 +1,7 @@
 """An explanation, drawn for a terminal."""
 
 from collections import defaultdict
+from functools import reduce
 
 from rich.console import Group, RenderableType
 
@@ -11,9 +12,10 @@ from trimtab.wording import amount, listed, percent
 
 _MOST_ROWS = 10
 _TITLES = {
-    "ComputeWorkload": ("Why here", "Whether it moves"),
-    "ComputeNode": ("How it stands", "Whether its workloads move"),
-    "Migration": ("Why this move", "Where it stands"),
+    "ComputeWorkload": ("Placement", "Moves"),
+    "ComputeNode": ("Status", "Rebalancing"),
+    "Migration": ("Origin", "Status"),
+    "PlacementRule": ("Status", "Moves"),
 }
 # Each criterion's header, and whether it is a share.
 _CRITERIA = {
@@ -21,17 +23,20 @@ _CRITERIA = {
     "peakCpu": ("PEAK\nCPU", True),
     "typicalMemory": ("TYPICAL\nMEMORY", True),
     "peakMemory": ("PEAK\nMEMORY", True),
-    "cpuGivenOut": ("CPU\nGIVEN OUT", True),
-    "memoryGivenOut": ("MEMORY\nGIVEN OUT", True),
+    "cpuGivenOut": ("CPU\nALLOCATED", True),
+    "memoryGivenOut": ("MEMORY\nALLOCATED", True),
     "offTarget": ("OFF\nTARGET", False),
     "spread": ("SPREAD", False),
     "penalties": ("PENALTIES", False),
     "preferredRules": ("PREFERRED\nRULES", False),
-    "reluctance": ("RELUCTANCE", False),
+    "reluctance": ("NODE\nPENALTY", False),
     "emptyNode": ("EMPTY\nNODE", False),
 }
 _LEGENDS = {
-    "Topsis": "Typical and peak are of the whole pool, with it on that node; lower is better.",
+    "Topsis": (
+        "Typical and peak: the pool's load with the workload on that node. Lower is better."
+        " Scores are relative, so equal nodes all get 0."
+    ),
     "MostIdle": "The score is 1 / (1 + the two shares).",
     "Pack": "The score is 1 / (1 + the costs).",
 }
@@ -41,21 +46,27 @@ def draw(report: Json, full: bool) -> Group:
     most, (state, movement) = None if full else _MOST_ROWS, _TITLES[report["kind"]]
     title = text(f"{report['kind']} {called(report)}", "bold").append(f" in pool {report['namespace']}", "not bold")
     parts: list[RenderableType] = [title, text(report["summary"])]
-    if report["kind"] == "ComputeWorkload" and not report["node"]:
-        state = "Why it has no node"
-    parts += _sentences(state, [finding["message"] for finding in report["state"]])
+
+    def without_remedies(message: str) -> str:
+        """They have their own section."""
+        return reduce(lambda rest, remedy: rest.replace(f" {remedy}", ""), report["remedies"], message)
+
+    parts += _sentences(state, [without_remedies(finding["message"]) for finding in report["state"]])
     parts += _scores(report, most) if report["scores"] else []
-    parts += _refusals("Nodes that do not fit", report["refusals"], most)
-    parts += _sentences(movement, [finding["message"] for finding in report["movement"]])
-    parts += _refusals("Nodes that fit, but not for a move", report["moveRefusals"], most)
+    parts += _rejections("Nodes that do not fit", report["refusals"], most)
+    parts += _sentences(movement, [without_remedies(finding["message"]) for finding in report["movement"]])
+    parts += _rejections("Nodes that fit, but not for a move", report["moveRefusals"], most)
     if moves := [move for move in report.get("moves", ()) if move["target"] == report["name"]]:
-        parts += section("Moves to it", moves_table(moves[:most]), *more(len(moves), len(moves[:most])))
+        parts += section("Incoming moves", moves_table(moves[:most]), *more(len(moves), len(moves[:most])))
     if workloads := report.get("workloads"):
         workloads = sorted(workloads, key=lambda each: each["reason"] == "Movable")
-        rows = [(called(w), amount(w["memory"], False), w["message"]) for w in workloads[:most]]
+        rows = [
+            (called(w), amount(w["memory"], False), w["message"].removeprefix(f"{w['name']} "))
+            for w in workloads[:most]
+        ]
         listing = table(("NAME", "MEMORY", "MOBILITY"), rows, right=["MEMORY"])
         parts += section("Workloads", listing, *more(len(workloads), len(rows)))
-    return Group(*parts, *_sentences("What would change that", report["remedies"]))
+    return Group(*parts, *_sentences("What you can do", report["remedies"]))
 
 
 def _sentences(title: str, sentences: list[str]) -> list[RenderableType]:
@@ -85,11 +96,11 @@ def _scores(report: Json, most: int | None) -> list[RenderableType]:
         rows.append([text(cell, "dim") for cell in ("", "weight", "", *shares)])
     legend = _LEGENDS[report["method"]]
     if {"preferredRules", "reluctance", "emptyNode"}.intersection(keys):
-        legend += " Preferences and empty nodes go before the score."
+        legend += " Preferences and empty nodes count before the score."
     if report["kind"] == "Migration" and report["move"]["reason"] != "Manual":
         legend += " A planned move's target is chosen for the whole plan, and need not score best."
     listing = table(("#", "NODE", *headers), rows, right=["#", *headers])
-    title = f"Scores by {report['method']}, as if it started now"
+    title = f"Scores by {report['method']}, as if it were placed now"
     return section(title, listing, *rest, text(legend, "dim"))
 
 
@@ -101,13 +112,13 @@ def _figures(values: list[float], are_shares: bool) -> list[str]:
     return next((spelt for spelt in spellings if 2 * len(set(spelt)) > len(set(spellings[-1]))), spellings[-1])
 
 
-def _refusals(title: str, refusals: list[Json], most: int | None) -> list[RenderableType]:
+def _rejections(title: str, rejections: list[Json], most: int | None) -> list[RenderableType]:
     """One row for each node. Where those are too many, one for each cause, with an example."""
-    if most is None or len(refusals) <= most:
-        rows = [(entry["node"], entry["message"]) for entry in refusals]
+    if most is None or len(rejections) <= most:
+        rows = [(entry["node"], entry["message"]) for entry in rejections]
         return section(title, table(("", ""), rows)) if rows else []
     alike = defaultdict[str, list[Json]](list)
-    for entry in refusals:
+    for entry in rejections:
         alike[entry["cause"]].append(entry)
     lines: list[tuple[object, str]] = []
     for first, *others in sorted(alike.values(), key=len, reverse=True):
@@ -115,4 +126,4 @@ def _refusals(title: str, refusals: list[Json], most: int | None) -> list[Render
         lines.append((len(others) + 1, f"{first['node']} {first['message']}{likewise}."))
     listing = table(("", ""), lines)
     listing.columns[0].justify, listing.columns[0].no_wrap = "right", True
-    return section(f"{title}: {len(refusals)}", listing, text("--full shows each", "dim"))
+    return section(f"{title}: {len(rejections)}", listing, text("--full shows each", "dim"))

@@ -37,5 +37,8 @@ def constraint_of(reason: Reason) -> type[Constraint]:
     return next(constraint for constraint in CONSTRAINTS if reason in constraint.remedies)
 
 
+SETTLING_REMEDY = "Wait for the policy's usage.settleSeconds to pass."
+
+
 def remedy(reason: Reason, **names: str) -> str:
     return constraint_of(reason).remedies[reason].format(**names)

@@ -1,16 +1,19 @@
 """A node must be able to allocate all that a workload asks for: pinned CPUs, slices, GPUs, volumes and the like."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from trimtab.allocation.allocator import Request
-from trimtab.allocation.demand import PINNED_CPUS, Demand
+from trimtab.allocation.demand import GPUS, PINNED_CPUS, Demand
+from trimtab.api.quantities import format_units
 from trimtab.api.reasons import Reason
 from trimtab.api.workload_set import MAX_REPLICAS
 from trimtab.model.arrays import CPU, NANOCORES, Floats, Ints, Mask
 from trimtab.planning.constraints.base import Among, Constraint, Group, Quota, Reasons
+from trimtab.wording import listed
 
 
 class Allocators(Constraint):
@@ -23,12 +26,11 @@ class Allocators(Constraint):
         Reason.GPU_MODEL: "Ask for another GPU model, or add a node with this one.",
         Reason.GPUS: "Free GPUs on {nodes}, or ask for fewer.",
         Reason.IMAGE: "Put the image on {nodes}, and list it in spec.images.",
-        Reason.BACKEND: "Give a storage backend of {nodes} a weight.",
+        Reason.BACKEND: "Give a storage backend of {nodes} a weight above 0.",
         Reason.STORAGE: "Free storage on {nodes}, or ask for smaller volumes.",
-        Reason.VOLUME_FIXED: "Put the workload's spec.volumes back as it was.",
+        Reason.VOLUME_FIXED: "Revert the change to the workload's spec.volumes.",
         Reason.ADDRESSES: "Add a range to spec.network of {nodes}.",
     }
-    advice = "more free GPUs, pinned CPUs or whatever else the workloads ask for"
     costly = True
 
     def concerns(self) -> Mask:
@@ -39,7 +41,7 @@ class Allocators(Constraint):
         nodes = np.arange(len(state.nodes))[nodes]
         if len(demands) != 1 or demands[0].needs.cpu_policy != "Shared":
             return np.fromiter(self._shortages(group, nodes), np.int8)
-        # Then its size does not matter to the allocators, and a node's answer holds until its inventory changes.
+        # Then its size does not matter to the allocators, and a node's answer is valid until its inventory changes.
         answers, asked = state.once(
             replace(demands[0], cpu=0, memory=0, limits=None),
             lambda: (np.zeros(len(state.nodes), np.int8), np.full(len(state.nodes), -1)),
@@ -49,12 +51,23 @@ class Allocators(Constraint):
         return answers[nodes]
 
     def reject_always(self, group: Group, nodes: Among) -> Reasons:
-        def shortage(node: int) -> Reason:
+        def when_empty(node: int) -> Reason:
             empty = self.state.once(("empty", node), lambda: self.state.allocations.when_empty(node))
-            rooms = (empty.room(Request(demand)) for workload in group if (demand := self._demand(workload)))
-            return next((room.reason for room in rooms if room and not room.copies), Reason.NONE)
+            each = (empty.free_capacity(Request(demand)) for workload in group if (demand := self._demand(workload)))
+            return next((free.reason for free in each if free and not free.copies), Reason.NONE)
 
-        return np.array([shortage(node) for node in np.arange(len(self.state.nodes))[nodes].tolist()], np.int8)
+        return np.array([when_empty(node) for node in np.arange(len(self.state.nodes))[nodes].tolist()], np.int8)
+
+    def shortage(self, group: Group, reason: Reason, nodes: Ints) -> str:
+        asked = Counter[str]()
+        for demand in filter(None, map(self._demand, group)):
+            asked.update(demand.amounts())
+        exclusive = {Reason.PINNED_CPUS: asked.pop(PINNED_CPUS, 0), Reason.GPUS: asked.pop(GPUS, 0)}
+        if reason is not Reason.RESOURCE:
+            return f"needs {exclusive[reason]:g}" if exclusive.get(reason) else ""
+        inventories = list(map(self.state.allocations.inventory, nodes.tolist()))
+        short = [name for name in sorted(asked) if any(each.free(name) < asked[name] for each in inventories)]
+        return f"needs {listed(f'{format_units(asked[name])} {name}' for name in short)}" if short else ""
 
     def quotas(self, workloads: Ints, nodes: Ints) -> Iterator[Quota]:
         """Only sums. The solver learns of NUMA nodes, IOMMU groups and the like when its answer is checked."""
@@ -81,8 +94,10 @@ class Allocators(Constraint):
         causes: dict[str, Floats] = {}
         for row in np.flatnonzero(copies).tolist() if demand else ():
             node, most = nodes.item(row), int(min(copies[row], MAX_REPLICAS)) + 1
-            if demand and (room := allocations.inventory(node).room(allocations.request(demand, node, most=most))):
-                causes.setdefault(room.resource, np.full(len(nodes), np.inf))[row] = room.copies
+            if demand and (
+                free := allocations.inventory(node).free_capacity(allocations.request(demand, node, most=most))
+            ):
+                causes.setdefault(free.resource, np.full(len(nodes), np.inf))[row] = free.copies
         return ((bound, resource) for resource, bound in causes.items())
 
     def _demand(self, workload: int) -> Demand | None:

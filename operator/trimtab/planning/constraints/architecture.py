@@ -14,7 +14,6 @@ _UNKNOWN = 0
 
 class Architecture(Constraint):
     remedies = {Reason.ARCHITECTURE: "Add a node of the workload's architecture."}
-    advice = "more nodes of one architecture"
     static = True
 
     def concerns(self) -> Mask | bool:

@@ -43,7 +43,6 @@ class Constraint:
 
     # Each of its reasons, in the order in which it checks them, with what would help. {nodes} are those that give it.
     remedies: ClassVar[Mapping[Reason, str]]
-    advice: ClassVar[str] = "looser rules or selectors"  # completes "It would take ..."
     static: ClassVar[bool] = False  # Its answers do not depend on where other workloads are.
     costly: ClassVar[bool] = False  # Then it is asked only about the nodes that nothing before it has rejected.
 
@@ -55,7 +54,7 @@ class Constraint:
         return True
 
     def reject(self, group: Group, nodes: Among) -> Reasons | None:
-        """Why each of these nodes does not take the group now."""
+        """Why each of these nodes is rejected for the group now."""
         return None
 
     def reject_always(self, group: Group, nodes: Among) -> Reasons | None:
@@ -101,8 +100,12 @@ class Constraint:
         """Whether placing one of these can cost another kind more than one of its `copies`."""
         return not self.static
 
-    def culprits(self, group: Group, nodes: Ints) -> Iterable[str]:
-        """The names of the objects behind its rejections by these nodes."""
+    def shortage(self, group: Group, reason: Reason, nodes: Ints) -> str:
+        """What the group asks for and these nodes lack, for one of its reasons. It must not vary with samples."""
+        return ""
+
+    def rule_names(self, group: Group, nodes: Ints) -> Iterable[str]:
+        """The names of the rules behind its rejections by these nodes."""
         return ()
 
 

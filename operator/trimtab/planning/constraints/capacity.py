@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import CPU, MEMORY, Floats
+from trimtab.model.arrays import CPU, MEMORY, Floats, Ints
 from trimtab.model.totals import Column
-from trimtab.planning.constraints.base import Constraint, Limit
+from trimtab.planning.constraints.base import Constraint, Group, Limit
 from trimtab.planning.state.state import State
+from trimtab.wording import amount
 
 
 class Capacity(Constraint):
@@ -16,12 +17,19 @@ class Capacity(Constraint):
         Reason.CORES: "Give the workload fewer CPUs, or add a larger node.",
         Reason.MEMORY: "Free memory on {nodes}, add a node, shrink the workload, or raise overcommit.memoryPercent.",
         Reason.CPU: "Free CPU on {nodes}, add a node, shrink the workload, or raise overcommit.cpuPercent.",
-        Reason.MEMORY_IN_USE: "Lower the memory in use on {nodes}.",
+        Reason.MEMORY_IN_USE: "Reduce the memory in use on {nodes}, or add a node.",
     }
-    advice = "more free capacity or overcommit"
 
     def concerns(self) -> bool:
         return False
+
+    def shortage(self, group: Group, reason: Reason, nodes: Ints) -> str:
+        sizes = self.state.workloads.size[group,]
+        return {
+            Reason.CORES: f"needs {amount(sizes[:, CPU].max(), True)}",
+            Reason.CPU: f"needs {amount(sizes[:, CPU].sum(), True)} unallocated",
+            Reason.MEMORY: f"needs {amount(sizes[:, MEMORY].sum(), False)} unallocated",
+        }.get(reason, "")
 
     def limits(self) -> Iterator[Limit]:
         state, memory = self.state, memory_limit(self.state, self.purpose.memory_percent)

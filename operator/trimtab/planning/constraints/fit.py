@@ -1,4 +1,4 @@
-"""Asking all constraints. Everything that needs to know whether a node takes a workload asks here."""
+"""Asking all constraints. Everything that needs to know whether a workload fits on a node asks here."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -9,14 +9,16 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask
-from trimtab.planning.constraints import CONSTRAINTS, ranks
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, Mask
+from trimtab.model.totals import Column
+from trimtab.planning.constraints import CONSTRAINTS, SETTLING_REMEDY, ranks, remedy
 from trimtab.planning.constraints.base import ALL, Among, Constraint, Group, Quota, Reasons
 from trimtab.planning.constraints.limits import Limits, within
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.results import Rejections
 from trimtab.planning.state.purpose import Purpose, Step
 from trimtab.planning.state.state import State
+from trimtab.wording import listed
 
 _RESOURCES = ("cpu", "memory")
 _BATCH = 8
@@ -116,8 +118,8 @@ class Fit:
         """The first of these nodes that takes the group, or NOWHERE. Costly constraints are asked no further."""
         nodes = nodes[self.reasons(group, nodes, costly=False) == 0]
         for constraint in (each for each in self.asked_about(group) if each.costly):
-            while len(nodes) and (refused := constraint.reject(group, nodes[:_BATCH])) is not None and refused[0]:
-                nodes = np.append(nodes[:_BATCH][refused == 0], nodes[_BATCH:])
+            while len(nodes) and (rejected := constraint.reject(group, nodes[:_BATCH])) is not None and rejected[0]:
+                nodes = np.append(nodes[:_BATCH][rejected == 0], nodes[_BATCH:])
         return NOWHERE if not len(nodes) else nodes.item(0)
 
     def restrictions(self, group: Group, nodes: Among = ALL) -> Reasons:
@@ -206,16 +208,38 @@ class Fit:
         reasons, rank = self.reasons(group) if reasons is None else reasons, self.state.once(ranks, ranks)
         tally = np.bincount(reasons, minlength=len(Reason))
         found = sorted({Reason.of(each) for each in tally.nonzero()[0].tolist()} & rank.keys(), key=rank.__getitem__)
-        culprits = [
+        rule_names = [
             name
             for constraint in self.asked_about(group)
             for reason in found
             if reason in constraint.remedies
-            for name in constraint.culprits(group, np.flatnonzero(reasons == reason))
+            for name in constraint.rule_names(group, np.flatnonzero(reasons == reason))
         ]
         counts = sorted(((reason, tally.item(reason)) for reason in found), key=lambda entry: -entry[1])
         asked = len(reasons) - tally.item(Reason.SAME_NODE)
-        return Rejections(tuple(counts), asked, found[-1] if found else Reason.NO_NODES, tuple(sorted(culprits)))
+        nearest, is_move = found[-1] if found else Reason.NO_NODES, asked < len(reasons)
+        result = Rejections(tuple(counts), asked, nearest, tuple(sorted(rule_names)), is_move)
+        if tally[Reason.NONE]:
+            return result
+        needs = tuple((reason, self.shortage(group, reason, np.flatnonzero(reasons == reason))) for reason in found)
+        settling, names = int(self.settling(group, reasons).sum()), self.state.nodes.names
+        advice = SETTLING_REMEDY if settling else "Add a node."
+        if found and not settling:
+            advice = remedy(
+                nearest, nodes=listed(map(names.__getitem__, np.flatnonzero(reasons == nearest).tolist()), 3)
+            )
+        return replace(result, needs=needs, settling=settling, remedy=advice)
+
+    def shortage(self, group: Group, reason: Reason, nodes: Ints) -> str:
+        return next(each for each in self.constraints if reason in each.remedies).shortage(group, reason, nodes)
+
+    def settling(self, group: Group, reasons: Reasons) -> Mask:
+        """(nodes,): rejected for memory in use, only because a sample that may predate a move is read cautiously."""
+        state, doubtful = self.state, (reasons == Reason.MEMORY_IN_USE) & self.state.nodes.unsettled
+        if doubtful.any():
+            need = self.limits.needs(group)[0, (self.limits.reasons == Reason.MEMORY_IN_USE).argmax()]
+            doubtful &= state.totals.table[:, Column.EXPECTED_MEMORY] + need <= state.nodes.capacity[:, MEMORY]
+        return doubtful
 
     def _check(self, group: Group, node: int) -> Reason:
         only = slice(node, node + 1)

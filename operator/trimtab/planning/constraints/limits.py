@@ -81,7 +81,7 @@ class Limits:
             places[takes] = np.minimum(places[takes], np.floor(free[:, column] / needs[takes, column, None]))
         return places
 
-    def could_hold(self, needs: Floats, nodes: Among | Mask) -> bool:
+    def could_fit(self, needs: Floats, nodes: Among | Mask) -> bool:
         """False if these needs add up to more than the nodes have that could take any of them."""
         free = self.free()[nodes]
         usable = free[(free >= needs.min(axis=0)).all(axis=1)]

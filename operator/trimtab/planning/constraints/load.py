@@ -20,7 +20,6 @@ _LOADS = {
 
 class Load(Constraint):
     remedies = {Reason.OVERLOAD: "Take load off {nodes}, or raise the policy's rebalancing.overloadPercent."}
-    advice = "a higher overloadPercent"
 
     def concerns(self) -> bool:
         return False

@@ -11,6 +11,7 @@ from trimtab.model.arrays import NOWHERE
 from trimtab.model.records import WorkloadRecord
 from trimtab.planning.constraints.base import Constraint, Reasons, first_of
 from trimtab.planning.constraints.selectors import Selectors
+from trimtab.planning.state.purpose import Purpose
 from trimtab.planning.state.state import State
 
 FIRST_BACKOFF_SECONDS = 10
@@ -22,23 +23,23 @@ _DISRUPTIONS: dict[str, set[Disruption]] = {
     "DiskCopy": {"DiskCopy"},
     "RestartAndDiskCopy": {"Restart", "DiskCopy"},
 }
-BRIEF = (Reason.LOCKED, Reason.BACKOFF, Reason.MOVING)  # These pass by themselves, and soon.
+BRIEF = (Reason.LOCKED, Reason.BACKOFF, Reason.MOVING)  # These clear by themselves, and soon.
 BY_SPEC = (Reason.NEVER, Reason.RESTART, Reason.DISK_COPY)  # These come from spec.mobility.
 
 
 class Mobility(Constraint):
     remedies = {
-        Reason.INVALID_SPEC: "Correct its spec.",
-        Reason.NEVER: "Change its spec.mobility, or override that in the policy.",
+        Reason.INVALID_SPEC: "Correct the workload's spec.",
+        Reason.NEVER: "Change the workload's spec.mobility, or override it in the policy.",
         Reason.RESTART: "Add Restart to the policy's migrations.{allowance}.",
         Reason.DISK_COPY: "Add DiskCopy to the policy's migrations.{allowance}.",
-        Reason.REBALANCE_OFF: "Set its spec.rebalance to true. Drains and required rules move it as it is.",
-        Reason.STOPPED: "Start it. A drain moves it even while it is stopped.",
-        Reason.STRANDED: "Bring its node back, or set spec.nodeName to where it runs now.",
-        Reason.GAVE_UP: "Fix what made its Migrations fail.",
+        Reason.REBALANCE_OFF: "Set the workload's spec.rebalance to true. Drains and required rules move it anyway.",
+        Reason.STOPPED: "Start the workload. Drains move it even while it is stopped.",
+        Reason.STRANDED: "Bring the node back, or set spec.nodeName to where the workload runs now.",
+        Reason.GAVE_UP: "Fix the cause of the failed Migrations: see `kubectl get migrations`.",
         Reason.CANCELLED: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
-        Reason.BACKOFF: "Wait, and see why its last Migration failed.",
-        Reason.STARTING: "Wait for its first sample.",
+        Reason.BACKOFF: "Wait for the next attempt, and see `kubectl get migrations` for the failure.",
+        Reason.STARTING: "Wait for the workload's first usage sample.",
         Reason.COOLDOWN: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
         Reason.MOVING: "Wait for that move to end.",
         # Last, because proposals wait for a lock, and it must not hide what ends them.
@@ -51,12 +52,12 @@ class Mobility(Constraint):
     def blockers(self) -> Reasons | None:
         state, workloads, purpose = self.state, self.state.workloads, self.purpose
         placed = workloads.pending & (state.at != NOWHERE)  # in this plan
-        resting = state.now < workloads.moved_time + state.policy.rebalancing.cooldown_seconds
+        in_cooldown = state.now < workloads.moved_time + state.policy.rebalancing.cooldown_seconds
         checks = [
             (Reason.STRANDED, np.append(state.nodes.offline, True)[workloads.node] & ~placed),
             (Reason.STOPPED, ~workloads.running & (not purpose.moves_stopped)),
             (Reason.STARTING, placed | (workloads.starting & purpose.optional)),
-            (Reason.COOLDOWN, resting & purpose.cooldown),
+            (Reason.COOLDOWN, in_cooldown & purpose.cooldown),
             (Reason.MOVING, state.claimed if purpose.planned else workloads.moving),
         ]
         found, order = first_of([check for check in checks if check[1].any()] or checks[:1]), list(self.remedies)
@@ -75,8 +76,8 @@ class Mobility(Constraint):
             return Reason.NEVER
         if purpose.planned:
             harmless = () if workload.running else ["Restart"]
-            if barred := _DISRUPTIONS.get(workload.mobility, set()).difference(purpose.disruptions, harmless):
-                return Reason.RESTART if "Restart" in barred else Reason.DISK_COPY
+            if forbidden := _DISRUPTIONS.get(workload.mobility, set()).difference(purpose.disruptions, harmless):
+                return Reason.RESTART if "Restart" in forbidden else Reason.DISK_COPY
             if not workload.rebalance and purpose.optional:
                 return Reason.REBALANCE_OFF
             failures = live_failures(workload.failures, policy, now)
@@ -89,12 +90,22 @@ class Mobility(Constraint):
         return Reason.LOCKED if workload.locked_by else Reason.NONE
 
 
+def blocker_remedy(blocker: Reason, purpose: Purpose) -> str:
+    return Mobility.remedies[blocker].format(allowance="allowForBalance" if purpose.optional else "allowForDrain")
+
+
+def describe_blocker(state: State, workload: int, blocker: Reason) -> str:
+    """Completes "The workload ...", up to the full stop, and adds its mobility note."""
+    lock = f" by {state.workloads.records[workload].locked_by}" * (blocker is Reason.LOCKED)
+    return f"{blocker.phrase}{lock}.{notes_on(state, [workload], [blocker])}"
+
+
 def backoff_seconds(failures: int) -> float:
     return min(FIRST_BACKOFF_SECONDS * float(BACKOFF_FACTOR) ** min(failures - 1, 20), LONGEST_BACKOFF_SECONDS)
 
 
 def live_failures(failures: tuple[Failure, ...], policy: PolicySpec, now: float) -> tuple[Failure, ...]:
-    """The failed attempts that still count. Giving up ends after one cooldown, and wipes the slate."""
+    """The failed attempts that still count. Giving up ends after one cooldown, and resets the count."""
     if not failures:
         return ()
     rest = max(policy.rebalancing.cooldown_seconds, backoff_seconds(len(failures)))

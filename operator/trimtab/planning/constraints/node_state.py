@@ -1,4 +1,4 @@
-"""A node takes nothing while it is closed, or its load is unknown."""
+"""A node gets no workloads while it is unschedulable, or its load is unknown."""
 
 from collections.abc import Hashable
 
@@ -14,10 +14,9 @@ class NodeState(Constraint):
         Reason.DRAINING: "Set spec.state to Active on {nodes}.",
         Reason.CORDONED: "Set spec.state to Active on {nodes}.",
         Reason.MAINTENANCE: "End the maintenance of {nodes}.",
-        Reason.STALE: "Get fresh samples of {nodes}: see `kubectl get drivers`.",
+        Reason.STALE: "Check the driver that samples {nodes}: see `kubectl get drivers`.",
         Reason.UNSIZED: "Correct spec.resources of the invalid workloads on {nodes}.",
     }
-    advice = "more open nodes"
     static = True
 
     def concerns(self) -> Mask | bool:

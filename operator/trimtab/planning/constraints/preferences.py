@@ -39,7 +39,7 @@ class Preferences(Constraint):
         wants_gpus = bool(demand and demand.needs.gpu_count)
         return rules_of(self.state).preferred.of.get(workload), self._prefers(workload), wants_gpus
 
-    def culprits(self, group: Group, nodes: Ints) -> Iterable[str]:
+    def rule_names(self, group: Group, nodes: Ints) -> Iterable[str]:
         touching = rules_of(self.state).preferred.touching(group).items()
         return (rule.name for rule, movers in touching if (rule.cost_change(self.state, movers, nodes) > 0).any())
 

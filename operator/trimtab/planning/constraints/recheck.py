@@ -21,7 +21,7 @@ class StepCheck:
         rule: str | None = None,
         migrations: Sequence[str] = (),
     ) -> Step | Rejection:
-        """The step for these workloads, sources and targets, or what is against it.
+        """The step for these workloads, sources and targets, or the rejection.
 
         A lock is waited for, so that a nightly backup does not cost a proposal its approval.
         """

@@ -14,7 +14,7 @@ from trimtab.planning.state.state import State
 
 
 class RequiredRules(Constraint):
-    remedies = {Reason.RULE: "Loosen the rule, make it Preferred, or add a node that keeps it."}
+    remedies = {Reason.RULE: "Loosen the rule, make it Preferred, or add a node that satisfies it."}
 
     def __init__(self, state: State, purpose: Purpose) -> None:
         super().__init__(state, purpose)
@@ -60,7 +60,7 @@ class RequiredRules(Constraint):
     def interferes(self, workloads: Group) -> bool:
         return False
 
-    def culprits(self, group: Group, nodes: Ints) -> Iterable[str]:
+    def rule_names(self, group: Group, nodes: Ints) -> Iterable[str]:
         return (
             rule.name for rule, movers in self._rules.touching(group).items() if self._bars(rule, movers, nodes).any()
         )

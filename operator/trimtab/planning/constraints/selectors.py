@@ -18,12 +18,12 @@ _ANY = NodeChoice()
 class Selectors(Constraint):
     remedies = {
         Reason.NOT_LISTED: "Add {nodes} to the workload's spec.nodes.only.",
-        Reason.EXCLUDED: "Take {nodes} out of the workload's spec.nodes.except.",
+        Reason.EXCLUDED: "Remove {nodes} from the workload's spec.nodes.except.",
         **Architecture.remedies,
         Reason.LOCATION: "Add a node in the workload's location.",
         Reason.REQUIRED_LABEL: "Label {nodes}, or loosen the workload's spec.nodes.require.",
         Reason.NO_SLICES: "Set spec.slices on {nodes}, or change the workload's cpuPolicy.",
-        Reason.SLICES_ONLY: "Give the workload a slice as its cpuPolicy, or add a node without spec.slices.",
+        Reason.SLICES_ONLY: "Set cpuPolicy to SharedSlice or DedicatedSlice, or add a node without spec.slices.",
         Reason.SELECTOR: "Label {nodes}, or loosen the workload's spec.nodeSelector.",
     }
     static = True

@@ -8,8 +8,7 @@ from trimtab.planning.constraints.base import Among, Constraint, Group, Reasons,
 
 
 class VolumeKeys(Constraint):
-    remedies = {Reason.KEYS: "Grant the operator its Role for volume keys."}
-    advice = "the operator's Role for volume keys"
+    remedies = {Reason.KEYS: "Grant the operator RBAC permission to write Secrets: apply manifests/rbac-keys.yaml."}
     static = True
 
     def concerns(self) -> Mask | bool:

@@ -43,9 +43,9 @@ class Goal:
         return Purpose(cls.name, disruptions=policy.migrations.allow_for_drain)
 
     @classmethod
-    def aim(cls, state: State, step: Step) -> str:
+    def summary(cls, state: State, step: Step) -> str:
         """What a step is for, in the words of a Migration's status."""
-        return f"For the rule {step.rule}"
+        return f"Repairs rule {step.rule}"
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:
@@ -85,10 +85,10 @@ class Goal:
 
     def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
         """Why the attempt without the open proposals is better, if it is."""
-        return "another plan gets further" if afresh.shortfalls < with_proposals.shortfalls else None
+        return "a new plan leaves fewer workloads blocked" if afresh.shortfalls < with_proposals.shortfalls else None
 
     def blocked(self) -> list[Blocked]:
-        """The workloads that it needs moved in vain, once every goal has had its turn."""
+        """The workloads that it needs to move and cannot, once every goal has had its turn."""
         return []
 
 
@@ -96,7 +96,7 @@ class BalancingGoal(Goal):
     """A goal that can wait. It obeys the mode, the windows, cooldowns, and the budget that all such goals share."""
 
     not_needed = "it would no longer improve the pool"
-    evens_load: ClassVar[bool] = False  # Then it has a say in the condition Balanced, through these three:
+    evens_load: ClassVar[bool] = False  # Then it sets the condition Balanced, through these three:
     triggered = False  # its threshold is exceeded
     due = False  # and has been for long enough
     kept_headroom = False  # it has left moves out for the sake of headroom
@@ -125,7 +125,7 @@ class BalancingGoal(Goal):
 
     def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
         before, after = ({move for step in each.steps for move in step.moves()} for each in (with_proposals, afresh))
-        return "other moves can do its work sooner" if after - before else None
+        return "a new plan reaches the same goal sooner" if after - before else None
 
     def locked(self, proposals: list[Step]) -> list[str]:
         """The names of its own that wait for a lock."""

@@ -30,7 +30,7 @@ class Consolidation(BalancingGoal):
         )
 
     @classmethod
-    def aim(cls, state: State, step: Step) -> str:
+    def summary(cls, state: State, step: Step) -> str:
         return f"Empties {state.nodes.names[step.sources[0]]}"
 
     def still_needed(self, proposals: list[Step]) -> list[Step]:

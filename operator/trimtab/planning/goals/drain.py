@@ -10,7 +10,7 @@ from trimtab.api.policy import PolicySpec
 from trimtab.api.reasons import Reason
 from trimtab.model.arrays import Mask
 from trimtab.planning.constraints.base import Group
-from trimtab.planning.constraints.mobility import notes_on
+from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker, notes_on
 from trimtab.planning.goals.base import Goal
 from trimtab.planning.results import Blocked
 from trimtab.planning.search.ordering import in_safe_order, without_needless
@@ -33,13 +33,14 @@ class Drain(Goal):
         )
 
     @classmethod
-    def aim(cls, state: State, step: Step) -> str:
+    def summary(cls, state: State, step: Step) -> str:
         drained = [state.nodes.names[node] for node in step.sources if state.nodes.draining[node]]
-        return f"Drains {drained[0]}" if drained else "Makes room for a drain"
+        return f"Drains {drained[0]}" if drained else "Frees capacity for a drain"
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:
-        return "Its node is draining" if state.on(state.nodes.draining)[workload] else None
+        draining = state.on(state.nodes.draining)[workload]
+        return f"{state.nodes.names[state.at[workload]]} is draining" if draining else None
 
     def still_needed(self, proposals: list[Step]) -> list[Step]:
         return [step for step in self.own(proposals) if self.state.nodes.draining[step.sources,].any()]
@@ -82,25 +83,30 @@ class Drain(Goal):
 
     def _explain(self, bundle: Group, blockers: list[Reason], impossible: bool) -> Iterator[Blocked]:
         state, names = self.state, self.state.workloads.names
-        opening = f"It cannot leave {state.nodes.names[state.at[bundle[0]]]}, which is draining"
+        node = state.nodes.names[state.at[bundle[0]]]
         if not any(blockers):
             rejections = self.fit.rejections(bundle)
-            message = f"{opening}: {rejections}.{notes_on(state, bundle, rejections.reasons)}"
-            message += self._ending(bundle, impossible)
-            yield from (Blocked(names[w], rejections.reason, message, impossible) for w in bundle)
+            why = f"{rejections.sentences}{notes_on(state, bundle, rejections.reasons)}"
+            why += "" if rejections.settling else self._ending(bundle, impossible)
+            for workload in bundle:
+                yield Blocked(
+                    names[workload], rejections.reason, f"{names[workload]} cannot leave {node}. {why}", impossible
+                )
             return
         anchor, cause = next((workload, each) for workload, each in zip(bundle, blockers, strict=True) if each)
         for workload, blocker in zip(bundle, blockers, strict=True):
-            why = f"it {blocker.phrase}" if blocker else f"it goes together with {names[anchor]}, which {cause.phrase}"
-            note = notes_on(state, [workload if blocker else anchor], [blocker or cause])
-            yield Blocked(names[workload], (blocker or Reason.RULE).word, f"{opening}: {why}.{note}")
+            subject = "it" if blocker else f"it must stay with {names[anchor]}, which"
+            why = describe_blocker(state, workload if blocker else anchor, blocker or cause)
+            message = f"{names[workload]} cannot leave {node}: {subject} {why}"
+            advice = blocker_remedy(blocker or cause, self.fit.purpose)
+            yield Blocked(names[workload], (blocker or Reason.RULE).word, f"{message} {advice}")
 
     def _ending(self, bundle: Group, impossible: bool) -> str:
         state, nodes = self.state, np.flatnonzero(self.state.nodes.open)
         if not len(nodes := nodes[self.fit.possible(bundle, nodes)]):
             return ""  # No other workload is in its way.
         if impossible:
-            return " No moves of other workloads would let the drain finish."
+            return " Moving other workloads would not let the drain finish."
         there = np.flatnonzero(np.isin(state.at, nodes) & ~state.workloads.ordinary).tolist()
         locked = listed(state.workloads.names[w] for w in there if state.workloads.records[w].locked_by)
-        return " The search for moves that would let the drain finish gave up." + f" Locked: {locked}." * bool(locked)
+        return " Moving other workloads might help, but the search found no way." + f" Locked: {locked}." * bool(locked)

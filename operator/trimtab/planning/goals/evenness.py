@@ -12,7 +12,7 @@ from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.overload import Overload
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.headroom import survives_node_loss
-from trimtab.planning.search.local_search import Merit
+from trimtab.planning.search.local_search import Quality
 from trimtab.planning.search.proxmox import ProxmoxMethod
 from trimtab.planning.search.steady import SteadyMethod
 from trimtab.planning.state.purpose import Purpose, Step, count_moves
@@ -37,8 +37,8 @@ class Evenness(BalancingGoal):
         return replace(super().purpose(policy), keeps_preferred_rules=True, keeps_preferred_nodes=True)
 
     @classmethod
-    def aim(cls, state: State, step: Step) -> str:
-        return "Evens the pool out"
+    def summary(cls, state: State, step: Step) -> str:
+        return "Reduces the imbalance"
 
     def hot_nodes(self) -> Mask:
         return self._method.hot_nodes()
@@ -60,17 +60,17 @@ class Evenness(BalancingGoal):
                 plan.commit()
         self._searched = True
 
-    def shortfall(self, added: list[Step]) -> Merit | int:
+    def shortfall(self, added: list[Step]) -> Quality | int:
         if isinstance(self._method, SteadyMethod) and self.due:
-            return self._method.merit(self._due, added, self.budget + count_moves(added))
+            return self._method.quality(self._due, added, self.budget + count_moves(added))
         return 0
 
     def wants_first(self, added: list[Step]) -> bool:
-        """Relieving first has to make do with the free capacity that there is. Evening out first may make better."""
+        """Overload relief is limited by the free capacity. Balancing first may free more, and give a better plan."""
         return {step.purpose.goal for step in added} == {Overload.name, self.name}
 
     def search_first(self) -> None:
-        """Its steps that relieve overload are named so."""
+        """Steps that relieve overload get the reason Overload."""
         [overload] = (goal for goal in self.earlier if isinstance(goal, Overload))
         with self.state.savepoint() as plan:
             self.search()
@@ -103,5 +103,5 @@ class Evenness(BalancingGoal):
 
     def _has_begun(self, steps: list[Step]) -> bool:
         state, names = self.state, {name for step in steps for name in step.migrations}
-        proposed = min(m.metadata.creation_timestamp or state.now for m in state.snapshot.migrations if m.name in names)
+        proposed = min(m.first_seen_time or state.now for m in state.snapshot.migrations if m.name in names)
         return bool(state.workloads.moving.any() or (state.workloads.moved_time > proposed).any())

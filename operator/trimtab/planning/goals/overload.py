@@ -39,8 +39,8 @@ class Overload(BalancingGoal):
         self.triggered, self.due = bool(self._overloaded.any()), bool(self._due.any())
 
     @classmethod
-    def aim(cls, state: State, step: Step) -> str:
-        return f"Relieves {state.nodes.names[step.sources[0]]}"
+    def summary(cls, state: State, step: Step) -> str:
+        return f"Reduces the overload of {state.nodes.names[step.sources[0]]}"
 
     def hot_nodes(self) -> Mask:
         return self._overloaded

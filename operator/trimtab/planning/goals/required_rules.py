@@ -14,8 +14,12 @@ class RequiredRules(Goal):
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:
-        broken = any(rule.violations(state) for rule in rules_of(state).required.of.get(workload, ()))
-        return "It is a member of a required rule that is broken" if broken else None
+        broken = [rule.name for rule in rules_of(state).required.of.get(workload, ()) if rule.violations(state)]
+        return (
+            f"The required rule {broken[0]} is broken, and {state.workloads.names[workload]} is a member"
+            if broken
+            else None
+        )
 
     def still_needed(self, proposals: list[Step]) -> list[Step]:
         return repairing(self.state, self.own(proposals), self.fit.rules.required)

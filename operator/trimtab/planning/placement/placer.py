@@ -35,7 +35,7 @@ class Placer:
     def __init__(self, state: State, most_scores: int | None = None) -> None:
         self._state, self._fit, self._most_scores = state, fit_for(state, PLACEMENT), most_scores
         self._scored, self._pack = np.flatnonzero(state.nodes.scored), PackCost(state)
-        self._refused: dict[object, Scoring] = {}  # by signature, since the last placement
+        self._unplaceable: dict[object, Scoring] = {}  # by signature, since the last placement
 
     def place_pending(self, in_doubt: Container[str] = ()) -> Iterator[list[Scoring]]:
         """Place the sets' replicas, and then other workloads, oldest first. Each counts at its full size for the next.
@@ -77,8 +77,8 @@ class Placer:
 
     def _ranking(self, workloads: Sequence[int], reasons: Reasons, limit: int | None) -> tuple[Ints, Floats]:
         state, fitting, scores = self._state, np.flatnonzero(reasons == 0), np.zeros(len(reasons))
-        unwelcome = node_penalties(state, workloads)
-        penalties = unwelcome.copy()
+        preference_costs = node_penalties(state, workloads)
+        penalties = preference_costs.copy()
         if state.policy.placement.method == "Pack":
             penalties[fitting] += self._pack.costs(workloads, fitting) if len(fitting) else 0
             scores, order = 1 / (1 + penalties), penalties
@@ -90,7 +90,7 @@ class Placer:
                 scores[self._scored] = topsis.score_start(load, capacity, state.workloads.size[workloads,].sum(axis=0))
             order = penalties - scores
         if state.policy.consolidation.enabled:
-            order = order + _TIER * (unwelcome + EMPTY_NODE * empty_nodes(state))
+            order = order + _TIER * (preference_costs + EMPTY_NODE * empty_nodes(state))
         best = fitting[
             rank((_PREFERRED_RULE * self._fit.rules.preferred.cost_change(state, workloads) + order)[fitting], limit)
         ]
@@ -100,7 +100,7 @@ class Placer:
         state, scoring = self._state, self.score(bundle, self._fit, reasons)
         node = state.nodes.index[scoring.node] if scoring.node else NOWHERE
         if scoring.node:
-            self._refused.clear()
+            self._unplaceable.clear()
             for workload in sorted(bundle, key=lambda workload: -state.workloads.size[workload, CPU]):
                 state.place(workload, node)
         return [
@@ -111,11 +111,11 @@ class Placer:
     def _place_alone(self, workload: int) -> Scoring:
         """Thousands may wait in a full pool. Once one fits nowhere, those like it are not asked about."""
         record, signature = self._state.workloads.records[workload], self._signature(workload)
-        if refused := self._refused.get(signature):
-            return Scoring(record.name, (), refused.rejections)
+        if unplaceable := self._unplaceable.get(signature):
+            return Scoring(record.name, (), unplaceable.rejections)
         [scoring] = self._place([workload])
         if scoring.node is None:
-            self._refused[signature] = scoring
+            self._unplaceable[signature] = scoring
         return scoring
 
     def _signature(self, workload: int) -> object:
@@ -172,4 +172,4 @@ def busyness(state: State) -> Floats:
 
 def unplaced(state: State, scoring: Scoring) -> Blocked:
     note = notes_on(state, [state.workloads.index[scoring.workload]], scoring.rejections.reasons)
-    return Blocked(scoring.workload, scoring.rejections.reason, f"{scoring.rejections}{note and '.'}{note}")
+    return Blocked(scoring.workload, scoring.rejections.reason, f"{scoring.rejections.sentences}{note}")

@@ -46,26 +46,26 @@ def _require(need: int, fitting: int) -> None:
     if fitting < need:
         raise RefusedError(
             "insufficient-resource",
-            f"{counted(need, 'more replica is', 'more replicas are')} wanted, and {fitting} would fit",
+            f"{counted(need, 'more replica is', 'more replicas are')} wanted, but only {fitting} would fit",
         )
 
 
-def _one_by_one(need: int, room: dict[str, int], key: Callable[[str, int], tuple[float, ...]]) -> Division:
+def _one_by_one(need: int, free: dict[str, int], key: Callable[[str, int], tuple[float, ...]]) -> Division:
     """Give each to the node with the lowest key, which depends on how many that node has been given."""
-    _require(need, sum(room.values()))
-    given, heap = Counter[str](), sorted((key(name, 0), name) for name in room if room[name])
+    _require(need, sum(free.values()))
+    given, heap = Counter[str](), sorted((key(name, 0), name) for name in free if free[name])
     for _ in range(need):
         _, name = heapq.heappop(heap)
         given[name] += 1
-        if given[name] < room[name]:
+        if given[name] < free[name]:
             heapq.heappush(heap, (key(name, given[name]), name))
     return given
 
 
 def _auto(need: int, limit: int, nodes: list[Offer]) -> Division:
     by_name = {node.name: node for node in nodes}
-    room = {n.name: min(n.capacity, max(limit - n.count, 0)) if limit else n.capacity for n in nodes}
-    return _one_by_one(need, room, lambda name, given: (by_name[name].count + given, given - by_name[name].capacity))
+    free = {n.name: min(n.capacity, max(limit - n.count, 0)) if limit else n.capacity for n in nodes}
+    return _one_by_one(need, free, lambda name, given: (by_name[name].count + given, given - by_name[name].capacity))
 
 
 def _global(need: int, limit: int, nodes: list[Offer]) -> Division:
@@ -91,7 +91,7 @@ def _drained(need: int, limit: int, nodes: list[Offer]) -> Division:
 def _too_few(need: int, wanted: int, able: int, kind: str = "insufficient-resource", note: str = "") -> RefusedError:
     nodes = f"each of {wanted} nodes" if wanted > 1 else "one node"
     return RefusedError(
-        kind, f"{counted(need, 'replica is', 'replicas are')} wanted on {nodes}, and would fit on {able}{note}"
+        kind, f"{counted(need, 'replica is', 'replicas are')} wanted on {nodes}, but would fit on {able}{note}"
     )
 
 
@@ -119,7 +119,7 @@ _STRATEGIES = {"Auto": _auto, "Global": _global, "Drained": _drained, "Each": _e
 def top_up(strategy: Strategy, each: int, limit: int, offers: Sequence[Offer]) -> Division:
     """What Each or Fill adds so that its nodes have `each`, however many earlier requests have given them.
 
-    Eru's strategies answer one request. A set is a with_proposals wish, so nodes that are done must keep counting, even
+    Eru's strategies answer one request. A set is a desired state, so nodes that are done must keep counting, even
     when they are full, and those that Each has begun on stay chosen.
     """
     done = [offer for offer in offers if offer.count >= each]

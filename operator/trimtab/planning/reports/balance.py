@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import Mask
-from trimtab.planning.constraints import constraint_of, ranks
+from trimtab.model.arrays import TOLERANCE, Mask
 from trimtab.planning.constraints.fit import fit_for
-from trimtab.planning.constraints.mobility import Mobility
+from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker
 from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.base import BalancingGoal, Goal, moves_left
 from trimtab.planning.goals.evenness import Evenness
@@ -17,104 +16,163 @@ from trimtab.planning.goals.tier import Faults
 from trimtab.planning.results import Balance
 from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.state import measures
+from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
-from trimtab.wording import counted, listed
+from trimtab.wording import capitalised, counted, listed, percent
 
 # Enough to name the usual cause, without asking about every workload of a huge pool.
 _MOST_ASKED = 500
+_MOST_CAUSES = 3
+_AFTER_URGENT_MOVES = "After the moves for drains and rules"
 
 
-MOVES_PLANNED = Balance(False, "MovesPlanned", "The pool is uneven, and moves are planned.")
+def exceeded(state: State, mid_sentence: bool = False) -> str:
+    """The thresholds that the pool is above, as a sentence without its full stop. Empty if there are none."""
+    policy, nodes, overloaded = state.policy.rebalancing, state.nodes, ""
+    if policy.method == "Steady":
+        uneven = bool(measures.uneven(state, nodes.open, policy.threshold, policy.floor_percent / 100))
+        if names := _names(state, (measures.excess(state) > 0).any(axis=1) & ~nodes.draining):
+            verb = "is" if len(names) == 1 else "are"
+            overloaded = f"{listed(names)} {verb} above overloadPercent ({policy.overload_percent})"
+    else:
+        uneven = bool(policy.resources) and measures.imbalance(state) > policy.threshold + TOLERANCE
+    imbalance = f"the imbalance is above {_threshold(state)}" * (uneven and not state.policy.packs)
+    return ", and ".join(filter(None, (imbalance if mid_sentence else capitalised(imbalance), overloaded)))
 
 
-def report_balance(state: State, goals: Sequence[Goal], faults: Faults) -> Balance:
-    """With the plan's steps applied."""
+def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: str) -> Balance:
+    """With the plan's steps applied. `before` is what `exceeded` said without them, and is what tables show."""
     policy, snapshot = state.policy.rebalancing, state.snapshot
     names = {kind.name for kind in GOALS if issubclass(kind, BalancingGoal) and kind.evens_load}
     if any(name in faults for name in names):
-        return Balance(False, "PlannerFault", "The search for balancing moves failed.")
+        return Balance(False, "PlannerFault", "The search for rebalancing moves failed.")
     own = [goal for goal in goals if isinstance(goal, BalancingGoal) and goal.name in names]
     under_way = any(migration.goal in names and migration.name in snapshot.holding for migration in snapshot.migrations)
-    if not (under_way or any(goal.triggered or goal.own(state.steps) for goal in own)):
-        return _at_rest(state)
+    rebalances, after = (
+        any(goal.own(state.steps) for goal in own),
+        exceeded(state, mid_sentence=True) if state.steps else "",
+    )
+    if not (under_way or rebalances or any(goal.triggered for goal in own)):
+        return _balanced(state, after)
+    cause = before or (f"{_AFTER_URGENT_MOVES}, {after}" if after else "Rebalancing has begun")
     if policy.mode == "Paused":
-        return Balance(False, "Paused", "The pool is uneven, but rebalancing.mode is Paused.")
+        return Balance(False, "Paused", f"{cause}, but rebalancing.mode is Paused.")
     if not policy.is_open(state.now):
-        return Balance(False, "OutsideWindow", "The pool is uneven, but none of rebalancing.windows is open.")
+        return Balance(False, "OutsideWindow", f"{cause}, but none of rebalancing.windows is open.")
     if state.steps:
-        return MOVES_PLANNED
+        planned = "Rebalancing moves are planned." if rebalances else "Only moves for drains and rules are planned."
+        sentences = (before and f"{before}.", planned, after and f"After them, {after}.")
+        return Balance(False, "MovesPlanned", " ".join(filter(None, sentences)) + _not_counted(state))
     if under_way or state.workloads.moving.any():
-        return Balance(False, "MovesUnderWay", "Moves are under way.")
+        return Balance(False, "MovesUnderWay", "Moves are in progress.")
     if not any(goal.due for goal in own):
-        message = f"A threshold is exceeded. Moves follow if it stays so for holdSeconds ({policy.hold_seconds})."
-        return Balance(False, "Holding", message)
+        window = f"the stabilisation window, holdSeconds ({policy.hold_seconds})"
+        return Balance(False, "Holding", f"{cause}. Moves start if that lasts for {window}.")
     limit, budget = min(moves_left(state).items(), key=lambda entry: entry[1])
     if budget <= 0:
-        return Balance(False, "BudgetSpent", f"The pool is uneven, but {limit} allows no more moves.")
+        return Balance(False, "BudgetSpent", f"{cause}, but {limit} allows no more moves.")
     if any(goal.kept_headroom for goal in own):
-        message = (
-            "The pool is uneven, but the moves that would help would leave it unable to survive the loss of a node."
-        )
-        return Balance(False, "KeepsHeadroom", message)
+        return Balance(False, "KeepsHeadroom", f"{cause}, but rebalancing would use up the failover capacity.")
+    if settling := _names(state, state.nodes.open & state.nodes.unsettled):
+        message = f"{cause}. Rebalancing waits for usage samples of {listed(settling)} after recent moves."
+        return Balance(False, "Settling", message)
     none = np.zeros(len(state.nodes), bool)
-    return _stuck(state, np.logical_or.reduce([faults.guard(state, g.name, g.hot_nodes, none) for g in own]), budget)
+    hot = np.logical_or.reduce([faults.guard(state, goal.name, goal.hot_nodes, none) for goal in own])
+    reason, causes = _why_none_leaves(state, hot, budget)
+    return Balance(False, reason, f"{cause}, but no move helps.{_not_counted(state)}", causes)
 
 
-def _at_rest(state: State) -> Balance:
-    """Why a pool sets off no trigger."""
+def _not_counted(state: State) -> str:
+    """A sentence, after a space, on the nodes that the imbalance leaves out."""
+    closed = fit_for(state, PLACEMENT).closed
+    nodes = [f"{state.nodes.names[n]} {Reason.of(closed[n]).phrase}" for n in np.flatnonzero(closed).tolist()]
+    return f" Not counted in the imbalance: {listed(nodes)}." if nodes else ""
+
+
+def _names(state: State, nodes: Mask) -> list[str]:
+    return [state.nodes.names[node] for node in np.flatnonzero(nodes).tolist()]
+
+
+def _threshold(state: State) -> str:
+    return f"thresholdPercent ({percent(state.policy.rebalancing.threshold)})"
+
+
+def _balanced(state: State, after: str) -> Balance:
+    """Why a pool needs no rebalancing. `after` is what the moves for preferred rules will make it exceed."""
     policy, nodes = state.policy.rebalancing, state.nodes
-    left_out = [nodes.names[node] for node in np.flatnonzero(~nodes.known)]
-    note = f" Left out, because their load is unknown: {listed(left_out)}." if left_out else ""
-    threshold = f"thresholdPercent ({round(policy.threshold * 100)})"
+    imbalance = f"{_AFTER_URGENT_MOVES}, the imbalance" if state.steps else "The imbalance"
     if not policy.resources:
-        return Balance(True, "BalancingOff", "Balancing is off, because rebalancing.resources is empty.")
-    if state.policy.packs:
-        return Balance(True, "Packing", f"The pool packs, so nothing moves for evenness.{note}")
-    if nodes.open.sum() < 2:
-        return Balance(True, "TooFewNodes", f"Fewer than two nodes take workloads.{note}")
-    if policy.method == "Steady" and measures.uneven(state, nodes.open, policy.threshold, 0):
+        reason, message = "BalancingOff", "Rebalancing is off, because rebalancing.resources is empty."
+    elif state.policy.packs:
+        setting = "consolidation is enabled" if state.policy.consolidation.enabled else "placement.method is Pack"
+        reason, message = "Packing", f"The pool is not evened out, because {setting}."
+    elif nodes.open.sum() < 2:
+        reason, message = "TooFewNodes", f"Rebalancing needs 2 schedulable nodes, and the pool has {nodes.open.sum()}."
+    elif policy.method == "Steady" and (columns := measures.uneven(state, nodes.open, policy.threshold, 0)):
+        resources = " or ".join(measures.LABELS[column] for column in columns)
+        reason = "BelowFloor"
         message = (
-            f"The gap passes {threshold}, but no node is busy enough: above floorPercent ({policy.floor_percent})."
+            f"{imbalance} is above {_threshold(state)}, but rebalancing starts only when"
+            f" a schedulable node's {resources} load is above floorPercent ({policy.floor_percent})."
         )
-        return Balance(True, "BelowFloor", message + note)
-    return Balance(True, "WithinThreshold", f"The imbalance is within {threshold}.{note}")
+    else:
+        reason, message = "WithinThreshold", f"{imbalance} is within {_threshold(state)}."
+    return Balance(True, reason, (f"{_AFTER_URGENT_MOVES}, {after}." if after else message) + _not_counted(state))
 
 
-def _stuck(state: State, hot: Mask, budget: int) -> Balance:
-    """Why no workload leaves the `hot` nodes, and what would let some."""
-    nodes, policy = state.nodes, state.policy.rebalancing
-    if (settling := nodes.open & nodes.unsettled).any():
-        names = listed(nodes.names[node] for node in np.flatnonzero(settling))
-        return Balance(False, "Settling", f"Waiting for samples of {names} that surely show the last moves.")
-    fit = fit_for(state, Evenness.purpose(state.policy))
-    blockers, groups = np.bincount(fit.blockers()[state.on(hot)], minlength=len(Reason)), MigrationGroups(fit, hot)
-    causes = Counter({blocker.phrase: int(blockers[blocker]) for blocker in Mobility.remedies})
-    causes["must stay together with a workload that cannot move"] = int(blockers[0] - groups.count.sum())
-    causes[f"is in a bundle of more than the {counted(budget, 'move')} that maxMoves and maxMovesPerHour leave"] = int(
-        groups.count[groups.count > budget].sum()
+def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[str, ...]]:
+    """A reason, and the commonest causes for the workloads of the `hot` nodes, each with one example."""
+    fit, policy = fit_for(state, Evenness.purpose(state.policy)), state.policy.rebalancing
+    blockers, groups, counts, examples = (
+        fit.blockers(),
+        MigrationGroups(fit, hot),
+        Counter[object](),
+        dict[object, str](),
     )
+
+    def note(cause: object, workload: int, count: int, text: str, verb: str = "cannot leave") -> None:
+        counts[cause] += int(count)
+        examples.setdefault(
+            cause, f"{state.workloads.names[workload]} {verb} {state.nodes.names[state.at[workload]]}{text}"
+        )
+
     asked = np.flatnonzero(groups.count <= budget)[:_MOST_ASKED]
-    has_target, reasons = groups.targets(asked).any(axis=1), set[Reason]()
-    for group in asked[~has_target]:
-        rejections = fit.rejections(groups.members(group))
-        reasons.update(rejections.reasons)
-        causes[f"has no other node, since {rejections.causes}"] += int(groups.count[group])
-    gain = "enough to be worth its move" if policy.method == "Steady" else f"by marginPercent ({policy.margin_percent})"
+    has_target = groups.targets(asked).any(axis=1)
+    gain = (
+        "enough to justify a migration" if policy.method == "Steady" else f"by marginPercent ({policy.margin_percent})"
+    )
     if policy.method == "Steady" and state.workloads.surge.any():
         gain += ", both now and at the workloads' recent peaks"
-    causes[f"would not improve the pool {gain}"] = int(groups.count[asked[has_target]].sum())
+    for group in asked[has_target]:
+        text = f": no move of it reduces the imbalance {gain}. Add a node, or use smaller workloads."
+        note("gain", groups.leader[group], groups.count[group], text, "stays on")
+    for group in asked[~has_target]:
+        rejections = fit.rejections(groups.members(group))
+        note(rejections.nearest, groups.leader[group], groups.count[group], f". {rejections.sentences}")
+    for group in np.flatnonzero(groups.count > budget):
+        text = f": its group has {groups.count[group]} workloads, and the budget allows {counted(budget, 'move')}."
+        note("budget", groups.leader[group], groups.count[group], f"{text} Raise maxMoves or maxMovesPerHour.")
+    here = state.on(hot)
+    for code, first, count in zip(*np.unique(blockers[here], return_index=True, return_counts=True), strict=True):
+        if blocker := Reason.of(code):
+            workload = np.flatnonzero(here).item(first)
+            text = f": it {describe_blocker(state, workload, blocker)} {blocker_remedy(blocker, fit.purpose)}"
+            note(blocker, workload, count, text)
+    if tied := _tied_to_blocked(groups, here & (blockers == 0)):
+        note("tied", tied[0], len(tied), ": it must stay with a workload that cannot move.")
 
-    if has_target.any():
-        reason, advice = "NoImprovingMove", "Smaller workloads, or one more node, would give it a choice."
-    elif reasons:
-        needed = dict.fromkeys(constraint_of(each).advice for each in sorted(reasons, key=ranks().__getitem__))
-        reason, advice = "NoRoom", f"It would take {', or '.join(needed)}."
-    else:
-        reason, advice = "NoMovableWorkloads", "Moves follow once one of them may move."
-    where = listed(nodes.names[node] for node in np.flatnonzero(hot))
-    detail = "; ".join(
-        f"{count} that {cause}" if count == 1 else f"{count}, each of which {cause}"
-        for cause, count in (+causes).most_common(5)
-    )
-    detail = f"The workloads on {where}: {detail}. {advice}" if detail else f"The load on {where} is no workload's."
-    return Balance(False, reason, f"The pool is uneven or overloaded, and no move would improve it. {detail}")
+    sentences = [
+        examples[cause] + f" The same goes for {counted(count - 1, 'more workload')}." * (count > 1)
+        for cause, count in counts.most_common(_MOST_CAUSES)
+    ] or [f"The load on {listed(_names(state, hot))} does not come from workloads: check what else runs there."]
+    if reserved := [f"{state.workloads.names[w]} on {state.nodes.names[node]}" for w, node in state.reservations]:
+        sentences.append(f"A drain has reserved a place for {listed(reserved, 3)}.")
+    reason = "NoImprovingMove" if has_target.any() else "NoRoom" if len(asked) else "NoMovableWorkloads"
+    return reason, tuple(sentences)
+
+
+def _tied_to_blocked(groups: MigrationGroups, unblocked: Mask) -> list[int]:
+    if unblocked.sum() == groups.count.sum():
+        return []
+    movable = {workload for group in range(len(groups)) for workload in groups.members(group)}
+    return [workload for workload in np.flatnonzero(unblocked).tolist() if workload not in movable]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from trimtab.api.migration import MAX_PREREQUISITES, Expected
-from trimtab.model.arrays import MEMORY
+from trimtab.model.arrays import MEMORY, Floats
 from trimtab.planning.goals import goal_named
 from trimtab.planning.goals.tier import Faults
 from trimtab.planning.results import Move
@@ -15,23 +15,26 @@ from trimtab.planning.state.state import State
 from trimtab.wording import percent
 
 
+def _change(before: Floats, after: Floats) -> str:
+    figures = zip(measures.LABELS, map(percent, before), map(percent, after), strict=False)
+    return ", ".join(f"{label} {old}% -> {new}%" for label, old, new in figures if old != new)
+
+
 def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[Move]:
     """Apply the steps, and describe their moves."""
     names, nodes = state.workloads.names, state.nodes.names
     after, imbalance = state.utilisation(), measures.imbalance(state)
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
         before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
-        aim = faults.guard(state, goal.name, partial(goal.aim, state, step), f"For {goal.name}")
+        summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
         state.apply(step)
         after, imbalance = state.utilisation(), measures.imbalance(state)
         for member, (workload, source, target) in enumerate(step.moves()):
             changes = (
-                f"{nodes[node]} {label} {percent(before[node, column])}% to {percent(after[node, column])}%"
-                for node in (source, target)
-                for column, label in enumerate(measures.LABELS)
+                f"{nodes[node]} {change}" for node in (source, target) if (change := _change(before[node], after[node]))
             )
             expected = Expected(
-                summary=f"{aim}: {', '.join(changes)}",
+                summary=f"{summary}: {'; '.join(changes) or 'no change in load'}",
                 imbalance_before_percent=percent(earlier),
                 imbalance_after_percent=percent(imbalance),
                 copied_memory=int(state.workloads.load[workload, MEMORY]),

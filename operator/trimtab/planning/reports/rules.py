@@ -1,4 +1,4 @@
-"""What is to be said about each rule after a plan."""
+"""The state of each rule after a plan."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
@@ -9,7 +9,7 @@ from trimtab.api.reasons import Reason
 from trimtab.model.arrays import NOWHERE, Ints
 from trimtab.planning.constraints.base import Group, Reasons
 from trimtab.planning.constraints.fit import Fit, fit_for
-from trimtab.planning.constraints.mobility import notes_on
+from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker, notes_on
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.constraints.rules.base import Rule
 from trimtab.planning.goals.preferred_rules import PreferredRules
@@ -21,7 +21,7 @@ _MOST_NOTES = 20
 
 
 def report_rules(state: State, before: Mapping[Rule, int], at: Ints) -> tuple[dict[str, RuleReport], list[Blocked]]:
-    """A report on each rule, and the workloads that a required one needs moved in vain.
+    """A report on each rule, and the workloads that break a required one and cannot move.
 
     `before` has the violations, and `at` each workload's node, before the plan's moves.
     """
@@ -32,7 +32,7 @@ def report_rules(state: State, before: Mapping[Rule, int], at: Ints) -> tuple[di
             fit = fit_for(state, (RequiredRules if rule.required else PreferredRules).purpose(state.policy))
             stuck = _stuck(rule, fit, blockers(fit))
             if first := next(stuck, None):
-                blocker = f"{first.workload}: {first.message}"
+                blocker = first.message
                 blocked += [first, *stuck] if rule.required else []
         hosts = () if rule.by_node else set(at[rule.members].tolist()) - {NOWHERE}
         unlabelled = tuple(state.nodes.names[node] for node in sorted(hosts) if not rule.allowed[node])
@@ -53,12 +53,16 @@ def _stuck(rule: Rule, fit: Fit, blockers: Reasons) -> Iterator[Blocked]:
         if not blocker and signature not in known:
             known[signature] = _rejections(rule, fit, bundle)
         if blocker:
-            reason, why = blocker.word, f"it {blocker.phrase}.{notes_on(state, [workload], [blocker])}"
+            reason = blocker.word
+            why = f"It {describe_blocker(state, workload, blocker)} {blocker_remedy(blocker, fit.purpose)}"
         elif rejections := known[signature]:
-            reason, why = rejections.reason, f"{rejections}.{notes_on(state, bundle[:_MOST_NOTES], rejections.reasons)}"
+            reason = rejections.reason
+            why = f"{rejections.sentences}{notes_on(state, bundle[:_MOST_NOTES], rejections.reasons)}"
         else:
-            reason, why = "RepairWaiting", "the move has to wait, or is tied to workloads that cannot follow."
-        yield Blocked(state.workloads.names[workload], reason, f"It breaks the rule {rule.name}, but {why}")
+            reason = "RepairWaiting"
+            why = "Its move waits for other moves or the balancing budget, or its group cannot move with it."
+        name = state.workloads.names[workload]
+        yield Blocked(name, reason, f"{name} breaks rule {rule.name}, and cannot move. {why}")
 
 
 def _rejections(rule: Rule, fit: Fit, bundle: Group) -> Rejections | None:

@@ -69,13 +69,13 @@ class MoveSearch:
         leaving, arriving = self.terms(self.targets)
         self._asked = 0
         most_gain = self._most_gain_by_kind(leaving, arriving) if self._by_kind else self.most_gain(leaving, arriving)
-        hopeful = np.flatnonzero(among & groups.free() & (most_gain >= least_gain))
-        if not len(hopeful):
+        viable = np.flatnonzero(among & groups.free() & (most_gain >= least_gain))
+        if not len(viable):
             return None
         bonus, least_gain = (
             each if isinstance(each, np.ndarray) else np.full(len(groups), each) for each in (bonus, least_gain)
         )
-        bounds = np.round((most_gain[hopeful] + bonus[hopeful]) / self.cost[hopeful], DIGITS)
+        bounds = np.round((most_gain[viable] + bonus[viable]) / self.cost[viable], DIGITS)
         order = np.argsort(-bounds, kind="stable")
         free, rows = groups.fit.limits.free(self.targets), max(8, _BATCH // len(self.targets))
         best: Choice | None = None
@@ -85,7 +85,7 @@ class MoveSearch:
             if self._asked > _MOST_ASKED and not self._by_kind:
                 self._by_kind = True
                 return self.best(among, least_gain, bonus, checks)
-            batch = np.sort(hopeful[order[first : first + rows]])
+            batch = np.sort(viable[order[first : first + rows]])
             gains = leaving[batch, None] - self.features.take(batch, axis=0) @ arriving
             possible = (gains >= least_gain[batch, None]) & (groups.source[batch, None] != self.targets)
             possible &= within(groups.needs.take(batch, axis=0), free) & (self.origin[batch, None] != self.targets)

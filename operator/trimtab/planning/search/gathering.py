@@ -50,11 +50,11 @@ class Gathering:
         usable = rule.allowed & self._targets.among
         free = sum_by_node(rule.domain[usable], fit.limits.free()[usable], len(rule.domain))
         lack = (np.maximum(np.transpose(wanted) - free, 0) / np.maximum(np.transpose(wanted), 1)).sum(axis=1)
-        hopeful = np.isin(np.arange(len(moves)), rule.domain[usable]) & (moves > 0) & (moves <= budget) & (fixed == 0)
-        hopeful &= lack == 0 if must_fit else moves <= MOST_MOVERS
+        viable = np.isin(np.arange(len(moves)), rule.domain[usable]) & (moves > 0) & (moves <= budget) & (fixed == 0)
+        viable &= lack == 0 if must_fit else moves <= MOST_MOVERS
         free_memory = np.bincount(rule.domain, fit.limits.free_memory() * usable, len(moves))
         order = np.lexsort((-free_memory, copied, lack, moves))
-        for domain in order[hopeful[order]].tolist():
+        for domain in order[viable[order]].tolist():
             yield rule.domain == domain, self._variants(group[member & (domains != domain) | leaving].tolist(), domain)
 
     def _variants(self, movers: list[int], domain: int) -> list[list[Group]]:

@@ -21,8 +21,8 @@ def best_first(
         for bundle, needs in zip(waiting, fit.limits.needs_each(waiting).tolist(), strict=True):
             # Of thousands that are alike, none is tried after a smaller one has failed.
             signature = state.at.item(bundle[0]), *map(fit.kind, bundle)
-            hopeless = signature in failed and all(map(float.__ge__, needs, failed[signature]))
-            if hopeless or len(bundle) > budget:
+            ruled_out = signature in failed and all(map(float.__ge__, needs, failed[signature]))
+            if ruled_out or len(bundle) > budget:
                 left.append(bundle)
             elif len(nodes := choose(bundle)):
                 state.apply(targets.step(bundle, nodes.item(0)))
@@ -38,7 +38,7 @@ def best_first(
 def first_fit(fit: Fit, bundles: Sequence[Group], nodes: Ints) -> list[tuple[Group, int]] | None:
     """A node for every bundle, or None. Large bundles and full nodes go first, which keeps the large gaps whole.
 
-    The nodes must be open, and hold none of the bundles. Nothing is applied.
+    The nodes must be open, and have none of the bundles. Nothing is applied.
     """
     state, limits, found = fit.state, fit.limits, list[tuple[Group, int]]()
     nodes = nodes[np.argsort(limits.free_memory()[nodes], kind="stable")]

@@ -44,7 +44,7 @@ def _needs_restart(state: State) -> Mask:
 
 
 def _without_headroom(state: State, switched_off: Mask | None = None) -> Iterator[int]:
-    """`restart` has the last word. Before it come quicker ways to tell what it would say."""
+    """`restart` decides. The checks before it are shortcuts to the same answer."""
     fit, placements, failures = fit_for(state, RESTART), MOST_PLACEMENTS, 0
     limits, needed = fit.limits, np.flatnonzero(state.on(state.nodes.scored) & _needs_restart(state))
     if not len(needed):
@@ -58,19 +58,19 @@ def _without_headroom(state: State, switched_off: Mask | None = None) -> Iterato
     places = limits.places(np.maximum.reduceat(needs, starts), limits.free(hosts))
     places[nodes[:, None] == hosts] = 0
     enough = (places.sum(axis=1) >= counts) & ~state.nodes.unsized[nodes]
-    plainly = enough.copy()
+    obviously = enough.copy()
     if (special := fit.concerned[needed]).any():  # Each of those needs a host to itself that nothing can close to it.
         wanted = np.add.reduceat(fit.most_rejected(hosts)[needed] + special, starts)
         largest = np.maximum.reduceat(fit.rules.bundles.group_sizes(len(state.at))[needed], starts)
-        plainly &= (places >= largest[:, None]).sum(axis=1) >= wanted
+        obviously &= (places >= largest[:, None]).sum(axis=1) >= wanted
     # The fullest nodes come first: they are the likeliest to fail, which is all that some callers want to know.
     order = np.argsort(-state.totals.booked[nodes, MEMORY], kind="stable")
-    for row in order[~plainly[order]].tolist():
+    for row in order[~obviously[order]].tolist():
         node, rows = nodes.item(row), slice(starts[row], starts[row] + counts[row])
         bundles, others = fit.rules.bundles.split(needed[rows].tolist()), emptiest[emptiest != node]
         if enough[row] and _surely_fit(fit, bundles, hosts[places[row] > 0], places[row][places[row] > 0]):
             continue
-        if state.nodes.unsized[node] or placements < 0 or not limits.could_hold(needs[rows], others):
+        if state.nodes.unsized[node] or placements < 0 or not limits.could_fit(needs[rows], others):
             yield node
             continue
         placements -= len(bundles)

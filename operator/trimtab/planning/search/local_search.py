@@ -30,21 +30,21 @@ _LEAST_GAIN = 1e-10
 
 
 @dataclass(frozen=True)
-class Merit:
+class Quality:
     at_rest: bool
     spent: bool  # it uses its whole budget
     moves: int
     copied: float
     spread: float  # its logarithm
 
-    def __lt__(self, other: "Merit") -> bool:
+    def __lt__(self, other: "Quality") -> bool:
         """Less is better: of plans that come to rest the cheapest, and of the others the most even."""
         if self.at_rest != other.at_rest:
             return self.at_rest
         if self.at_rest:
             cheaper = round(other.moves - self.moves + (other.copied - self.copied) / MOVE_OVERHEAD_BYTES, 6)
             return cheaper > 0 or (cheaper == 0 and self.spread < other.spread - 1e-6)
-        # A plan with budget left gets no credit for thrift: the next one would only undo it for the more even one.
+        # A plan with budget left gains nothing by copying less: the next plan would undo it for the more even one.
         price = _MEMORY_PRICE if self.spent and other.spent else 0
         return self.spread + price * math.log((self.copied + 1) / (other.copied + 1)) < other.spread - 1e-6
 
@@ -66,7 +66,7 @@ class LocalSearch:
 
     def _least_gain_of(self, search: MoveSearch) -> Floats:
         """Moving a share `a` across a gap `g` gains 2a(g - a). That `g - a` must be a quarter of the threshold, so
-        that a large workload is not copied for a sliver, and noise in the samples cannot send one back."""
+        that a large workload is not copied for a tiny gain, and noise in the samples cannot send one back."""
         typical = self._state.nodes.capacity[self._among].mean(axis=0)
         shares = np.maximum(search.load[:, CPU] / typical[CPU] + search.whole, search.copied / typical[MEMORY])
         return np.maximum(shares * self._threshold / 2, _LEAST_GAIN)
@@ -76,7 +76,7 @@ class LocalSearch:
         effort = self._effort
         with self._state.savepoint() as self._plan:
             self._build(budget, self._movable)
-            self._effort, self._merit = effort, self.merit(self._plan.steps, budget)
+            self._effort, self._quality = effort, self.quality(self._plan.steps, budget)
             self._improve(budget)
             self._plan.commit()
 
@@ -108,7 +108,7 @@ class LocalSearch:
         """Keep the plan without some steps, or with others in their place, if that is better."""
         self._effort -= 1
         state, steps = self._state, self._plan.steps
-        # Without the ban, greed would only find the same steps again.
+        # Without the ban, the greedy search would only find the same steps again.
         others = self._movable.copy()
         others[self._groups_of(removed[-1:])] = False
         with state.savepoint():
@@ -116,15 +116,15 @@ class LocalSearch:
             if swap_first:
                 self._swap(budget, others)
             self._build(budget, others, most_steps=len(removed) - swap_first * 2)
-            # Plans are compared only once greed has nothing to add, or the empty one would win for copying nothing.
+            # Compare plans only once the greedy search is done, or the empty one would win for copying nothing.
             self._build(budget, self._movable)
             rebuilt = self._plan.steps
-            if not ((merit := self.merit(rebuilt, budget)) < self._merit and self._is_worth_it()):
+            if not ((quality := self.quality(rebuilt, budget)) < self._quality and self._is_worth_it()):
                 return False
         self._plan.rollback()
         safe = len(ordered := in_safe_order(state, rebuilt)) == len(rebuilt)
         state.apply(*(ordered if safe else steps))
-        self._merit = merit if safe else self._merit
+        self._quality = quality if safe else self._quality
         return safe
 
     def _is_worth_it(self) -> bool:
@@ -132,32 +132,32 @@ class LocalSearch:
         least = self._least_gain[self._groups_of(self._plan.steps)].sum() / 2
         return bool(self._search.objective.value() <= self._start - least)
 
-    def merit(self, steps: list[Step], budget: int) -> Merit:
+    def quality(self, steps: list[Step], budget: int) -> Quality:
         moved = [workload for step in steps for workload in step.workloads]
         copied = float(self._state.workloads.load[moved, MEMORY].sum())
         spread = math.log(self._search.objective.value() + _LEAST_GAIN) / 2
-        return Merit(not self._restless(), len(moved) >= budget, len(moved), copied, spread)
+        return Quality(not self._restless(), len(moved) >= budget, len(moved), copied, spread)
 
     def _restless(self) -> list[int]:
         """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""
         lowest, highest = measures.extremes(self._state, self._among)
         passed = measures.passing(self._state, lowest, highest, self._threshold, self._floor)
-        restless = measures.passing(self._state, lowest, highest, self._threshold * REST_SHARE, 0)
-        return [column for column in restless if column in self._columns or column in passed]
+        uneven = measures.passing(self._state, lowest, highest, self._threshold * REST_SHARE, 0)
+        return [column for column in uneven if column in self._columns or column in passed]
 
     def _build(self, budget: int, movable: Mask, most_steps: float = math.inf) -> None:
         state, groups = self._state, self._groups
         last = len(state.steps) + most_steps
-        while len(state.steps) < last and (left := self._left(budget)) and (restless := self._restless()):
+        while len(state.steps) < last and (left := self._left(budget)) and (uneven := self._restless()):
             self._effort -= 1
-            if choice := self._best(movable & (groups.count <= left), restless):
+            if choice := self._best(movable & (groups.count <= left), uneven):
                 state.apply(groups.step(choice.group, choice.target))
             elif not self._swap(budget, movable):
                 break
 
-    def _best(self, among: Mask, restless: list[int]) -> Choice | None:
+    def _best(self, among: Mask, uneven: list[int]) -> Choice | None:
         search, rest, checks = self._search, self._threshold * REST_SHARE, list[Callable[[Ints], Mask]]()
-        utilisation = self._state.utilisation()[:, restless]
+        utilisation = self._state.utilisation()[:, uneven]
 
         def downhill(batch: Ints) -> Mask:
             """Moves between nodes that are already close would add to the plan, and not to the result."""
@@ -165,8 +165,8 @@ class LocalSearch:
             return np.asarray((drop > rest).any(axis=2))
 
         if self._peaks:
-            hopeful, check = self._peaks.checks()
-            among, checks = among & hopeful, [check]
+            viable, check = self._peaks.checks()
+            among, checks = among & viable, [check]
         return search.best(among, self._least_gain, checks=[*checks, downhill] if rest else checks)
 
     def _swap(self, budget: int, movable: Mask) -> bool:

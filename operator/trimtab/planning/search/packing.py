@@ -29,10 +29,10 @@ def pack(
         return []
     with targets.state.savepoint() as plan:
         packer = _Packer(targets, bundles, others, plan)
-        hopeful, nodes = _hardest_first(targets, bundles)
+        viable, nodes = _hardest_first(targets, bundles)
         attempts = [Targets(targets.fit, targets.among, balancing_limits=True)] * balancing_limits + [targets]
-        if not any(packer.place_all(attempt, hopeful, nodes) for attempt in attempts):
-            best_first(targets, hopeful, targets.ranked)
+        if not any(packer.place_all(attempt, viable, nodes) for attempt in attempts):
+            best_first(targets, viable, targets.ranked)
         if best_first(targets, packer.left(), targets.ranked):
             packer.rearrange()
             packer.move_groups()
@@ -62,7 +62,7 @@ class _Packer:
     def place_all(self, targets: Targets, bundles: list[Group], nodes: Mask) -> bool:
         """All or none, and with no other workload's move."""
         fit, state = targets.fit, self._state
-        if not bundles or not fit.limits.could_hold(fit.limits.needs_each(bundles), nodes):
+        if not bundles or not fit.limits.could_fit(fit.limits.needs_each(bundles), nodes):
             return not bundles
         if targets.balancing_limits and len(ordered := _hardest_first(targets, bundles)[0]) < len(bundles):
             return False

@@ -22,10 +22,10 @@ from trimtab.planning.state.purpose import Step
 MOST_MOVERS = 48
 _MOST_NODES, _MOST_BYSTANDERS = 12, 80
 _EFFORT = 200  # branches in one run of the solver
-_MOST_RUNS = 6  # for answers that the constraints refuse
+_MOST_RUNS = 6  # for answers that the constraints reject
 _WAVES, _DEEP_WAVES = 2, 3
 # Beside a bystander's move, which costs 1:
-_UNWELCOME_TARGET, _LARGEST = 0.25, 0.1
+_PENALISED_TARGET, _LARGEST = 0.25, 0.1
 
 
 class Rearranger:
@@ -43,7 +43,7 @@ class Rearranger:
         """
         limits, nodes = self._fit.limits, np.flatnonzero(self._targets.among)
         wanted = np.flatnonzero(self._targets.among & where)
-        emptied = self._emptied(wanted, self._willing() | redone)
+        emptied = self._emptied(wanted, self._movable() | redone)
         nearest = [entry for mover in movers for entry in enumerate(self._nearest(mover, wanted, emptied).tolist())]
         first = list(dict.fromkeys(node for _, node in sorted(nearest)))[: _MOST_NODES * 2 // 3]
         emptiest = nodes[np.argsort(-limits.free_memory()[nodes], kind="stable")[:_MOST_NODES]].tolist()
@@ -60,14 +60,14 @@ class Rearranger:
     ) -> list[Step]:
         """Steps that take all movers to nodes `where` they are wanted, in a safe order, or none. Nothing is applied.
 
-        `as_one` moves them in one step, `deep` tries more waves, and `partly` settles for as many movers as fit.
+        `as_one` moves them in one step, `deep` tries more waves, and `partly` accepts as many movers as fit.
         """
         nodes = self.nodes_for(movers, where) if nodes is None else nodes
         if not len(nodes) or not (partly or self._adds_up(movers, nodes)):
             return []
         # A repair is for the sake of the members that are there already, so those stay.
         group = [self._fit.rules.ties.group(movers[0][0])] * (where is not True)
-        bystanders = self._bystanders(nodes, self._willing(), [*movers, *group])[:_MOST_BYSTANDERS]
+        bystanders = self._bystanders(nodes, self._movable(), [*movers, *group])[:_MOST_BYSTANDERS]
         problem = _Problem(self._targets, movers, bystanders, nodes, where, as_one)
         steps = problem.solve(_WAVES, partly)
         return steps if steps or not (deep and bystanders) or problem.impossible() else problem.solve(_DEEP_WAVES)
@@ -92,25 +92,25 @@ class Rearranger:
     def _nearest(self, mover: Group, nodes: Ints, emptied: Floats) -> Ints:
         """The few nodes that lack least for a mover, of those that would take it once emptied."""
         needs, free = self._fit.limits.needs(mover), self._fit.limits.free(nodes)
-        hopeful = self._fit.splitting.possible(mover, nodes) & (needs <= emptied).all(axis=1)
+        viable = self._fit.splitting.possible(mover, nodes) & (needs <= emptied).all(axis=1)
         lack = (np.maximum(needs - free, 0) / np.maximum(needs, 1)).sum(axis=1)
-        return nodes[hopeful][np.argsort(lack[hopeful], kind="stable")][:_MOST_NODES]
+        return nodes[viable][np.argsort(lack[viable], kind="stable")][:_MOST_NODES]
 
     def _emptied(self, nodes: Ints, leaving: Mask) -> Floats:
         """What these nodes would have free without those workloads."""
         state, limits, gone = self._state, self._fit.limits, np.flatnonzero(leaving)
         return limits.free(nodes) + sum_by_node(state.at[gone], limits.needs(gone, gone), len(state.nodes))[nodes]
 
-    def _willing(self) -> Mask:
+    def _movable(self) -> Mask:
         return (self._blockers == 0) & ~self._state.claimed
 
-    def _bystanders(self, nodes: Ints, willing: Mask, movers: Sequence[Group]) -> list[Group]:
+    def _bystanders(self, nodes: Ints, movable: Mask, movers: Sequence[Group]) -> list[Group]:
         """In the order of the nodes, and on each the largest first."""
         state, moving = self._state, {workload for mover in movers for workload in mover}
         here = np.flatnonzero(np.isin(state.at, nodes))
         here, order = here[np.argsort(-state.workloads.size[here, MEMORY], kind="stable")], nodes.tolist()
-        bundles = self._fit.rules.bundles.split(here.tolist(), state.at) if willing[here].any() else []
-        free = (bundle for bundle in bundles if all(map(willing.item, bundle)) and moving.isdisjoint(bundle))
+        bundles = self._fit.rules.bundles.split(here.tolist(), state.at) if movable[here].any() else []
+        free = (bundle for bundle in bundles if all(map(movable.item, bundle)) and moving.isdisjoint(bundle))
         return sorted(free, key=lambda bundle: order.index(state.at.item(bundle[0])))
 
     def _adds_up(self, movers: Sequence[Group], nodes: Ints) -> bool:
@@ -149,11 +149,11 @@ class _Problem:
         self._target = nodes[column]
         memory = np.add.reduceat(state.workloads.load[workloads, MEMORY], starts)
         costs = (self._sizes + _LARGEST * np.round(memory / max(memory.max(), 1), 1)) * ~self._required
-        unwelcome = [
+        penalised = [
             (targets.failures(group)[nodes] > 0) | (fit.rules.preferred.cost_change(state, group, nodes) > 0)
             for group in self._groups
         ]
-        self._cost: Floats = costs[self._group] + _UNWELCOME_TARGET * np.array(unwelcome)[self._group, column]
+        self._cost: Floats = costs[self._group] + _PENALISED_TARGET * np.array(penalised)[self._group, column]
         # A mover goes early only if its leaving can help, and a bystander is of no use in the last wave.
         frees = np.isin(self._sources, nodes) | [bool(fit.rules.required.touching(group)) for group in self._groups]
         self._early = ~self._required | frees & (not as_one)
@@ -176,9 +176,9 @@ class _Problem:
             if (chosen := solver.solve(choices, self._required & (not partly), rows, _EFFORT).chosen) is None:
                 break
             steps = self._steps(choices, chosen)
-            if (refused := self._first_refused(steps)) is None:
+            if (rejected := self._first_rejected(steps)) is None:
                 return without_needless(self._targets.state, steps, set(chain(*compress(self._groups, self._required))))
-            rows.append(self._cut(choices, chosen, steps[refused], steps[:refused]))
+            rows.append(self._cut(choices, chosen, steps[rejected], steps[:rejected]))
         return []
 
     def _steps(self, choices: solver.Choices, chosen: Ints) -> list[Step]:
@@ -190,7 +190,7 @@ class _Problem:
             steps[first:] = [Step(workloads, sources, targets, self._targets.purpose)]
         return steps
 
-    def _first_refused(self, steps: list[Step]) -> int | None:
+    def _first_rejected(self, steps: list[Step]) -> int | None:
         with (state := self._targets.state).savepoint():
             for number, step in enumerate(steps):
                 if self._targets.fit.check(step):
@@ -198,13 +198,13 @@ class _Problem:
                 state.apply(step)
         return None
 
-    def _cut(self, choices: solver.Choices, chosen: Ints, refused: Step, earlier: list[Step]) -> solver.Row:
-        """Not the same arrivals on the refusing nodes again, unless a workload leaves that may have been in the way."""
-        moved = {workload for step in (*earlier, refused) for workload in step.workloads}
+    def _cut(self, choices: solver.Choices, chosen: Ints, rejected: Step, earlier: list[Step]) -> solver.Row:
+        """Not the same arrivals on the rejected nodes again, unless a workload leaves that may have been in the way."""
+        moved = {workload for step in (*earlier, rejected) for workload in step.workloads}
         taken = np.array([group[0] in moved for group in self._groups])[choices.group]
         concerned = self._targets.fit.concerned[[group[0] for group in self._groups]][choices.group]
-        arrivals = chosen[taken[chosen] & np.isin(choices.target[chosen], refused.targets)]
-        factors = -1.0 * (np.isin(choices.source, refused.targets) & concerned & ~taken)
+        arrivals = chosen[taken[chosen] & np.isin(choices.target[chosen], rejected.targets)]
+        factors = -1.0 * (np.isin(choices.source, rejected.targets) & concerned & ~taken)
         factors *= choices.wave < choices.wave[arrivals].max()
         factors[arrivals] = 1
         return factors, len(arrivals) - 1

@@ -9,7 +9,7 @@ from trimtab.model.arrays import TOLERANCE, Mask
 from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.best_move import MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
-from trimtab.planning.search.local_search import REST_SHARE, LocalSearch, Merit
+from trimtab.planning.search.local_search import REST_SHARE, LocalSearch, Quality
 from trimtab.planning.search.objective import Objective
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
@@ -35,16 +35,16 @@ class SteadyMethod:
         objective = Objective(state, state.nodes.open, measures.balanced_columns(state))
         after = objective.value()
         with state.without(proposals):
-            restless = measures.uneven(state, state.nodes.open, self._threshold * REST_SHARE / 2, self._floor / 2)
-            return bool(restless) and not state.policy.packs and after < objective.value()
+            uneven = measures.uneven(state, state.nodes.open, self._threshold * REST_SHARE / 2, self._floor / 2)
+            return bool(uneven) and not state.policy.packs and after < objective.value()
 
     def even_out(self, due: Collection[str], budget: int, barred: Mask) -> None:
         """Apply steps of `budget` moves at most, and none of the `barred` workloads."""
         if self._due_columns(due):
             self._search(due, barred).run(budget)
 
-    def merit(self, due: Collection[str], steps: list[Step], budget: int) -> Merit:
-        return self._search(due, np.zeros(len(self._state.workloads), bool)).merit(steps, budget)
+    def quality(self, due: Collection[str], steps: list[Step], budget: int) -> Quality:
+        return self._search(due, np.zeros(len(self._state.workloads), bool)).quality(steps, budget)
 
     @cached_property
     def _objective(self) -> Objective:

@@ -1,4 +1,4 @@
-"""What each node has given out, kept in step as workloads arrive and leave."""
+"""What each node has allocated, kept in step as workloads arrive and leave."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ from trimtab.model.totals import Totals
 from trimtab.planning.state.journal import Journal
 
 _Key: TypeAlias = tuple[int, int]  # a workload and a node
-_Held: TypeAlias = Allocation | Claim | None
+_Entry: TypeAlias = Allocation | Claim | None
 
 
 class Allocations:
@@ -29,11 +29,11 @@ class Allocations:
         self._totals, self._journal, self._addresses = totals, journal, AddressBook()
         self._inventories: dict[int, Inventory] = {}
         self.holders: defaultdict[int, list[tuple[str, Allocation]]] = defaultdict(list)  # as stored
-        self._confirmed: dict[_Key, _Held] = {}  # A workload gets this back if it returns.
-        self._proposed: dict[_Key, _Held] = {}
+        self._confirmed: dict[_Key, _Entry] = {}  # A workload gets this back if it returns.
+        self._proposed: dict[_Key, _Entry] = {}
         self.pinned = np.zeros(count)  # CPUs of each node that have a share taken or are in a slice
         self.sliced = np.zeros((count, 2))  # the CPU and memory of its slices
-        self.gpus, self.storage = np.zeros(count), np.zeros(count)  # given out
+        self.gpus, self.storage = np.zeros(count), np.zeros(count)  # allocated
         self.versions = np.zeros(count, np.intp)  # Each rises when that node's inventory changes.
         for workload in np.flatnonzero(workloads.allocating).tolist():
             record = self._records[workload]
@@ -60,8 +60,8 @@ class Allocations:
         return Inventory(self._host(node, AddressBook()))
 
     def of(self, workload: int, node: int) -> Allocation | None:
-        held = self._held((workload, node))
-        return held if isinstance(held, Allocation) else None
+        entry = self._entry((workload, node))
+        return entry if isinstance(entry, Allocation) else None
 
     def request(self, demand: Demand, node: int, more_shared: float = 0, most: int = 1) -> Request:
         if demand.needs.cpu_policy == "Shared":
@@ -84,14 +84,14 @@ class Allocations:
     def presume(self, workload: int, node: int) -> None:
         """Count what a workload asks for, if it runs on a node without an allocation there."""
         record = self._records[workload]
-        if record.wanted and self._nodes.valid[node] and self._held((workload, node)) is None:
+        if record.wanted and self._nodes.valid[node] and self._entry((workload, node)) is None:
             claim = self.inventory(node).claim(self.request(record.wanted, node), record.owner)
             self._put(self._confirmed, (workload, node), claim)
             self.count(claim)
 
     def confirm(self, workload: int, node: int) -> None:
         """Fix what a workload has whenever it is counted on a node, rather than proposing anew."""
-        self._put(self._confirmed, (workload, node), self._held((workload, node)))
+        self._put(self._confirmed, (workload, node), self._entry((workload, node)))
 
     def arrive(self, workload: int, node: int, allocation: Allocation | None = None) -> None:
         key, record = (workload, node), self._records[workload]
@@ -101,23 +101,23 @@ class Allocations:
             proposed = self.inventory(node).propose(self.request(record.demand, node), [record.owner])
             if proposed:  # While a plan is rearranged, a step may be taken before it fits. It then takes what it had.
                 self._put(self._proposed, key, proposed[0])
-        self.count(self._held(key))
+        self.count(self._entry(key))
 
     def leave(self, workload: int, node: int) -> None:
-        self.count(self._held((workload, node)), -1)
+        self.count(self._entry((workload, node)), -1)
 
-    def count(self, held: _Held, sign: int = 1) -> None:
-        if held is not None and (node := self._nodes.index.get(held.node_name)) is not None:
-            self.inventory(node).count(held, sign)
+    def count(self, entry: _Entry, sign: int = 1) -> None:
+        if entry is not None and (node := self._nodes.index.get(entry.node_name)) is not None:
+            self.inventory(node).count(entry, sign)
             self._sum_up(node)
-            self._journal.note(self.count, held, -sign)
+            self._journal.note(self.count, entry, -sign)
 
-    def _held(self, key: _Key) -> _Held:
+    def _entry(self, key: _Key) -> _Entry:
         return self._confirmed.get(key, self._proposed.get(key))
 
-    def _put(self, table: dict[_Key, _Held], key: _Key, held: _Held) -> None:
+    def _put(self, table: dict[_Key, _Entry], key: _Key, entry: _Entry) -> None:
         self._journal.note(table.__setitem__, key, table[key]) if key in table else self._journal.note(table.pop, key)
-        table[key] = held
+        table[key] = entry
 
     def _host(self, node: int, addresses: AddressBook) -> Host:
         record = self._nodes.records[node]

@@ -5,7 +5,7 @@ import numpy as np
 from trimtab.model import moves
 from trimtab.model.arrays import COLUMNS, MEASURED_CPU, MEMORY, TOLERANCE, Floats, Mask, count_by_node
 from trimtab.planning.state.state import State
-from trimtab.wording import percent
+from trimtab.wording import capitalised, percent
 
 LABELS = ("CPU", "memory")
 
@@ -61,16 +61,23 @@ def imbalance(state: State) -> float:
 
 
 def figures(state: State) -> str:
-    """The measures, in a sentence."""
-    among = np.flatnonzero(state.nodes.open)
+    """The fullest and the emptiest node in each resource that is uneven, or else in the one with the widest gap."""
+    among, policy = np.flatnonzero(state.nodes.open), state.policy.rebalancing
     if len(among) < 2:
         return ""
-    if state.policy.rebalancing.method != "Steady":
+    if policy.method != "Steady":
         return f"The imbalance is {percent(imbalance(state))}%."
-    spans = []
-    for label, values in zip(LABELS, state.utilisation()[among].T, strict=False):
-        low, high = (
-            f"{percent(values[i])}% on {state.nodes.names[among[i]]}" for i in (values.argmin(), values.argmax())
-        )
-        spans.append(f"{label} from {low} to {high}")
-    return f"Load ranges in {spans[0]}, and in {spans[1]}."
+    load, names = state.utilisation()[among], state.nodes.names
+
+    def ends(column: int) -> list[str]:
+        return [
+            f"{percent(load[i, column])}% on {names[among[i]]}"
+            for i in (load[:, column].argmax(), load[:, column].argmin())
+        ]
+
+    if columns := uneven(state, state.nodes.open, policy.threshold, 0):
+        return " ".join(f"{capitalised(LABELS[column])} is uneven: {', '.join(ends(column))}." for column in columns)
+    widest = max(balanced_columns(state) or COLUMNS.values(), key=lambda column: np.ptp(load[:, column]))
+    if percent(load[:, widest].min()) == percent(load[:, widest].max()):
+        return ""
+    return f"The widest gap is in {LABELS[widest]}: {', '.join(ends(widest))}."

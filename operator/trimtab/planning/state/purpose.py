@@ -55,7 +55,7 @@ class Step:
     targets: tuple[int, ...]
     purpose: Purpose
     rule: str | None = None  # the one that it repairs
-    migrations: tuple[str, ...] = ()  # the proposals that already stand for it, one for each workload
+    migrations: tuple[str, ...] = ()  # the Migrations that already propose it, one for each workload
 
     def moves(self) -> Iterator[tuple[int, int, int]]:
         return zip(self.workloads, self.sources, self.targets, strict=True)

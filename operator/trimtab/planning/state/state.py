@@ -55,7 +55,7 @@ class State:
         return Savepoint(self, self._journal)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """For what is costly to make, and holds for the state's whole life."""
+        """For what is costly to make, and is valid for the state's whole life."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]

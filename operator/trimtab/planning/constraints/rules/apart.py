@@ -93,7 +93,7 @@ class Apart(Rule):
         domains, _ = self.reach(state)
         if domains and len(self.members) > domains * self.most:
             places = counted(domains, "node" if self.by_node else "domain")
-            return f"it has {len(self.members)} members for {places}, with at most {self.most} in each"
+            return f"it has {len(self.members)} members, but only {places} with at most {self.most} in each"
         if domains and (bundle := next((b for b in bundles if len(b) > self.most), None)):
             return f"a required Together rule keeps {listed(state.workloads.names[w] for w in bundle)} on one node"
         return super().impossible(state, bundles)

@@ -54,7 +54,7 @@ class Rule:
         return ~self.allowed[nodes]
 
     def copies(self, state: State, movers: Group, nodes: Ints, copies: Floats, lot: int, slack: int) -> Floats:
-        """`copies`, cut down so that all of them together keep the rule, or break it by no more than `slack`."""
+        """`copies`, cut down so that all of them together satisfy the rule, or break it by no more than `slack`."""
         return copies
 
     def most_barred(self, state: State, nodes: Ints, bundled: Mask) -> float:
@@ -66,9 +66,9 @@ class Rule:
         return ()
 
     def impossible(self, state: State, bundles: Iterable[Group]) -> str | None:
-        """Why no placement at all could keep it, as far as that shows without a search. `bundles` must share a node."""
+        """Why no placement could satisfy it, as far as that shows without a search. `bundles` must share a node."""
         if len(self.members) and not self.reach(state)[0]:
-            return "no node qualifies" if self.by_node else "no node has the label of its topologyKey"
+            return "it allows none of the pool's nodes" if self.by_node else "no node has the label of its topologyKey"
         return None
 
     def placed(self, state: State) -> Ints:

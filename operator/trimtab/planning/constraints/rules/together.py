@@ -26,7 +26,7 @@ class Together(Rule):
         return self._after(state, movers, nodes)[0]
 
     def bars(self, state: State, movers: Group, nodes: Among = ALL) -> Mask:
-        """A group that is split already does not hold its members in place, but must not split further."""
+        """A group that is split already does not pin its members, but must not split further."""
         cost_change, parts = self._after(state, movers, nodes)
         return (parts > max(len(state.tally(self.scope).placed), 1)) | (cost_change > 0) | ~self.allowed[nodes]
 
