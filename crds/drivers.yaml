@@ -38,7 +38,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: The health of one driver. The driver makes it, and it holds no settings.
+        description: The health of one driver. The driver creates it, and it has no settings.
         type: object
         properties:
           apiVersion:
@@ -55,7 +55,7 @@ spec:
             type: object
             properties:
               platform:
-                description: What the driver speaks to, such as proxmox.
+                description: The platform that the driver connects to, such as proxmox.
                 default: ''
                 maxLength: 63
                 type: string
@@ -67,7 +67,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -79,10 +79,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -92,10 +92,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -106,7 +106,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               warnings:
-                description: What a person should know, although the driver works.
+                description: Problems that need attention, but do not stop the driver.
                 items:
                   required:
                   - reason
@@ -114,9 +114,9 @@ spec:
                   type: object
                   properties:
                     reason:
-                      description: What it is about, as a stable CamelCase word.
+                      description: The kind of warning, as a stable CamelCase word.
                       type: string
                     message:
-                      description: What is the matter, and what to do.
+                      description: What is wrong, and what to do.
                       type: string
                 type: array

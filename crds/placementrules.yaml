@@ -85,11 +85,11 @@ spec:
                 - OffNodes
                 type: string
               workloads:
-                description: The members.
+                description: 'The workloads that the rule applies to: its members.'
                 type: object
                 properties:
                   names:
-                    description: Objects by name. They are chosen together with those that the selector matches.
+                    description: Objects by name. They are selected in addition to those that the selector matches.
                     items:
                       maxLength: 253
                       minLength: 1
@@ -98,7 +98,7 @@ spec:
                     maxItems: 10000
                     type: array
                   selector:
-                    description: Objects by label. Left out, it matches nothing; empty, it matches everything.
+                    description: Objects by label. An omitted selector matches nothing, and an empty one matches everything.
                     type: object
                     properties:
                       matchLabels:
@@ -108,7 +108,7 @@ spec:
                         maxProperties: 64
                         type: object
                       matchExpressions:
-                        description: Requirements that must all hold.
+                        description: Requirements that must all be met.
                         items:
                           required:
                           - key
@@ -131,7 +131,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The label values, for In and NotIn.
                               items:
                                 maxLength: 317
                                 type: string
@@ -140,11 +140,11 @@ spec:
                         maxItems: 64
                         type: array
               nodes:
-                description: For OnNodes and OffNodes.
+                description: 'For OnNodes and OffNodes: the nodes to keep the members on, or off.'
                 type: object
                 properties:
                   names:
-                    description: Objects by name. They are chosen together with those that the selector matches.
+                    description: Objects by name. They are selected in addition to those that the selector matches.
                     items:
                       maxLength: 253
                       minLength: 1
@@ -153,7 +153,7 @@ spec:
                     maxItems: 10000
                     type: array
                   selector:
-                    description: Objects by label. Left out, it matches nothing; empty, it matches everything.
+                    description: Objects by label. An omitted selector matches nothing, and an empty one matches everything.
                     type: object
                     properties:
                       matchLabels:
@@ -163,7 +163,7 @@ spec:
                         maxProperties: 64
                         type: object
                       matchExpressions:
-                        description: Requirements that must all hold.
+                        description: Requirements that must all be met.
                         items:
                           required:
                           - key
@@ -186,7 +186,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The label values, for In and NotIn.
                               items:
                                 maxLength: 317
                                 type: string
@@ -207,22 +207,22 @@ spec:
                 minimum: 1
                 type: integer
               enforcement:
-                description: No placement or move breaks a Required rule. A Preferred one gives way to room, drains and
-                  overload.
+                description: No placement or move breaks a Required rule. A Preferred one may be broken for lack of free
+                  capacity, for a drain, or to relieve an overloaded node.
                 default: Required
                 enum:
                 - Required
                 - Preferred
                 type: string
           status:
-            description: Whether it holds.
+            description: Whether the rule is satisfied.
             type: object
             properties:
               observedGeneration:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -234,10 +234,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -247,10 +247,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -261,10 +261,10 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               members:
-                description: How many workloads the rule chooses.
+                description: How many workloads the rule selects.
                 type: integer
               violations:
-                description: The fewest members that would have to move for the rule to hold, with moves under way counted
+                description: The fewest members that would have to move to satisfy the rule, with moves under way counted
                   as done.
                 type: integer
             default:

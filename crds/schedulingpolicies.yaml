@@ -77,53 +77,55 @@ spec:
                 type: object
                 properties:
                   basis:
-                    description: Dynamic goes by samples, and by sizes where there are none. Static goes by sizes alone.
+                    description: What counts as load. Dynamic uses usage samples, and the requested sizes where there
+                      are none. Static uses only the requested sizes.
                     default: Dynamic
                     enum:
                     - Dynamic
                     - Static
                     type: string
                   maxAgeSeconds:
-                    description: A dated sample is stale after this long. A node with a stale sample takes nothing new
-                      and is not balanced.
+                    description: A sample with a sampleTime is stale after this long. A node with a stale sample takes
+                      no new workloads and is not balanced.
                     default: 300
                     maximum: 31622400
                     minimum: 1
                     type: integer
                   smoothingSeconds:
-                    description: The time constant of the moving average over dated samples that Steady looks at. 0 turns
-                      it off.
+                    description: The time constant of the moving average that the method Steady takes over samples with
+                      a sampleTime. 0 turns it off.
                     default: 600
                     maximum: 31622400
                     minimum: 0
                     type: integer
                   peakSeconds:
-                    description: The time constant with which a workload's highest smoothed load is forgotten. Steady
-                      makes a move for evenness only if it also helps with every workload at that peak. 0 turns it off.
+                    description: The time constant with which a workload's highest smoothed load decays. Steady makes
+                      a move to reduce imbalance only if it also helps with every workload at that peak. 0 turns it off.
                     default: 259200
                     maximum: 31622400
                     minimum: 0
                     type: integer
                   settleSeconds:
-                    description: For this long after a move, a sample may or may not show it. Such a node joins no new
-                      balancing plan.
+                    description: How long samples take to settle after a move. Until then, its two nodes are left out
+                      of new balancing plans.
                     default: 300
                     maximum: 31622400
                     minimum: 0
                     type: integer
               overcommit:
-                description: How far the sizes on a node may exceed what it has.
+                description: How far the resources requested on a node may exceed its capacity.
                 default: {}
                 type: object
                 properties:
                   cpuPercent:
-                    description: The most that the CPU sizes on a node may add up to, against its allocatable cores. Left
-                      out, no limit, or 100 under Pack.
+                    description: The most CPU that a node's workloads may request together, as a percentage of its allocatable
+                      cores. If omitted, no limit, or 100 under Pack.
                     maximum: 100000
                     minimum: 1
                     type: integer
                   memoryPercent:
-                    description: The most that the memory sizes on a node may add up to, against its allocatable memory.
+                    description: The most memory that a node's workloads may request together, as a percentage of its
+                      allocatable memory.
                     default: 100
                     maximum: 100000
                     minimum: 1
@@ -145,8 +147,9 @@ spec:
                 properties:
                   method:
                     description: How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU
-                      and peaks above means. MostIdle takes the node with the least sum of its CPU and memory sizes, as
-                      shares of what it has. Pack fills nodes toward targetPercent, and turns moves for evenness off.
+                      and peaks above means. MostIdle takes the node with the lowest sum of requested CPU and memory,
+                      each as a share of what it has. Pack fills nodes toward targetPercent, and turns off moves that
+                      reduce imbalance.
                     default: Topsis
                     enum:
                     - Topsis
@@ -168,7 +171,7 @@ spec:
                       type: object
                       properties:
                         selector:
-                          description: The nodes, such as hardware that is being phased out.
+                          description: The nodes to avoid, such as hardware that is being phased out.
                           type: object
                           properties:
                             matchLabels:
@@ -178,7 +181,7 @@ spec:
                               maxProperties: 64
                               type: object
                             matchExpressions:
-                              description: Requirements that must all hold.
+                              description: Requirements that must all be met.
                               items:
                                 required:
                                 - key
@@ -202,7 +205,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The label values, for In and NotIn.
                                     items:
                                       maxLength: 317
                                       type: string
@@ -211,7 +214,7 @@ spec:
                               maxItems: 64
                               type: array
                         percent:
-                          description: What is added to their cost under Pack. 100 is as much as passing the target costs.
+                          description: What is added to their cost under Pack. 100 equals the cost of exceeding targetPercent.
                           maximum: 100000
                           minimum: 1
                           type: integer
@@ -224,19 +227,19 @@ spec:
                     minimum: 0
                     type: integer
                   sliceMemory:
-                    description: For slices that leave their memory out; the first match counts. Without one, a core has
-                      10.68Gi for a workload with GPUs, 3.2Gi on arm64, and otherwise 8Gi.
+                    description: The memory of slices that omit theirs. The first matching entry applies. Without one,
+                      a core has 10.68Gi for a workload with GPUs, 3.2Gi on arm64, and otherwise 8Gi.
                     items:
                       required:
                       - memoryPerCore
                       type: object
                       properties:
                         family:
-                          description: The family that this is for. Left out, any.
+                          description: The slice family that this entry applies to. If omitted, any.
                           maxLength: 63
                           type: string
                         architecture:
-                          description: The kubernetes.io/arch of the nodes that this is for. Left out, any.
+                          description: The kubernetes.io/arch of the nodes that this entry applies to. If omitted, any.
                           maxLength: 63
                           type: string
                         memoryPerCore:
@@ -257,7 +260,7 @@ spec:
                     type: integer
                   maxSharedCpus:
                     description: The most CPUs of a NUMA node, or of a node, that may have shares left after being split.
-                      Left out, no limit.
+                      If omitted, no limit.
                     maximum: 1000000
                     minimum: 0
                     type: integer
@@ -276,8 +279,8 @@ spec:
                     - Auto
                     type: string
                   method:
-                    description: Steady looks at each resource apart and plans several moves. Exhaustive and Topsis are
-                      Proxmox's methods, which average CPU with memory and make one move at a time.
+                    description: Steady balances each resource separately and plans several moves. Exhaustive and Topsis
+                      are Proxmox's methods, which average CPU with memory and make one move at a time.
                     default: Steady
                     enum:
                     - Steady
@@ -298,19 +301,20 @@ spec:
                     maxItems: 2
                     type: array
                   thresholdPercent:
-                    description: The imbalance above which moves are planned. Left out, 20 for Steady and 30 for the other
-                      methods.
+                    description: The imbalance above which moves are planned. If omitted, 20 for Steady and 30 for the
+                      other methods.
                     maximum: 100
                     minimum: 0
                     type: integer
                   floorPercent:
-                    description: Steady leaves a gap alone unless the fullest node is above this.
+                    description: Steady reduces an imbalance only if the fullest node's utilisation is above this.
                     default: 40
                     maximum: 100
                     minimum: 0
                     type: integer
                   overloadPercent:
-                    description: Steady relieves a node above this, and never pushes a target past it for balance.
+                    description: Steady moves workloads off a node whose utilisation is above this, and no balancing move
+                      takes a target past it.
                     default: 90
                     maximum: 100000
                     minimum: 1
@@ -346,13 +350,13 @@ spec:
                     minimum: 0
                     type: integer
                   windows:
-                    description: When balancing moves may start. Left out, at any time. Drains and required rules do not
-                      wait for a window.
+                    description: When balancing moves may start. If omitted, at any time. Drains and required rules do
+                      not wait for a window.
                     items:
                       type: object
                       properties:
                         days:
-                          description: The days on which the window opens. Left out, every day.
+                          description: The days on which the window opens. If omitted, every day.
                           items:
                             enum:
                             - Monday
@@ -373,7 +377,7 @@ spec:
                           maxItems: 14
                           type: array
                         start:
-                          description: When it opens, by the clock on the wall, as in 22:00. Defaults to "00:00".
+                          description: When it opens, in local time, such as 22:00. Defaults to "00:00".
                           pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                           type: string
                         end:
@@ -392,8 +396,8 @@ spec:
                 type: object
                 properties:
                   enabled:
-                    description: Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns moves
-                      for evenness off.
+                    description: Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns off moves
+                      that reduce imbalance.
                     default: false
                     type: boolean
                   belowPercent:
@@ -418,12 +422,12 @@ spec:
                 type: object
                 properties:
                   nodes:
-                    description: For each node, only the first entry that matches counts.
+                    description: Overrides for nodes. Only the first entry that matches a node applies.
                     items:
                       type: object
                       properties:
                         names:
-                          description: Objects by name. They are chosen together with those that the selector matches.
+                          description: Objects by name. They are selected in addition to those that the selector matches.
                           items:
                             maxLength: 253
                             minLength: 1
@@ -432,7 +436,8 @@ spec:
                           maxItems: 10000
                           type: array
                         selector:
-                          description: Objects by label. Left out, it matches nothing; empty, it matches everything.
+                          description: Objects by label. An omitted selector matches nothing, and an empty one matches
+                            everything.
                           type: object
                           properties:
                             matchLabels:
@@ -442,7 +447,7 @@ spec:
                               maxProperties: 64
                               type: object
                             matchExpressions:
-                              description: Requirements that must all hold.
+                              description: Requirements that must all be met.
                               items:
                                 required:
                                 - key
@@ -466,7 +471,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The label values, for In and NotIn.
                                     items:
                                       maxLength: 317
                                       type: string
@@ -475,39 +480,39 @@ spec:
                               maxItems: 64
                               type: array
                         reserved:
-                          description: Counts in place of the whole of the nodes' spec.reserved.
+                          description: Replaces the nodes' whole spec.reserved.
                           type: object
                           properties:
                             cpu:
-                              description: Cores kept for the host. Defaults to 0.
+                              description: Cores reserved for the host itself. Defaults to 0.
                               maxLength: 32
                               maximum: 100000
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                               x-kubernetes-preserve-unknown-fields: true
                             memory:
-                              description: Memory kept for the host. Defaults to 0.
+                              description: Memory reserved for the host itself. Defaults to 0.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                               x-kubernetes-preserve-unknown-fields: true
                             memoryPercent:
-                              description: A share of the memory kept as well, of the node and of each NUMA node. Defaults
-                                to 0.
+                              description: A percentage of the memory that is reserved in addition, of the node and of
+                                each NUMA node. Defaults to 0.
                               maximum: 100
                               minimum: 0
                               type: integer
                         state:
-                          description: Counts in place of the nodes' spec.state.
+                          description: Replaces the nodes' spec.state.
                           enum:
                           - Active
                           - Cordoned
                           - Draining
                           type: string
                         reclaimableMemory:
-                          description: Counts in place of the figure in the nodes' samples. It never makes a node look
-                            emptier than its workloads make it.
+                          description: Replaces reclaimableMemory in the nodes' samples. A node's load never falls below
+                            that of its workloads.
                           maxLength: 32
                           maximum: 1125899906842624
                           minimum: 0
@@ -516,12 +521,12 @@ spec:
                     maxItems: 256
                     type: array
                   workloads:
-                    description: For each workload, only the first entry that matches counts.
+                    description: Overrides for workloads. Only the first entry that matches a workload applies.
                     items:
                       type: object
                       properties:
                         names:
-                          description: Objects by name. They are chosen together with those that the selector matches.
+                          description: Objects by name. They are selected in addition to those that the selector matches.
                           items:
                             maxLength: 253
                             minLength: 1
@@ -530,7 +535,8 @@ spec:
                           maxItems: 10000
                           type: array
                         selector:
-                          description: Objects by label. Left out, it matches nothing; empty, it matches everything.
+                          description: Objects by label. An omitted selector matches nothing, and an empty one matches
+                            everything.
                           type: object
                           properties:
                             matchLabels:
@@ -540,7 +546,7 @@ spec:
                               maxProperties: 64
                               type: object
                             matchExpressions:
-                              description: Requirements that must all hold.
+                              description: Requirements that must all be met.
                               items:
                                 required:
                                 - key
@@ -564,7 +570,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The label values, for In and NotIn.
                                     items:
                                       maxLength: 317
                                       type: string
@@ -573,7 +579,7 @@ spec:
                               maxItems: 64
                               type: array
                         mobility:
-                          description: Counts in place of the workloads' spec.mobility.
+                          description: Replaces the workloads' spec.mobility.
                           enum:
                           - Live
                           - Never
@@ -582,7 +588,7 @@ spec:
                           - RestartAndDiskCopy
                           type: string
                         rebalance:
-                          description: Counts in place of the workloads' spec.rebalance.
+                          description: Replaces the workloads' spec.rebalance.
                           type: boolean
                     maxItems: 256
                     type: array
@@ -635,7 +641,7 @@ spec:
                     minimum: 1
                     type: integer
                   maxAttempts:
-                    description: After this many failed moves of one workload, the operator gives up on it for one cooldown.
+                    description: After this many failed moves of one workload, the operator stops moving it for cooldownSeconds.
                     default: 3
                     maximum: 1000000
                     minimum: 1
@@ -654,14 +660,14 @@ spec:
                     minimum: 0
                     type: integer
           status:
-            description: How even the pool is, and why nothing moves when nothing does.
+            description: How balanced the pool is, and why nothing moves when nothing does.
             type: object
             properties:
               observedGeneration:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -673,10 +679,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -686,10 +692,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -704,14 +710,14 @@ spec:
                   as done.
                 type: integer
               mostIdleNode:
-                description: Of the nodes that take workloads, the one with the least sum of its CPU and memory sizes,
-                  as shares.
+                description: Of the nodes that take workloads, the one with the lowest sum of requested CPU and memory,
+                  each as a share of what it has.
                 type: string
               survivesNodeLoss:
                 description: Whether the workloads of any one node would fit on the others.
                 type: boolean
               nodesWithoutHeadroom:
-                description: The nodes whose workloads would not, the first 50 by name.
+                description: The nodes whose workloads would not fit on the others. At most the first 50 by name are listed.
                 items:
                   type: string
                 type: array

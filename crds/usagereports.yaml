@@ -56,8 +56,8 @@ spec:
             type: object
             properties:
               sampleTime:
-                description: When this was measured. Left out, it never goes stale, and describes the pool as the workloads'
-                  spec.nodeName declare it.
+                description: When this was measured. If omitted, the sample never goes stale, and is taken to show each
+                  workload on the node in its spec.nodeName.
                 format: date-time
                 type: string
               usage:
@@ -65,14 +65,14 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: Cores in use. Left out, it is unknown, which is not the same as 0.
+                    description: Cores in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 100000
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: Memory in use. Left out, it is unknown, which is not the same as 0.
+                    description: Memory in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 1125899906842624
                     minimum: 0
@@ -80,7 +80,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   reclaimableMemory:
                     description: The part of the memory in use that the host gives back on demand, such as ZFS's cache.
-                      It is not load.
+                      It does not count as load.
                     default: 0
                     maxLength: 32
                     maximum: 1125899906842624
@@ -95,14 +95,14 @@ spec:
                   type: object
                   properties:
                     cpu:
-                      description: Cores in use. Left out, it is unknown, which is not the same as 0.
+                      description: Cores in use. If omitted, the usage is unknown, not 0.
                       maxLength: 32
                       maximum: 100000
                       minimum: 0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                       x-kubernetes-preserve-unknown-fields: true
                     memory:
-                      description: Memory in use. Left out, it is unknown, which is not the same as 0.
+                      description: Memory in use. If omitted, the usage is unknown, not 0.
                       maxLength: 32
                       maximum: 1125899906842624
                       minimum: 0
@@ -127,7 +127,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -139,10 +139,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -152,10 +152,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.

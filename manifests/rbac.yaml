@@ -23,7 +23,7 @@ rules:
     verbs: [create, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]  # A create cannot be held to a name.
+    verbs: [create]  # RBAC cannot restrict create by resourceNames.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [trimtab]

@@ -22,7 +22,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The leader of {{ $labels.pool }} plans nothing.
+          summary: The leader of {{ $labels.pool }} has not finished a search for moves in over 5 minutes.
       - alert: TrimtabPassesFail
         expr: sum by (pool) (increase(trimtab_pass_failures_total[15m])) > 0
         labels: {severity: warning}

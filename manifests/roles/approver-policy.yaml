@@ -1,4 +1,4 @@
-# The CRD fixes all of a Migration's spec but `approved` and `cancel`. The right to patch also reaches its metadata,
+# In a Migration's spec only `approved` and `cancel` can change. But the permission to patch also covers its metadata,
 # where a label marks the operator's own moves, a finalizer would keep it for ever, and an owner could delete it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

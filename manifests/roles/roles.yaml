@@ -1,4 +1,4 @@
-# Each role is whole, so that it can also be bound without Kubernetes' own. None writes a status.
+# Each role is self-contained, so that it can also be bound without Kubernetes' own. None writes a status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,8 +12,8 @@ rules:
     resources: [computeworkloadsets/scale]
     verbs: [get]
 ---
-# Says what should run. It writes no Migration, since a new one needs no approval; no policy, which can turn approval
-# off; and no node or report, which speak for every workload on a host.
+# Declares workloads. It writes no Migration, since a new one needs no approval; no policy, which can turn approval
+# off; and no node or report, which affect every workload on a host.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -56,4 +56,4 @@ rules:
     verbs: [get, update, patch]
   - apiGroups: [trimtab.dev]
     resources: [migrations]
-    verbs: [approve]  # Only who has a right may grant it.
+    verbs: [approve]  # An admin can grant only the permissions that they have.

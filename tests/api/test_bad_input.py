@@ -106,9 +106,9 @@ def test_what_a_schema_cannot_refuse_is_flagged_and_stops_nothing(new_namespace,
         (migration("astray", "lost", target="nowhere-else"), "UnknownNode", "spec.target"),
     ]
     # Each of the other nodes would look emptier than this one if its fault were skipped over.
-    sound = [node("busy", used=(8, 40)), node("host"), node("reported"), workload("new")]
+    valid = [node("busy", used=(8, 40)), node("host"), node("reported"), workload("new")]
     other.grant(pool.name)
-    pool.apply([body for body, _, _ in flagged], sound)
+    pool.apply([body for body, _, _ in flagged], valid)
     other.apply(node("a"), workload("new"))
     pool.start_operator(other.name)
 

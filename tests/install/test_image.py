@@ -1,4 +1,4 @@
-"""The Dockerfile's steps and entry point, without an engine. This machine's Python stands in for the base image."""
+"""The Dockerfile's steps and entry point, without an engine. This machine's Python replaces the base image."""
 
 import json
 import os

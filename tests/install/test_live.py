@@ -1,4 +1,4 @@
-"""Install on the real API server, and run what was installed with the rights that were installed.
+"""Install on the real API server, and run what was installed with the RBAC permissions that were installed.
 
 test_image.py does so for the namespaced kustomization.
 """

@@ -1,4 +1,4 @@
-{{/* What names begin with. It leaves room for "-metrics" in a Service's 63 characters. */}}
+{{/* The prefix of all names. With "-metrics" added, it still fits a Service's 63 characters. */}}
 {{- define "trimtab.prefix" -}}
 {{- $name := ternary .Release.Name (printf "%s-trimtab" .Release.Name) (contains "trimtab" .Release.Name) -}}
 {{- if gt (len $name) 53 -}}

@@ -14,9 +14,9 @@
 {{- $_ := set $seen . true }}
 {{- end }}
 {{- $own := dict "root" $ "component" $component "name" $name "namespace" $namespace }}
-{{- $rights := dict "root" $ "component" $component "account" (pick $own "name" "namespace") }}
+{{- $grant := dict "root" $ "component" $component "account" (pick $own "name" "namespace") }}
 {{- $role := ternary .platform "plugin" (has .platform (list "exec" "kubevirt" "prometheus" "proxmox" "simulator")) }}
-{{- include "trimtab.grant" (merge (dict "name" $name "namespace" $namespace "rules" (print "trimtab-driver-" $role)) $rights) }}
+{{- include "trimtab.grant" (merge (dict "name" $name "namespace" $namespace "rules" (print "trimtab-driver-" $role)) $grant) }}
 
 {{- $args := list }}{{ $env := list }}{{ $mounts := list }}{{ $volumes := list }}{{ $annotations := dict }}
 {{- with .name }}
@@ -57,8 +57,8 @@ data:
 {{- if and .allVmiNamespaces .vmiNamespaces }}
 {{- fail (printf "drivers[%d]: give vmiNamespaces or allVmiNamespaces, not both" $index) }}
 {{- end }}
-{{- include "trimtab.grant" (merge (dict "name" (print $name "-cluster") "rules" "trimtab-driver-kubevirt-cluster") $rights) }}
-{{- $vmis := merge (dict "name" (print $name "-vmis") "rules" "trimtab-driver-kubevirt-vmis" "clusterRole" true) $rights }}
+{{- include "trimtab.grant" (merge (dict "name" (print $name "-cluster") "rules" "trimtab-driver-kubevirt-cluster") $grant) }}
+{{- $vmis := merge (dict "name" (print $name "-vmis") "rules" "trimtab-driver-kubevirt-vmis" "clusterRole" true) $grant }}
 {{- include "trimtab.role" $vmis }}
 {{- if .allVmiNamespaces }}
 {{- $args = append $args "--all-vmi-namespaces" }}

@@ -9,15 +9,15 @@
 {{- include "trimtab.deployment" (merge $process $own) }}
 {{- end }}
 
-{{- $rights := dict "root" . "component" "operator" "account" (pick $own "name" "namespace") }}
+{{- $grant := dict "root" . "component" "operator" "account" (pick $own "name" "namespace") }}
 {{- range .Values.namespaces | default (list "") }}
-{{- include "trimtab.grant" (merge (dict "name" $own.name "namespace" . "rules" "trimtab-operator") $rights) }}
+{{- include "trimtab.grant" (merge (dict "name" $own.name "namespace" . "rules" "trimtab-operator") $grant) }}
 {{- end }}
 {{- range .Values.volumeKeyNamespaces }}
 {{- if and $.Values.namespaces (not (has . $.Values.namespaces)) }}
 {{- fail (printf "volumeKeyNamespaces: the operator does not serve %s; add it to namespaces" .) }}
 {{- end }}
-{{- include "trimtab.grant" (merge (dict "name" (print $prefix "-volume-keys") "namespace" . "rules" "trimtab-volume-keys") $rights) }}
+{{- include "trimtab.grant" (merge (dict "name" (print $prefix "-volume-keys") "namespace" . "rules" "trimtab-volume-keys") $grant) }}
 {{- end }}
 
 {{- if .Values.operator.disruptionBudget.enabled }}

@@ -1,4 +1,4 @@
-# What the scheduler goes by, read-only and for the whole cluster.
+# The objects that kube-scheduler decides on, read-only and for the whole cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-# Four hosts. Without samples of their own, each carries its reserve and its workloads' samples.
+# Four hosts. They report no usage, so each one's load is its spec.reserved plus its workloads' usage.
 apiVersion: trimtab.dev/v1alpha1
 kind: ComputeNode
 metadata:

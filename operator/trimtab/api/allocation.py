@@ -11,15 +11,15 @@ from trimtab.api.quantities import Bytes
 
 class Slice(Model):
     name: str
-    """Its name on the node."""
+    """The slice's name on the node."""
     cpus: CpuList
-    """Its CPUs."""
+    """The slice's CPUs."""
     memory: Bytes
-    """Its memory."""
+    """The slice's memory."""
     shared: bool
     """Whether it takes further members."""
     family: str = "standard"
-    """The family of its members."""
+    """The spec.slice.family of the workloads in it."""
 
 
 class PlacedVolume(Model):
@@ -30,7 +30,7 @@ class PlacedVolume(Model):
     backend: str | None = None
     """The backend that serves it."""
     image_version: str | None = None
-    """The version of the image that it is made from, or shows."""
+    """The version of the image that it is made from or, if read-only, exposes."""
     copy_on_access: bool | None = None
     """Whether the image is copied as it is read, rather than before the start."""
     key_secret: str | None = None
@@ -56,11 +56,11 @@ class VolumeRuntime(Model):
     skip_sync: bool = False
     """Whether flushes may be skipped."""
     max_iops: int | None = None
-    """For io.max."""
+    """The limit on operations per second, for the cgroup's io.max."""
     max_read_bytes_per_second: int | None = None
-    """For io.max."""
+    """The limit on bytes read per second, for the cgroup's io.max."""
     max_write_bytes_per_second: int | None = None
-    """For io.max."""
+    """The limit on bytes written per second, for the cgroup's io.max."""
 
 
 class Runtime(Model):
@@ -75,28 +75,28 @@ class Runtime(Model):
     cpu_weight: int | None = None
     """Its weight against others on the same CPUs, for cpu.weight: 100 for each CPU asked for."""
     memory_limit_bytes: int | None = None
-    """For memory.max. If absent, no limit."""
+    """The memory limit, for the cgroup's memory.max. If absent, no limit."""
     volumes: tuple[VolumeRuntime, ...] = ()
     """How to attach each volume, and its I/O limits."""
 
 
 class Allocation(Model):
     node_name: str
-    """The node that all this is on."""
+    """The node that this allocation is on."""
     resources: Resources | None = None
     """The size that was granted. It differs from the spec while a resize cannot be met."""
     limits: Limits | None = None
     """The limits that were granted."""
     needs: Needs | None = None
-    """The further needs that were granted."""
+    """The CPU policy, slice, GPUs, image, volumes and addresses that were granted."""
     cpus: dict[str, int] = Field(default_factory=dict)
     """The shares taken of each CPU, by its number."""
     shares_per_cpu: int | None = None
     """How many of those shares make one CPU."""
     numa_node: int | None = None
-    """The NUMA node that holds all of its CPUs and its memory. Absent if it spans several."""
+    """The NUMA node that has all of its CPUs and its memory. Absent if it spans several."""
     slice: Slice | None = None
-    """The slice that it runs in. The members of a shared one each record all of it."""
+    """The slice that it runs in. Each member of a shared slice records the whole slice."""
     gpus: tuple[str, ...] = ()
     """The addresses of its GPUs."""
     iommu_groups: tuple[int, ...] = ()
@@ -106,4 +106,4 @@ class Allocation(Model):
     addresses: Addresses | None = None
     """Its addresses."""
     runtime: Runtime | None = None
-    """What an engine needs to start it."""
+    """The settings that a hypervisor or container engine needs to start it."""

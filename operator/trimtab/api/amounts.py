@@ -24,32 +24,33 @@ class Resources(Amounts):
 
     @property
     def counted(self) -> dict[str, int]:
-        """Every further resource by name, in thousandths."""
+        """The counted resources (all but cpu and memory) by name, in thousandths."""
         return self.__pydantic_extra__
 
     def problems(self, field: str) -> list[Problem]:
         if len(self.counted) > MAX_COUNTED:
-            return [Problem(field, f"names more than {MAX_COUNTED} further resources")]
+            return [Problem(field, f"has {len(self.counted)} counted resources; the limit is {MAX_COUNTED}")]
         return label_problems(field, dict.fromkeys(self.counted, "")) if self.counted else []
 
 
 class Limits(Model):
     cpu: Cores | None = None
-    """The most CPU that it may use. At least resources.cpu."""
+    """The most CPU that the workload may use. At least resources.cpu."""
     memory: Bytes | None = None
-    """The most memory that it may use. At least resources.memory."""
+    """The most memory that the workload may use. At least resources.memory."""
 
 
 class Usage(Model):
     cpu: Cores | None = None
-    """Cores in use. Left out, it is unknown, which is not the same as 0."""
+    """Cores in use. If omitted, the usage is unknown, not 0."""
     memory: Bytes | None = None
-    """Memory in use. Left out, it is unknown, which is not the same as 0."""
+    """Memory in use. If omitted, the usage is unknown, not 0."""
 
 
 class HostUsage(Usage):
     reclaimable_memory: Bytes = 0
-    """The part of the memory in use that the host gives back on demand, such as ZFS's cache. It is not load."""
+    """The part of the memory in use that the host gives back on demand, such as ZFS's cache. It does not count as
+    load."""
 
     def overstates_cache(self) -> bool:
         return self.memory is not None and self.reclaimable_memory > self.memory
@@ -63,5 +64,5 @@ class HostUsage(Usage):
 
 class Dated(Model):
     sample_time: Instant | None = None
-    """When this was measured. Left out, it never goes stale, and describes the pool as the workloads' spec.nodeName
-    declare it."""
+    """When this was measured. If omitted, the sample never goes stale, and is taken to show each workload on the node
+    in its spec.nodeName."""

@@ -38,12 +38,12 @@ PositiveSeconds = Annotated[int, Field(strict=True, ge=1, le=366 * 86400), WHOLE
 
 
 def keyed_by(key: str) -> Json:
-    """Schema marks for a list whose items have a unique `key`."""
+    """Schema extensions for a list whose items have a unique `key`."""
     return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
 
 
 def cel(*rules: tuple[str, str]) -> Json:
-    """Schema marks for CEL rules, each given as its expression and its message."""
+    """Schema extensions for CEL rules, each given as its expression and its message."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules]}
 
 
@@ -68,7 +68,7 @@ class Model(BaseModel):
 
     @classmethod
     def trusted(cls, **fields: object) -> Self:
-        """From sound values for all of its fields. It is several times quicker than pydantic's `model_construct`."""
+        """Skip validation, given valid values for all fields. It is several times faster than `model_construct`."""
         model = cls.__new__(cls)
         _set(model, "__dict__", fields)
         _set(model, "__pydantic_fields_set__", _UNTRACKED)
@@ -77,7 +77,7 @@ class Model(BaseModel):
         return model
 
     def replace(self, **changes: object) -> Self:
-        """As `model_copy`, which is the larger part of a pass's cost, but without what cached properties hold."""
+        """A changed copy without cached properties. `model_copy` would be the larger part of a pass's cost."""
         fields = self.__dict__
         if len(fields) != len(self.__pydantic_fields__):
             fields = {name: fields[name] for name in self.__pydantic_fields__}
@@ -116,12 +116,12 @@ def is_name(name: object) -> bool:
 
 
 def label_problems(field: str, labels: Mapping[str, object]) -> list[Problem]:
-    """The keys, and those values that are strings, which the API server would not take for labels."""
+    """A problem for each key or string value that the API server would refuse in a label."""
     problems = []
     for key, value in labels.items():
         prefix, slash, name = key.rpartition("/")
-        sound_value = not isinstance(value, str) or not value or _LABEL_PART.fullmatch(value)
-        if not _LABEL_PART.fullmatch(name) or (slash and not is_name(prefix)) or not sound_value:
+        valid_value = not isinstance(value, str) or not value or _LABEL_PART.fullmatch(value)
+        if not _LABEL_PART.fullmatch(name) or (slash and not is_name(prefix)) or not valid_value:
             problems.append(
                 Problem(f"{field}.{key[:100]}", "keys and values are up to 63 letters, digits, '-', '_' and '.'")
             )
@@ -153,7 +153,7 @@ class Metadata(Model):
     annotations: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _keep_age(self) -> Self:
+    def _use_original_creation_time(self) -> Self:
         """Age decides address clashes, who is placed first, and which moves concern a workload. A restore keeps it."""
         if self.creation_timestamp is not None and CREATED_ANNOTATION in self.annotations:
             with suppress(ValueError):
@@ -166,15 +166,15 @@ class Condition(Model):
     """One aspect of the object's state."""
 
     type: str
-    """The aspect, such as Ready."""
+    """The type of the condition, such as Ready."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
     reason: str
     """Why, as a stable CamelCase word."""
     message: str
-    """Why, for people."""
+    """The details, as a human-readable message."""
     observed_generation: int | None = None
-    """The generation of the object that this was judged on."""
+    """The generation of the object that this condition describes."""
     last_transition_time: Instant
     """When the status last changed."""
 
@@ -183,7 +183,7 @@ class Status(Model):
     observed_generation: int = -1
     """The generation of the object that this status describes."""
     conditions: tuple[Condition, ...] = Field((), json_schema_extra=keyed_by("type"))
-    """The state of the object, aspect by aspect."""
+    """The latest observations of the object's state."""
 
     def to_json(self) -> Json:
         """Flux would take a status that has something in it, but no generation and no condition, for healthy."""
@@ -219,13 +219,13 @@ class Resource(Model):
     scalable: ClassVar[bool] = False
     # False for a kind whose status is written only on trouble: Flux must not wait for it.
     reconciled: ClassVar[bool] = True
-    # Stands in for the required parts of a spec that cannot be read, so that the rest of the object still counts.
+    # Replaces the required parts of a spec that cannot be read, so that the rest of the object still counts.
     fallback_spec: ClassVar[Json] = {}
 
     metadata: Metadata
     status: Status
     unreadable: tuple[Problem, ...] = Field((), exclude=True)
-    override: Override | None = Field(None, exclude=True)  # If there is one, `spec` is as that makes it.
+    override: Override | None = Field(None, exclude=True)  # If set, it is already applied to `spec`.
 
     @property
     def name(self) -> str:
@@ -239,11 +239,11 @@ class Resource(Model):
         return self.replace(spec=self.override.own_spec, override=None) if self.override else self
 
     def problems(self) -> tuple[Problem, ...]:
-        """Everything wrong with this object, taken by itself."""
+        """Everything wrong with this object that shows without looking at other objects."""
         return self.unreadable or tuple(self.contradictions())
 
     def contradictions(self) -> list[Problem]:
-        """Faults among fields that are each readable."""
+        """Problems between fields that are each valid alone."""
         return []
 
     def lost(self, *prefixes: str) -> bool:

@@ -1,10 +1,10 @@
-"""Driver: what a driver process says of itself. The operator neither reads nor writes it."""
+"""Driver: the health that a driver process reports. The operator neither reads nor writes it."""
 
 from pydantic import Field
 
 from trimtab.api.base import GROUP, Column, Model, Resource, Status, condition_column
 
-# On each object that a driver keeps, with the name of that driver.
+# On each object that a driver manages, with the name of that driver.
 DRIVER_LABEL = f"{GROUP}/driver"
 # What people call a workload whose object is named after an id.
 DISPLAY_NAME_ANNOTATION = f"{GROUP}/display-name"
@@ -14,23 +14,23 @@ PLATFORM_NAME_ANNOTATION = f"{GROUP}/platform-name"
 
 class Notice(Model):
     reason: str
-    """What it is about, as a stable CamelCase word."""
+    """The kind of warning, as a stable CamelCase word."""
     message: str
-    """What is the matter, and what to do."""
+    """What is wrong, and what to do."""
 
 
 class DriverSpec(Model):
     platform: str = Field("", max_length=63)
-    """What the driver speaks to, such as proxmox."""
+    """The platform that the driver connects to, such as proxmox."""
 
 
 class DriverStatus(Status):
     warnings: tuple[Notice, ...] = ()
-    """What a person should know, although the driver works."""
+    """Problems that need attention, but do not stop the driver."""
 
 
 class Driver(Resource):
-    """The health of one driver. The driver makes it, and it holds no settings."""
+    """The health of one driver. The driver creates it, and it has no settings."""
 
     kind = "Driver"
     plural = "drivers"

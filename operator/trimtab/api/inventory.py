@@ -30,7 +30,7 @@ class Gpu(Model):
     model: str = Field("", max_length=253)
     """Its model, such as a100."""
     iommu_group: Count | None = None
-    """GPUs of one group are given out together. Left out, it is in a group of its own."""
+    """Its IOMMU group. The GPUs of one group are allocated together. If omitted, it is in a group of its own."""
 
 
 class Device(Model):
@@ -55,7 +55,7 @@ class Storage(Model):
     devices: tuple[Device, ...] = Field((), max_length=256, json_schema_extra=keyed_by("name"))
     """The devices that volumes go on."""
     backends: tuple[Backend, ...] = Field((), max_length=64, json_schema_extra=keyed_by("name"))
-    """The services that serve volumes. Left out, volumes record none."""
+    """The services that serve volumes. If omitted, volumes are allocated without a backend."""
 
 
 class Image(Model):
@@ -90,7 +90,7 @@ class NodeNetwork(Model):
 
 
 def overlaps(ranges: Iterable[tuple[Network, T]]) -> Iterator[tuple[T, T]]:
-    """Each range that lies within another, after that one. Ranges never overlap only in part."""
+    """The owners of each range and of a range inside it, outer first. CIDR ranges never overlap only in part."""
     outer = None
     for network, owner in sorted(ranges, key=lambda entry: (entry[0].version, int(entry[0][0]), entry[0].prefixlen)):
         if outer is not None and outer[0].version == network.version and network[0] in outer[0]:

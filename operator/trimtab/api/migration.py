@@ -25,7 +25,7 @@ from trimtab.api.rule import Enforcement
 
 Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
 MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation"]
-# A reason, with preferred rules told from required ones.
+# As MoveReason, but a move for a preferred rule is Preference.
 GoalName = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance", "Consolidation"]
 # These obey windows, the cooldown and the hourly budget.
 BALANCING: tuple[GoalName, ...] = ("Overload", "Preference", "Imbalance", "Consolidation")
@@ -72,15 +72,15 @@ class MigrationSpec(Model):
     workload: Name
     """The ComputeWorkload to move."""
     source: Name | None = None
-    """The node to move it from. Left out, wherever it is. The move expires if the workload is elsewhere."""
+    """The node to move it from. If omitted, wherever it is. The move expires if the workload is elsewhere."""
     target: Name | None = None
-    """The node to move it to. Left out, the operator picks the best that fits."""
+    """The node to move it to. If omitted, the operator picks the best that fits."""
     reason: MoveReason = "Manual"
-    """Why. Manual needs no approval; the others are the operator's."""
+    """Why the workload moves. Manual needs no approval. The other reasons are set by the operator."""
     rule_ref: RuleRef | None = None
     """For the reason Rule: the rule that the move repairs."""
     workload_uid: str | None = Field(None, alias="workloadUID", max_length=128)
-    """The uid of the workload. Another workload of that name expires the move."""
+    """The uid of the workload. The move expires if the name belongs to another workload."""
     bundle: str | None = Field(None, max_length=253)
     """Shared by moves that go together: capacity is reserved for all of them, or for none."""
     after: tuple[Name, ...] = Field((), max_length=MAX_PREREQUISITES)
@@ -165,7 +165,7 @@ class MigrationStatus(Status):
     workload_uid: str | None = Field(None, alias="workloadUID")
     """The uid of the workload that it was admitted for."""
     term: str | None = None
-    """Set by a new leader of the pool, so that late writes of the one before it fail."""
+    """The term of the pool's leader. A new leader sets it, so that late writes of the previous leader fail."""
 
 
 class Migration(Resource):

@@ -10,7 +10,8 @@ Plain = str | float | list[str]
 
 
 def digest(*identity: Plain) -> str:
-    """Digests are stored, so they must not depend on any class's repr. JSON turns an enum or a numpy float plain."""
+    """A short hash. It is stored, so it must not depend on any class's repr: JSON turns enums and numpy floats into
+    built-in types."""
     plain = tuple(json.loads(json.dumps(identity)))
     return hashlib.sha256(repr(plain).encode()).hexdigest()[:_HASH_LENGTH]
 

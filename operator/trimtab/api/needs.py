@@ -1,4 +1,4 @@
-"""What a workload may ask of its node besides room: a slice, GPUs, volumes, addresses, and the kind of node."""
+"""What a workload may need besides CPU and memory: a slice, GPUs, volumes, addresses, and the kind of node."""
 
 from typing import Annotated, Literal
 
@@ -22,16 +22,16 @@ class SliceNeed(Model):
     family: Label = "standard"
     """A shared slice takes workloads of one family and one number of cores."""
     cores: Annotated[int, Field(strict=True, ge=1, le=8192), WHOLE] | None = None
-    """Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as the workload's CPU takes."""
+    """Physical cores, each of the node's threadsPerCore CPUs. If omitted, as many as resources.cpu needs."""
     memory: Bytes | None = None
-    """The slice's memory. Left out, its cores times the policy's placement.sliceMemory, rounded down to GiB."""
+    """The slice's memory. If omitted, its cores times the policy's placement.sliceMemory, rounded down to GiB."""
 
 
 class GpuNeed(Model):
     count: Annotated[int, Field(strict=True, ge=0, le=256), WHOLE] = 1
-    """How many GPUs. Others in their IOMMU groups come along."""
+    """How many GPUs. Other GPUs in the same IOMMU groups are allocated with them."""
     models: tuple[Word, ...] = Field((), max_length=64)
-    """The models that will do. Left out, any."""
+    """The acceptable models. If omitted, any model."""
 
 
 class Volume(Model):
@@ -46,15 +46,15 @@ class Volume(Model):
     skip_sync: Flag = False
     """Whether the engine may skip flushing writes to it."""
     read_only: Flag = False
-    """Whether it only shows an image."""
+    """Whether it is a read-only view of an image."""
     image: str = Field("", max_length=253)
     """For a read-only volume: the image, which must be active on the node."""
     max_iops: Annotated[int, Field(strict=True, ge=1, le=2**31 - 1), WHOLE] | None = None
-    """A limit on operations each second."""
+    """The limit on operations per second."""
     max_read_bytes_per_second: Bytes | None = None
-    """A limit on reading."""
+    """The limit on bytes read per second."""
     max_write_bytes_per_second: Bytes | None = None
-    """A limit on writing."""
+    """The limit on bytes written per second."""
 
 
 class NetworkNeed(Model):
@@ -94,10 +94,10 @@ class NodeChoice(Model):
     only: tuple[Name, ...] = Field((), max_length=10_000)
     """If given, the only nodes that may receive it."""
     except_: tuple[Name, ...] = Field((), alias="except", max_length=10_000)
-    """Nodes that may not."""
+    """Nodes that may not receive it."""
     require: dict[str, LabelValues] = Field(default_factory=dict, max_length=64)
-    """Node labels, each with the values that will do, such as kubernetes.io/arch: [arm64]."""
+    """Required node labels, each with its acceptable values, such as kubernetes.io/arch: [arm64]."""
     prefer: dict[str, LabelValues] = Field(default_factory=dict, max_length=64)
-    """The same, but other nodes are used when none of these fits."""
+    """Preferred node labels, written as in require. Other nodes are used when no preferred one fits."""
     allow_cordoned: Flag = False
     """Whether it may be placed on a Cordoned node, or moved there by a person."""

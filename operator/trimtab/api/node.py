@@ -19,11 +19,11 @@ Availability = Literal["Online", "Maintenance", "Offline"]
 
 class Reserved(Model):
     cpu: Cores = 0
-    """Cores kept for the host."""
+    """Cores reserved for the host itself."""
     memory: Bytes = 0
-    """Memory kept for the host."""
+    """Memory reserved for the host itself."""
     memory_percent: Percent = 0
-    """A share of the memory kept as well, of the node and of each NUMA node."""
+    """A percentage of the memory that is reserved in addition, of the node and of each NUMA node."""
 
 
 class NodeUsage(Dated, HostUsage):
@@ -35,9 +35,10 @@ class NodeSpec(Model):
     """The size of the host. Any name besides cpu and memory is a counted resource, as in example.com/bandwidth: 10G.
     While the host is Offline, cpu and memory may be 0."""
     topology: Topology | None = None
-    """Its CPUs, cores and NUMA nodes, for pinning and slices. Left out, it has capacity.cpu equal CPUs and no NUMA."""
+    """Its CPUs, cores and NUMA nodes, for pinning and slices. If omitted, the node has capacity.cpu identical CPUs and
+    no NUMA nodes."""
     slices: Flag = False
-    """With true it takes only workloads in slices, and with false none of them."""
+    """If true, the node takes only workloads that run in slices. If false, it takes only the others."""
     disabled_slices: tuple[Word, ...] = Field((), max_length=8192)
     """Shared slices, by name, that take no new members."""
     gpus: tuple[Gpu, ...] = Field((), max_length=256, json_schema_extra=keyed_by("address"))
@@ -49,13 +50,15 @@ class NodeSpec(Model):
     network: NodeNetwork | None = None
     """The address ranges that its workloads are given addresses from."""
     reserved: Reserved = Reserved()
-    """Kept for the host itself. Workloads share the rest of the capacity."""
+    """Reserved for the host itself. Workloads share the rest of the capacity."""
     usage: NodeUsage | None = None
-    """What the whole host uses. Of this and a UsageReport, the newer counts."""
+    """What the whole host uses. If there is also a UsageReport, the newer sample is used."""
     state: NodeState = "Active"
-    """What people want of the node. Cordoned takes nothing new. Draining is emptied, too."""
+    """The state that an administrator wants. A Cordoned node takes no new workloads. A Draining node takes none either,
+    and its workloads are moved off."""
     availability: Availability = "Online"
-    """What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its workloads."""
+    """The state that a driver observed. A node in Maintenance takes no new workloads. Nothing is moved to or from an
+    Offline node."""
 
     @property
     def cpus(self) -> Sequence[int]:
@@ -72,7 +75,7 @@ class NodeSpec(Model):
 
     @property
     def reserved_cpus(self) -> tuple[int, ...]:
-        """Those that exist."""
+        """The reserved CPUs that exist on the node."""
         if self.topology is None or not self.topology.reserved_cpus:
             return ()
         return tuple(sorted(set(self.topology.reserved_cpus).intersection(self.cpus)))
@@ -104,13 +107,13 @@ class NodeStatus(Status):
     memory_percent: int | None = None
     """Memory load as a share of this node's capacity. Absent while the load is unknown."""
     requested: Amounts | None = None
-    """The sum of the sizes that hold room here, workloads on their way in included."""
+    """The sum of the resources requested on this node, including reservations for incoming moves."""
     workloads: int | None = None
-    """How many workloads are here."""
+    """How many workloads are on this node."""
     shared_cpus: str | None = None
     """The CPUs left for workloads that are not pinned: not reserved, with no share taken, and not on a slice's core."""
     score_basis: ScoreBasis | None = None
-    """The node as it was when it last changed enough to outdate the workloads' scores."""
+    """The node's load when it last changed enough for the workloads' scores to need a refresh."""
 
 
 class ComputeNode(Resource):
@@ -137,27 +140,29 @@ class ComputeNode(Resource):
     fallback_spec: ClassVar[Json] = {"capacity": {"cpu": 0, "memory": 0}}
 
     spec: NodeSpec
-    """The host, and what is wanted of it."""
+    """The host's capacity and desired state."""
     status: NodeStatus = NodeStatus()
     """How full the node is."""
 
     def contradictions(self) -> list[Problem]:
         # A driver does not know the size of a host that is offline.
-        sizeless = self.spec.availability == "Offline" and not (self.spec.capacity.cpu and self.spec.capacity.memory)
-        problems = [] if sizeless else self._size_problems()
+        size_unknown = self.spec.availability == "Offline" and not (
+            self.spec.capacity.cpu and self.spec.capacity.memory
+        )
+        problems = [] if size_unknown else self._size_problems()
         problems += self.spec.capacity.problems("spec.capacity")
         storage = self.spec.storage or Storage()
         problems += repeats("spec.gpus", (gpu.address.lower() for gpu in self.spec.gpus))
         problems += repeats("spec.storage.devices", (device.name for device in storage.devices))
         problems += repeats("spec.storage.backends", (backend.name for backend in storage.backends))
         problems += self.spec.network.problems() if self.spec.network else ()
-        if self.spec.topology and not sizeless:
+        if self.spec.topology and not size_unknown:
             problems += self.spec.topology.problems(self.spec.capacity.cpu, self.spec.capacity.memory)
         problems += self.spec.usage.contradictions() if self.spec.usage else ()
         return problems
 
     def _size_problems(self) -> list[Problem]:
-        def of_reserve(name: str, message: str) -> Problem:
+        def reserved_problem(name: str, message: str) -> Problem:
             if self.override and "reserved" in self.override.values:
                 return Problem(f"{self.override.field}.reserved.{name} of the SchedulingPolicy", message)
             return Problem(f"spec.reserved.{name}", message)
@@ -168,7 +173,7 @@ class ComputeNode(Resource):
             if not capacity:
                 problems.append(Problem(f"spec.capacity.{resource}", "must be above 0"))
             elif getattr(self.spec.reserved, resource) > capacity:
-                problems.append(of_reserve(resource, f"must not exceed spec.capacity.{resource}"))
+                problems.append(reserved_problem(resource, f"must not exceed spec.capacity.{resource}"))
         if not problems and self.spec.reserved_memory > self.spec.capacity.memory:
-            problems.append(of_reserve("memoryPercent", "with reserved.memory, it exceeds the capacity"))
+            problems.append(reserved_problem("memoryPercent", "plus reserved.memory exceeds spec.capacity.memory"))
         return problems

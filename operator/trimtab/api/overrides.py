@@ -13,23 +13,22 @@ _MOST_ENTRIES = 256
 
 class NodeOverride(Selection):
     reserved: Reserved | None = None
-    """Counts in place of the whole of the nodes' spec.reserved."""
+    """Replaces the nodes' whole spec.reserved."""
     state: NodeState | None = None
-    """Counts in place of the nodes' spec.state."""
+    """Replaces the nodes' spec.state."""
     reclaimable_memory: Bytes | None = None
-    """Counts in place of the figure in the nodes' samples. It never makes a node look emptier than its workloads
-    make it."""
+    """Replaces reclaimableMemory in the nodes' samples. A node's load never falls below that of its workloads."""
 
 
 class WorkloadOverride(Selection):
     mobility: Mobility | None = None
-    """Counts in place of the workloads' spec.mobility."""
+    """Replaces the workloads' spec.mobility."""
     rebalance: Flag | None = None
-    """Counts in place of the workloads' spec.rebalance."""
+    """Replaces the workloads' spec.rebalance."""
 
 
 class OverridesPolicy(Model):
     nodes: tuple[NodeOverride, ...] = Field((), max_length=_MOST_ENTRIES)
-    """For each node, only the first entry that matches counts."""
+    """Overrides for nodes. Only the first entry that matches a node applies."""
     workloads: tuple[WorkloadOverride, ...] = Field((), max_length=_MOST_ENTRIES)
-    """For each workload, only the first entry that matches counts."""
+    """Overrides for workloads. Only the first entry that matches a workload applies."""

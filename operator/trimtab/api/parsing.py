@@ -25,7 +25,7 @@ _MESSAGES = {
 
 
 def parse(model: type[R], body: Json) -> R:
-    """Read an object whose `metadata.name` is sound. Wrong fields are left out, and listed in `unreadable`.
+    """Read an object whose `metadata.name` is valid. Wrong fields are left out, and listed in `unreadable`.
 
     A wrong object is kept rather than dropped, because a workload of unreadable size still occupies its node.
     """
@@ -41,7 +41,7 @@ def parse(model: type[R], body: Json) -> R:
                 problems = _problems(model, errors)
                 fields, first = copy.deepcopy(fields), False
             # Backwards, so that dropping a list item does not renumber those still to be dropped.
-            for path in dict.fromkeys(_culprit(details) for details in reversed(errors)):
+            for path in dict.fromkeys(_path_to_drop(details) for details in reversed(errors)):
                 _drop(fields, path)
             fields["spec"] = copy.deepcopy(model.fallback_spec) | fields.get("spec", {})
         else:
@@ -81,7 +81,7 @@ def _dotted(path: Path) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
 
 
-def _culprit(details: ErrorDetails) -> Path:
+def _path_to_drop(details: ErrorDetails) -> Path:
     path = tuple(part for part in details["loc"] if part != "[key]")
     return path[:-1] if details["type"] == "missing" else path
 

@@ -36,24 +36,27 @@ ResourceName = Literal["cpu", "memory"]
 
 class UsagePolicy(Model):
     basis: Basis = "Dynamic"
-    """Dynamic goes by samples, and by sizes where there are none. Static goes by sizes alone."""
+    """What counts as load. Dynamic uses usage samples, and the requested sizes where there are none. Static uses only
+    the requested sizes."""
     max_age_seconds: PositiveSeconds = 300
-    """A dated sample is stale after this long. A node with a stale sample takes nothing new and is not balanced."""
+    """A sample with a sampleTime is stale after this long. A node with a stale sample takes no new workloads and is not
+    balanced."""
     smoothing_seconds: Seconds = 600
-    """The time constant of the moving average over dated samples that Steady looks at. 0 turns it off."""
+    """The time constant of the moving average that the method Steady takes over samples with a sampleTime. 0 turns it
+    off."""
     peak_seconds: Seconds = 259_200
-    """The time constant with which a workload's highest smoothed load is forgotten. Steady makes a move for evenness
+    """The time constant with which a workload's highest smoothed load decays. Steady makes a move to reduce imbalance
     only if it also helps with every workload at that peak. 0 turns it off."""
     settle_seconds: Seconds = 300
-    """For this long after a move, a sample may or may not show it. Such a node joins no new balancing plan."""
+    """How long samples take to settle after a move. Until then, its two nodes are left out of new balancing plans."""
 
 
 class OvercommitPolicy(Model):
     cpu_percent: PercentOrMore | None = None
-    """The most that the CPU sizes on a node may add up to, against its allocatable cores. Left out, no limit, or
-    100 under Pack."""
+    """The most CPU that a node's workloads may request together, as a percentage of its allocatable cores. If omitted,
+    no limit, or 100 under Pack."""
     memory_percent: PercentOrMore = 100
-    """The most that the memory sizes on a node may add up to, against its allocatable memory."""
+    """The most memory that a node's workloads may request together, as a percentage of its allocatable memory."""
     drain_memory_percent: PercentOrMore | None = None
     """A looser limit than memoryPercent, used only where a drain cannot be completed without it."""
     count_stopped: Flag = False
@@ -62,16 +65,16 @@ class OvercommitPolicy(Model):
 
 class Penalty(Model):
     selector: LabelSelector
-    """The nodes, such as hardware that is being phased out."""
+    """The nodes to avoid, such as hardware that is being phased out."""
     percent: PercentOrMore
-    """What is added to their cost under Pack. 100 is as much as passing the target costs."""
+    """What is added to their cost under Pack. 100 equals the cost of exceeding targetPercent."""
 
 
 class SliceMemory(Model):
     family: str | None = Field(None, max_length=63)
-    """The family that this is for. Left out, any."""
+    """The slice family that this entry applies to. If omitted, any."""
     architecture: str | None = Field(None, max_length=63)
-    """The kubernetes.io/arch of the nodes that this is for. Left out, any."""
+    """The kubernetes.io/arch of the nodes that this entry applies to. If omitted, any."""
     memory_per_core: Bytes
     """A slice's memory for each of its cores."""
 
@@ -79,8 +82,8 @@ class SliceMemory(Model):
 class PlacementPolicy(Model):
     method: Literal["Topsis", "MostIdle", "Pack"] = "Topsis"
     """How nodes are scored for a new workload. Topsis spreads, and weighs memory above CPU and peaks above means.
-    MostIdle takes the node with the least sum of its CPU and memory sizes, as shares of what it has. Pack
-    fills nodes toward targetPercent, and turns moves for evenness off."""
+    MostIdle takes the node with the lowest sum of requested CPU and memory, each as a share of what it has. Pack
+    fills nodes toward targetPercent, and turns off moves that reduce imbalance."""
     target_percent: Percent = 55
     """The utilisation that Pack fills nodes toward."""
     penalties: tuple[Penalty, ...] = Field((), max_length=64)
@@ -88,12 +91,12 @@ class PlacementPolicy(Model):
     jitter_percent: Percent = 0
     """The most noise that Pack adds to a cost. It is hashed from the names, so plans repeat."""
     slice_memory: tuple[SliceMemory, ...] = Field((), max_length=64)
-    """For slices that leave their memory out; the first match counts. Without one, a core has 10.68Gi for a workload
-    with GPUs, 3.2Gi on arm64, and otherwise 8Gi."""
+    """The memory of slices that omit theirs. The first matching entry applies. Without one, a core has 10.68Gi for a
+    workload with GPUs, 3.2Gi on arm64, and otherwise 8Gi."""
     shares_per_cpu: Annotated[int, Field(strict=True, ge=1, le=10_000), WHOLE] = 100
     """Into how many shares a CPU divides for pinning. A pinned request is rounded to the nearest share."""
     max_shared_cpus: Count | None = None
-    """The most CPUs of a NUMA node, or of a node, that may have shares left after being split. Left out, no limit."""
+    """The most CPUs of a NUMA node, or of a node, that may have shares left after being split. If omitted, no limit."""
 
     def memory_per_core(self, family: str, architecture: str | None, with_gpus: bool) -> int:
         for entry in self.slice_memory:
@@ -104,7 +107,8 @@ class PlacementPolicy(Model):
 
 class ConsolidationPolicy(Model):
     enabled: Flag = False
-    """Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns moves for evenness off."""
+    """Whether the least used nodes are emptied, and marked FreeToSwitchOff. It turns off moves that reduce
+    imbalance."""
     below_percent: Percent = 30
     """A node is emptied only if both its measured CPU and its memory are below this."""
     up_to_percent: Percent = 75
@@ -117,16 +121,17 @@ class RebalancingPolicy(Model):
     mode: Literal["Paused", "Recommend", "Auto"] = "Recommend"
     """Paused: the operator plans and admits none of its moves. Recommend: they wait for approval. Auto: they run."""
     method: Literal["Steady", "Exhaustive", "Topsis"] = "Steady"
-    """Steady looks at each resource apart and plans several moves. Exhaustive and Topsis are Proxmox's methods, which
-    average CPU with memory and make one move at a time."""
+    """Steady balances each resource separately and plans several moves. Exhaustive and Topsis are Proxmox's methods,
+    which average CPU with memory and make one move at a time."""
     resources: tuple[ResourceName, ...] = Field(("cpu", "memory"), max_length=2)
     """What Steady balances. Empty means, under every method, that only drains and rules cause moves."""
     threshold_percent: Percent | None = None
-    """The imbalance above which moves are planned. Left out, 20 for Steady and 30 for the other methods."""
+    """The imbalance above which moves are planned. If omitted, 20 for Steady and 30 for the other methods."""
     floor_percent: Percent = 40
-    """Steady leaves a gap alone unless the fullest node is above this."""
+    """Steady reduces an imbalance only if the fullest node's utilisation is above this."""
     overload_percent: PercentOrMore = 90
-    """Steady relieves a node above this, and never pushes a target past it for balance."""
+    """Steady moves workloads off a node whose utilisation is above this, and no balancing move takes a target past
+    it."""
     margin_percent: Percent = 10
     """For Exhaustive and Topsis: the least share of the imbalance that a move must remove."""
     hold_seconds: Seconds = 60
@@ -138,7 +143,7 @@ class RebalancingPolicy(Model):
     max_moves_per_hour: Count = 60
     """The most balancing moves that the pool starts within any hour."""
     windows: tuple[Window, ...] = Field((), max_length=64)
-    """When balancing moves may start. Left out, at any time. Drains and required rules do not wait for a window."""
+    """When balancing moves may start. If omitted, at any time. Drains and required rules do not wait for a window."""
 
     def is_open(self, now: float) -> bool:
         return not self.windows or any(window.is_open(now) for window in self.windows)
@@ -165,7 +170,7 @@ class MigrationPolicy(Model):
     timeout_seconds: PositiveSeconds = 3600
     """After this long, a move that nobody claimed expires, and the executor of a running one is asked to cancel."""
     max_attempts: PositiveCount = 3
-    """After this many failed moves of one workload, the operator gives up on it for one cooldown."""
+    """After this many failed moves of one workload, the operator stops moving it for cooldownSeconds."""
     halt_after_failures: PositiveCount = 5
     """After this many failed moves in a row in the pool, Auto acts as Recommend until a move succeeds."""
     keep_seconds: Seconds = 86400
@@ -176,7 +181,7 @@ class PolicySpec(Model):
     usage: UsagePolicy = UsagePolicy()
     """How load is counted."""
     overcommit: OvercommitPolicy = OvercommitPolicy()
-    """How far the sizes on a node may exceed what it has."""
+    """How far the resources requested on a node may exceed its capacity."""
     placement: PlacementPolicy = PlacementPolicy()
     """How new workloads are placed."""
     rebalancing: RebalancingPolicy = RebalancingPolicy()
@@ -210,11 +215,12 @@ class PolicyStatus(Status):
     imbalance_percent: int | None = None
     """The pool's imbalance, as the rebalancing method measures it, with moves under way counted as done."""
     most_idle_node: str | None = None
-    """Of the nodes that take workloads, the one with the least sum of its CPU and memory sizes, as shares."""
+    """Of the nodes that take workloads, the one with the lowest sum of requested CPU and memory, each as a share of
+    what it has."""
     survives_node_loss: bool | None = None
     """Whether the workloads of any one node would fit on the others."""
     nodes_without_headroom: tuple[str, ...] = ()
-    """The nodes whose workloads would not, the first 50 by name."""
+    """The nodes whose workloads would not fit on the others. At most the first 50 by name are listed."""
     balancing_moves: tuple[BalancingMove, ...] = ()
     """The recent balancing moves. Those of the last hour count against maxMovesPerHour."""
 
@@ -244,7 +250,7 @@ class SchedulingPolicy(Resource):
     spec: PolicySpec = PolicySpec()
     """The settings."""
     status: PolicyStatus = PolicyStatus()
-    """How even the pool is, and why nothing moves when nothing does."""
+    """How balanced the pool is, and why nothing moves when nothing does."""
 
     def contradictions(self) -> list[Problem]:
         problems = [] if self.name == POLICY_NAME else [Problem("metadata.name", _NAME_RULE)]

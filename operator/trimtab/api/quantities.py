@@ -57,18 +57,18 @@ def _quote(value: object) -> str:
     return text if len(text) <= 40 else text[:37] + "..."
 
 
-def _remembering(parse: Callable[[object], T]) -> Callable[[object], T]:
+def _cached(parse: Callable[[object], T]) -> Callable[[object], T]:
     """Sizes repeat all through a pool."""
-    cached = lru_cache(maxsize=4096, typed=True)(parse)
+    lookup = lru_cache(maxsize=4096, typed=True)(parse)
 
     @wraps(parse)
-    def remembering(value: object) -> T:
-        return cached(value) if type(value) in (str, int, float) else parse(value)
+    def wrapper(value: object) -> T:
+        return lookup(value) if type(value) in (str, int, float) else parse(value)
 
-    return remembering
+    return wrapper
 
 
-@_remembering
+@_cached
 def parse_cores(value: object) -> float:
     """Cores, rounded up to a nanocore as Kubernetes does."""
     amount = _read(value, _CPU_PATTERN, "4, 0.5 or 500m")
@@ -77,7 +77,7 @@ def parse_cores(value: object) -> float:
     return math.ceil(amount * 10**9) / 10**9
 
 
-@_remembering
+@_cached
 def parse_bytes(value: object) -> int:
     """Bytes, rounded up to a whole one as Kubernetes does."""
     if isinstance(value, str) and re.fullmatch(r"[0-9.]{1,20}m", value):

@@ -17,21 +17,21 @@ Every kind is namespaced, in `{API_VERSION}` and the category `trimtab`. `kubect
 A *quantity* is a number or a string, as in `4`, `0.5`, `500m` or `16Gi`. A *time* is RFC 3339. `[]` stands for each
 item of a list. A *required* field is required only where its parent is given.
 """
-# A mapping with so many fields is spelt out once, however often it is used.
-_FEWEST_SHARED = 2
+# An object with at least this many fields is listed once, and referred to wherever else it is used.
+_MIN_SHARED_FIELDS = 2
 
 
 def render_reference() -> str:
     schemas = {kind: schema(model) for kind, model in sorted(ALL_KINDS.items())}
-    homes: dict[str, tuple[str, str]] = {}
+    listed_at: dict[str, tuple[str, str]] = {}
     places = [(kind, path, field) for kind, root in schemas.items() for path, field, _ in fields(root)]
     for kind, path, field in sorted(places, key=lambda place: place[1].count(".")):
-        homes.setdefault(_shape(field), (kind, path))
+        listed_at.setdefault(_shape(field), (kind, path))
     lines = [_INTRODUCTION, "| Kind | Short name | What it is |", "|---|---|---|"]
     lines += [f"| {_link(k)} | `{ALL_KINDS[k].short_name}` | {_text(r['description'])} |" for k, r in schemas.items()]
     for kind, root in schemas.items():
         lines += ["", f"## {kind}", "", " ".join([_text(root["description"]), *_rules(root)])]
-        lines += ["", "| Field | Type | Default | Description |", "|---|---|---|---|", *_rows(kind, root, homes)]
+        lines += ["", "| Field | Type | Default | Description |", "|---|---|---|---|", *_rows(kind, root, listed_at)]
     return "\n".join(lines) + "\n"
 
 
@@ -44,16 +44,17 @@ def fields(node: Json, above: str = "") -> Iterator[tuple[str, Json, bool]]:
             yield from fields(field.get("items", field), f"{path}.")
 
 
-def _rows(kind: str, root: Json, homes: dict[str, tuple[str, str]]) -> Iterator[str]:
+def _rows(kind: str, root: Json, listed_at: dict[str, tuple[str, str]]) -> Iterator[str]:
     elsewhere = list[str]()
     for path, field, required in fields(root):
         if path.startswith(tuple(elsewhere)):
             continue
         words = [_text(field["description"]), *_rules(field)]
-        home_kind, home = homes[_shape(field)]
-        if len(field.get("items", field).get("properties", ())) >= _FEWEST_SHARED and (home_kind, home) != (kind, path):
+        first = first_kind, first_path = listed_at[_shape(field)]
+        if len(field.get("items", field).get("properties", ())) >= _MIN_SHARED_FIELDS and first != (kind, path):
             elsewhere.append(f"{path}.")
-            words.append(f"It has the fields of `{home}`" + ("." if home_kind == kind else f" in {_link(home_kind)}."))
+            where = "" if first_kind == kind else f" in {_link(first_kind)}"
+            words.append(f"It has the fields of `{first_path}`{where}.")
         default = "required" if required else _default(field) if path != "status" else ""
         yield f"| `{path}` | {_type(field)} | {default} | {' '.join(words)} |"
 
@@ -70,16 +71,16 @@ def _type(field: Json) -> str:
         case None:
             return "quantity" if "pattern" in field else "any"
         case "array":
-            return f"list of {_type(field['items'])}{_most(field.get('maxItems'), 'items')}"
+            return f"list of {_type(field['items'])}{_limit(field.get('maxItems'), 'items')}"
         case "object" if "additionalProperties" in field:
-            return f"map to {_type(field['additionalProperties'])}{_most(field.get('maxProperties'), 'entries')}"
+            return f"map to {_type(field['additionalProperties'])}{_limit(field.get('maxProperties'), 'entries')}"
         case "integer" if "minimum" in field and "maximum" in field:
             return f"integer from {field['minimum']:,} to {field['maximum']:,}"
         case other:
             return "time" if field.get("format") == "date-time" else str(other)
 
 
-def _most(limit: int | None, unit: str) -> str:
+def _limit(limit: int | None, unit: str) -> str:
     return "" if limit is None else f"; up to {limit:,} {unit}"
 
 

@@ -27,23 +27,24 @@ class RuleSpec(Model):
     type: RuleType
     """Together and Apart relate the workloads to each other. OnNodes and OffNodes relate each of them to nodes."""
     workloads: Selection
-    """The members."""
+    """The workloads that the rule applies to: its members."""
     nodes: Selection | None = None
-    """For OnNodes and OffNodes."""
+    """For OnNodes and OffNodes: the nodes to keep the members on, or off."""
     topology_key: str = Field("", max_length=317)
     """For Together and Apart: a node label, such as a rack, whose values are the domains. Empty means each node is
     one. A required rule keeps its members off nodes that lack the label."""
     max_per_domain: PositiveCount = 1
     """For Apart: how many members may share a domain."""
     enforcement: Enforcement = "Required"
-    """No placement or move breaks a Required rule. A Preferred one gives way to room, drains and overload."""
+    """No placement or move breaks a Required rule. A Preferred one may be broken for lack of free capacity, for a
+    drain, or to relieve an overloaded node."""
 
 
 class RuleStatus(Status):
     members: int | None = None
-    """How many workloads the rule chooses."""
+    """How many workloads the rule selects."""
     violations: int | None = None
-    """The fewest members that would have to move for the rule to hold, with moves under way counted as done."""
+    """The fewest members that would have to move to satisfy the rule, with moves under way counted as done."""
 
 
 class PlacementRule(Resource):
@@ -66,7 +67,7 @@ class PlacementRule(Resource):
     spec: RuleSpec
     """The rule."""
     status: RuleStatus = RuleStatus()
-    """Whether it holds."""
+    """Whether the rule is satisfied."""
 
     def contradictions(self) -> list[Problem]:
         spec, about_nodes = self.spec, self.spec.type in ("OnNodes", "OffNodes")

@@ -1,4 +1,4 @@
-"""Choosing objects by name and by Kubernetes label selector."""
+"""Selecting objects by name and by Kubernetes label selector."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -24,7 +24,7 @@ class Requirement(Model):
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     """How the label relates to the values."""
     values: tuple[LabelText, ...] = Field((), max_length=10_000)
-    """For In and NotIn."""
+    """The label values, for In and NotIn."""
 
     @model_validator(mode="after")
     def _check_values(self) -> "Requirement":
@@ -41,7 +41,7 @@ class LabelSelector(Model):
     match_labels: dict[str, str] = Field({}, max_length=64)
     """Labels that must all be present with these values."""
     match_expressions: tuple[Requirement, ...] = Field((), max_length=64)
-    """Requirements that must all hold."""
+    """Requirements that must all be met."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(r.matches(labels) for r in self.match_expressions)
@@ -49,6 +49,6 @@ class LabelSelector(Model):
 
 class Selection(Model):
     names: tuple[Name, ...] = Field((), max_length=10_000)
-    """Objects by name. They are chosen together with those that the selector matches."""
+    """Objects by name. They are selected in addition to those that the selector matches."""
     selector: LabelSelector | None = None
-    """Objects by label. Left out, it matches nothing; empty, it matches everything."""
+    """Objects by label. An omitted selector matches nothing, and an empty one matches everything."""

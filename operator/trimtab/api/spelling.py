@@ -1,4 +1,4 @@
-"""The nearest right name for a wrong one."""
+"""Suggestions for misspelt names."""
 
 import difflib
 import unicodedata
@@ -24,7 +24,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def field_suggestion(model: type[BaseModel], path: Sequence[int | str]) -> str:
-    """The same for the unknown field at `path`, which may also be a right one that is indented wrongly."""
+    """A suggestion for the unknown field at `path`, which may also be a known field that is indented wrongly."""
     *above, name = (part for part in path if isinstance(part, str))
     paths = [known for known in _paths(model) if known[0] != "status"]
     siblings = [known[-1] for known in paths if list(known[:-1]) == above]

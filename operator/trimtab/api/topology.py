@@ -18,7 +18,7 @@ class NumaNode(Model):
     cpus: CpuList
     """Its CPUs, such as "0-15,32-47"."""
     memory: Bytes | None = None
-    """Its memory. Those that leave it out split the rest of the node's evenly."""
+    """Its memory. NUMA nodes that omit it share the rest of the node's memory evenly."""
 
 
 class Siblings(Model):
@@ -26,7 +26,7 @@ class Siblings(Model):
     """The CPUs of one core or of many, such as "0,64" or "0-127"."""
     stride: Annotated[int, Field(strict=True, ge=1, le=MAX_CPUS), WHOLE] | None = None
     """How far apart a core's threads are numbered: with 64, CPUs 0 and 64 are siblings, then 1 and 65.
-    Left out, they follow each other in cpus."""
+    If omitted, they follow each other in cpus."""
 
     def cores(self, threads: int) -> Iterator[Core]:
         if self.stride is None:
@@ -42,14 +42,14 @@ class Siblings(Model):
 
 class Topology(Model):
     cpus: CpuList = ()
-    """The CPUs that exist, such as "0-11,24-35": as many as capacity.cpu. Left out, they are numbered from 0."""
+    """The CPUs that exist, such as "0-11,24-35": as many as capacity.cpu. If omitted, they are numbered from 0."""
     threads_per_core: Annotated[int, Field(strict=True, ge=1, le=16), WHOLE] = 1
     """How many CPUs are threads of one physical core. Where cores differ, the most that one has."""
     siblings: tuple[Siblings, ...] = Field((), max_length=MAX_CPUS // 2)
-    """Which CPUs share a core. One that no entry lists is a core by itself. Left out, siblings are adjacent: with two
+    """Which CPUs share a core. One that no entry lists is a core by itself. If omitted, siblings are adjacent: with two
     threads per core, 0-1, 2-3 and so on."""
     reserved_cpus: CpuList = ()
-    """CPUs that are never given out, such as "0-1"."""
+    """CPUs that are never allocated to workloads, such as "0-1"."""
     shares: dict[str, Annotated[int, Field(strict=True, ge=0, le=MAX_SHARES), WHOLE]] = Field({}, max_length=MAX_CPUS)
     """The shares of single CPUs, by number. Unless listed, a CPU has the policy's placement.sharesPerCpu."""
     numa: tuple[NumaNode, ...] = Field((), max_length=256)
@@ -79,9 +79,9 @@ class Topology(Model):
         return {cpu: core_of.get(cpu, (cpu,)) for cpu in cpus}
 
     def problems(self, cores: float, memory: int) -> Iterator[Problem]:
-        """Against the node's capacity."""
+        """Check the topology against the node's capacity."""
         if cores > MAX_CPUS:
-            yield Problem("spec.capacity.cpu", f"a node with a topology has {MAX_CPUS} CPUs at most")
+            yield Problem("spec.capacity.cpu", f"must not exceed {MAX_CPUS} on a node with spec.topology")
         if self.cpus and len(self.cpus) != int(cores):
             message = f"lists {len(self.cpus)} CPUs, but spec.capacity.cpu is {cores:g}; make them equal"
             yield Problem("spec.topology.cpus", message)
@@ -120,9 +120,9 @@ class Topology(Model):
                 yield Problem(f"spec.topology.siblings[{number}]", message)
 
     def numa_memory(self, memory: int) -> list[int]:
-        unsaid = sum(node.memory is None for node in self.numa)
+        without_memory = sum(node.memory is None for node in self.numa)
         rest = max(memory - sum(node.memory or 0 for node in self.numa), 0)
-        return [rest // unsaid if node.memory is None else node.memory for node in self.numa]
+        return [rest // without_memory if node.memory is None else node.memory for node in self.numa]
 
 
 def _overlaps(lists: dict[str, tuple[int, ...]], what: str) -> Iterator[Problem]:

@@ -19,9 +19,9 @@ _WEEK = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 class Window(Model):
     days: tuple[Day, ...] = Field((), max_length=14)
-    """The days on which the window opens. Left out, every day."""
+    """The days on which the window opens. If omitted, every day."""
     start: ClockTime = "00:00"
-    """When it opens, by the clock on the wall, as in 22:00."""
+    """When it opens, in local time, such as 22:00."""
     end: ClockTime = "24:00"
     """When it closes. A time at or before the start is on the next day."""
     time_zone: str = Field("UTC", max_length=64)

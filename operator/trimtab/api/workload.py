@@ -38,7 +38,8 @@ class WorkloadUsage(Dated, Usage):
 
 class WorkloadSpec(Needs):
     resources: Resources
-    """Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a counted resource."""
+    """Its size. A cpu of 0 means no limit, and scores as the whole node. Any name besides cpu and memory is a counted
+    resource."""
     limits: Limits | None = None
     """The most that it may use. They reach the engine in status.allocation.runtime, and reserve no capacity."""
     key_retention: Literal["Retain", "Delete"] = "Retain"
@@ -46,7 +47,8 @@ class WorkloadSpec(Needs):
     nodes: NodeChoice | None = None
     """Which nodes may receive it, and which it prefers."""
     usage: WorkloadUsage | None = None
-    """What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its size."""
+    """What it uses. If there is also a UsageReport, the newer sample is used. Without either, it is taken to use all of
+    spec.resources."""
     node_name: Name | None = None
     """Where it was last seen. Leave it out to have the workload placed. Only a change of this field counts, so
     applying an old manifest again does not undo a move."""
@@ -56,11 +58,12 @@ class WorkloadSpec(Needs):
     state: Literal["Running", "Stopped"] = "Running"
     """A Stopped workload uses no CPU or memory, and moves only for a drain."""
     mobility: Mobility | None = None
-    """How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else Live.
-    Never stays. Restart, DiskCopy and RestartAndDiskCopy move only where
+    """How it can move. If omitted, it is Never with GPUs, DiskCopy with volumes, and else Live.
+    With Never it is not moved. Restart, DiskCopy and RestartAndDiskCopy move only where
     the policy allows that."""
     mobility_note: str | None = Field(None, max_length=MAX_MOBILITY_NOTE)
-    """Why its mobility or its nodes are limited, and what would lift that. It is shown wherever it is a blocker."""
+    """Why its mobility or its nodes are limited, and how to lift that limit. It is shown wherever the limit blocks a
+    move."""
     locked_by: str | None = Field(None, max_length=253)
     """Why it cannot move just now, such as a backup. Its moves wait, and that does not count as a failed attempt."""
     rebalance: bool = Field(True, strict=True)
@@ -101,7 +104,7 @@ class Rejection(Model):
     reason: str
     """Why these nodes do not fit."""
     nodes: int
-    """How many nodes this is the first reason for."""
+    """How many nodes were rejected for this reason. A node counts only under its first reason."""
 
 
 class PlacementStatus(Model):
@@ -123,7 +126,7 @@ class Hold(Model):
     target: str
     """The node on which it is reserved."""
     time: Instant
-    """Since when."""
+    """When the reservation was made."""
     allocation: Allocation | None = None
     """The CPUs, GPUs and the like that are reserved for it there."""
 
@@ -182,11 +185,11 @@ class WorkloadStatus(Status):
     allocation: Allocation | None = None
     """What it has been given on its node. A workload that needs only shared CPU and memory has none."""
     volume_keys: tuple[VolumeKey, ...] = ()
-    """Every key that was made for it. One that is listed here is never made again."""
+    """Every volume key that was created for it. A key that is listed here is never created again."""
     placement: PlacementStatus | None = None
     """How well each node suits it."""
     term: str | None = None
-    """Set by a new leader of the pool, so that late writes of the one before it fail."""
+    """The term of the pool's leader. A new leader sets it, so that late writes of the previous leader fail."""
 
     def allocated(self, allocation: Allocation | None) -> "WorkloadStatus":
         return self.replace(allocation=allocation).with_keys_of(allocation)
@@ -231,7 +234,7 @@ class ComputeWorkload(Resource):
 
     @property
     def owner(self) -> OwnerReference | None:
-        """The set that made it."""
+        """The set that created it."""
         owners = self.metadata.owner_references
         return next((o for o in owners if o.controller and o.kind == "ComputeWorkloadSet"), None) if owners else None
 

@@ -44,8 +44,9 @@ class SetSpec(Model):
     replicas: Annotated[int, Field(strict=True, ge=0, le=MAX_REPLICAS), WHOLE] = 1
     """How many copies. For Each and Fill, how many on each node."""
     strategy: Strategy = "Auto"
-    """Auto evens out the count, and Global the utilisation. Drained fills nearly full nodes first. Each gives the
-    roomiest nodes their replicas, and Fill tops up those that have most already."""
+    """How replicas are divided among nodes. Auto evens out their count, and Global evens out utilisation. Drained fills
+    nearly full nodes first. Each and Fill keep spec.replicas on every chosen node: Each chooses the nodes with the most
+    free capacity, and Fill those that have the most replicas already."""
     node_limit: Count = 0
     """For Auto, the most replicas on one node. For Each and Fill, the number of nodes. 0 means no limit, or all."""
     template: Template
@@ -58,9 +59,9 @@ class SetNode(Model):
     replicas: int
     """How many replicas are on it."""
     capacity: int | None = None
-    """How many more would fit. Absent if nothing bounds that."""
+    """How many more would fit. Absent if there is no limit."""
     limited_by: str | None = None
-    """What runs out first."""
+    """The resource or constraint that limits the capacity."""
 
 
 class SetStatus(Status):
@@ -73,11 +74,11 @@ class SetStatus(Status):
     selector: str | None = None
     """The label selector of the replicas."""
     capacity: int | None = None
-    """How many more would fit in the pool. Absent if nothing bounds that."""
+    """How many more would fit in the pool. Absent if there is no limit."""
     limited_by: str | None = None
-    """What runs out first on most nodes."""
+    """The resource or constraint that limits the capacity on most nodes."""
     nodes: tuple[SetNode, ...] = ()
-    """The nodes by name. Beyond 500, those with most replicas and then most room."""
+    """The nodes, sorted by name. At most 500 are listed: those with the most replicas, then the most free capacity."""
 
 
 class ComputeWorkloadSet(Resource):

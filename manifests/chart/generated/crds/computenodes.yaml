@@ -85,7 +85,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: The host, and what is wanted of it.
+            description: The host's capacity and desired state.
             required:
             - capacity
             type: object
@@ -114,13 +114,13 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
               topology:
-                description: Its CPUs, cores and NUMA nodes, for pinning and slices. Left out, it has capacity.cpu equal
-                  CPUs and no NUMA.
+                description: Its CPUs, cores and NUMA nodes, for pinning and slices. If omitted, the node has capacity.cpu
+                  identical CPUs and no NUMA nodes.
                 type: object
                 properties:
                   cpus:
-                    description: 'The CPUs that exist, such as "0-11,24-35": as many as capacity.cpu. Left out, they are
-                      numbered from 0.'
+                    description: 'The CPUs that exist, such as "0-11,24-35": as many as capacity.cpu. If omitted, they
+                      are numbered from 0.'
                     maxLength: 50000
                     pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                     type: string
@@ -132,7 +132,7 @@ spec:
                     minimum: 1
                     type: integer
                   siblings:
-                    description: 'Which CPUs share a core. One that no entry lists is a core by itself. Left out, siblings
+                    description: 'Which CPUs share a core. One that no entry lists is a core by itself. If omitted, siblings
                       are adjacent: with two threads per core, 0-1, 2-3 and so on.'
                     items:
                       required:
@@ -146,14 +146,14 @@ spec:
                           type: string
                         stride:
                           description: 'How far apart a core''s threads are numbered: with 64, CPUs 0 and 64 are siblings,
-                            then 1 and 65. Left out, they follow each other in cpus.'
+                            then 1 and 65. If omitted, they follow each other in cpus.'
                           maximum: 8192
                           minimum: 1
                           type: integer
                     maxItems: 4096
                     type: array
                   reservedCpus:
-                    description: CPUs that are never given out, such as "0-1".
+                    description: CPUs that are never allocated to workloads, such as "0-1".
                     maxLength: 50000
                     pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                     type: string
@@ -178,7 +178,7 @@ spec:
                           pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                           type: string
                         memory:
-                          description: Its memory. Those that leave it out split the rest of the node's evenly.
+                          description: Its memory. NUMA nodes that omit it share the rest of the node's memory evenly.
                           maxLength: 32
                           maximum: 1125899906842624
                           minimum: 0
@@ -187,7 +187,7 @@ spec:
                     maxItems: 256
                     type: array
               slices:
-                description: With true it takes only workloads in slices, and with false none of them.
+                description: If true, the node takes only workloads that run in slices. If false, it takes only the others.
                 default: false
                 type: boolean
               disabledSlices:
@@ -216,7 +216,8 @@ spec:
                       maxLength: 253
                       type: string
                     iommuGroup:
-                      description: GPUs of one group are given out together. Left out, it is in a group of its own.
+                      description: Its IOMMU group. The GPUs of one group are allocated together. If omitted, it is in
+                        a group of its own.
                       maximum: 1000000
                       minimum: 0
                       type: integer
@@ -259,7 +260,7 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   backends:
-                    description: The services that serve volumes. Left out, volumes record none.
+                    description: The services that serve volumes. If omitted, volumes are allocated without a backend.
                     items:
                       required:
                       - name
@@ -326,12 +327,12 @@ spec:
                     minLength: 1
                     type: string
               reserved:
-                description: Kept for the host itself. Workloads share the rest of the capacity.
+                description: Reserved for the host itself. Workloads share the rest of the capacity.
                 default: {}
                 type: object
                 properties:
                   cpu:
-                    description: Cores kept for the host.
+                    description: Cores reserved for the host itself.
                     default: 0
                     maxLength: 32
                     maximum: 100000
@@ -339,7 +340,7 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: Memory kept for the host.
+                    description: Memory reserved for the host itself.
                     default: 0
                     maxLength: 32
                     maximum: 1125899906842624
@@ -347,24 +348,25 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
                   memoryPercent:
-                    description: A share of the memory kept as well, of the node and of each NUMA node.
+                    description: A percentage of the memory that is reserved in addition, of the node and of each NUMA
+                      node.
                     default: 0
                     maximum: 100
                     minimum: 0
                     type: integer
               usage:
-                description: What the whole host uses. Of this and a UsageReport, the newer counts.
+                description: What the whole host uses. If there is also a UsageReport, the newer sample is used.
                 type: object
                 properties:
                   cpu:
-                    description: Cores in use. Left out, it is unknown, which is not the same as 0.
+                    description: Cores in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 100000
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: Memory in use. Left out, it is unknown, which is not the same as 0.
+                    description: Memory in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 1125899906842624
                     minimum: 0
@@ -372,7 +374,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   reclaimableMemory:
                     description: The part of the memory in use that the host gives back on demand, such as ZFS's cache.
-                      It is not load.
+                      It does not count as load.
                     default: 0
                     maxLength: 32
                     maximum: 1125899906842624
@@ -380,12 +382,13 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
                   sampleTime:
-                    description: When this was measured. Left out, it never goes stale, and describes the pool as the
-                      workloads' spec.nodeName declare it.
+                    description: When this was measured. If omitted, the sample never goes stale, and is taken to show
+                      each workload on the node in its spec.nodeName.
                     format: date-time
                     type: string
               state:
-                description: What people want of the node. Cordoned takes nothing new. Draining is emptied, too.
+                description: The state that an administrator wants. A Cordoned node takes no new workloads. A Draining
+                  node takes none either, and its workloads are moved off.
                 default: Active
                 enum:
                 - Active
@@ -393,8 +396,8 @@ spec:
                 - Draining
                 type: string
               availability:
-                description: What a driver found. Maintenance takes nothing new. Offline is left alone, and so are its
-                  workloads.
+                description: The state that a driver observed. A node in Maintenance takes no new workloads. Nothing is
+                  moved to or from an Offline node.
                 default: Online
                 enum:
                 - Online
@@ -409,7 +412,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -421,10 +424,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -434,10 +437,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -454,7 +457,7 @@ spec:
                 description: Memory load as a share of this node's capacity. Absent while the load is unknown.
                 type: integer
               requested:
-                description: The sum of the sizes that hold room here, workloads on their way in included.
+                description: The sum of the resources requested on this node, including reservations for incoming moves.
                 required:
                 - cpu
                 - memory
@@ -475,14 +478,14 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
               workloads:
-                description: How many workloads are here.
+                description: How many workloads are on this node.
                 type: integer
               sharedCpus:
                 description: 'The CPUs left for workloads that are not pinned: not reserved, with no share taken, and
                   not on a slice''s core.'
                 type: string
               scoreBasis:
-                description: The node as it was when it last changed enough to outdate the workloads' scores.
+                description: The node's load when it last changed enough for the workloads' scores to need a refresh.
                 required:
                 - open
                 - time

@@ -106,13 +106,13 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                     type: string
                   cores:
-                    description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as the workload's
-                      CPU takes.
+                    description: Physical cores, each of the node's threadsPerCore CPUs. If omitted, as many as resources.cpu
+                      needs.
                     maximum: 8192
                     minimum: 1
                     type: integer
                   memory:
-                    description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory, rounded
+                    description: The slice's memory. If omitted, its cores times the policy's placement.sliceMemory, rounded
                       down to GiB.
                     maxLength: 32
                     maximum: 1125899906842624
@@ -124,13 +124,13 @@ spec:
                 type: object
                 properties:
                   count:
-                    description: How many GPUs. Others in their IOMMU groups come along.
+                    description: How many GPUs. Other GPUs in the same IOMMU groups are allocated with them.
                     default: 1
                     maximum: 256
                     minimum: 0
                     type: integer
                   models:
-                    description: The models that will do. Left out, any.
+                    description: The acceptable models. If omitted, any model.
                     items:
                       maxLength: 253
                       minLength: 1
@@ -174,7 +174,7 @@ spec:
                       default: false
                       type: boolean
                     readOnly:
-                      description: Whether it only shows an image.
+                      description: Whether it is a read-only view of an image.
                       default: false
                       type: boolean
                     image:
@@ -183,19 +183,19 @@ spec:
                       maxLength: 253
                       type: string
                     maxIops:
-                      description: A limit on operations each second.
+                      description: The limit on operations per second.
                       maximum: 2147483647
                       minimum: 1
                       type: integer
                     maxReadBytesPerSecond:
-                      description: A limit on reading.
+                      description: The limit on bytes read per second.
                       maxLength: 32
                       maximum: 1125899906842624
                       minimum: 0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                       x-kubernetes-preserve-unknown-fields: true
                     maxWriteBytesPerSecond:
-                      description: A limit on writing.
+                      description: The limit on bytes written per second.
                       maxLength: 32
                       maximum: 1125899906842624
                       minimum: 0
@@ -219,8 +219,8 @@ spec:
                     default: false
                     type: boolean
               resources:
-                description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name is a
-                  counted resource.
+                description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any name besides cpu and
+                  memory is a counted resource.
                 required:
                 - cpu
                 - memory
@@ -247,14 +247,14 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: The most CPU that it may use. At least resources.cpu.
+                    description: The most CPU that the workload may use. At least resources.cpu.
                     maxLength: 32
                     maximum: 100000
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: The most memory that it may use. At least resources.memory.
+                    description: The most memory that the workload may use. At least resources.memory.
                     maxLength: 32
                     maximum: 1125899906842624
                     minimum: 0
@@ -281,7 +281,7 @@ spec:
                     maxItems: 10000
                     type: array
                   except:
-                    description: Nodes that may not.
+                    description: Nodes that may not receive it.
                     items:
                       maxLength: 253
                       minLength: 1
@@ -290,13 +290,14 @@ spec:
                     maxItems: 10000
                     type: array
                   require:
-                    description: 'Node labels, each with the values that will do, such as kubernetes.io/arch: [arm64].'
+                    description: 'Required node labels, each with its acceptable values, such as kubernetes.io/arch: [arm64].'
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
                     maxProperties: 64
                     type: object
                   prefer:
-                    description: The same, but other nodes are used when none of these fits.
+                    description: Preferred node labels, written as in require. Other nodes are used when no preferred
+                      one fits.
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
                     maxProperties: 64
@@ -306,27 +307,27 @@ spec:
                     default: false
                     type: boolean
               usage:
-                description: What it uses. Of this and a UsageReport, the newer counts. Without either, it counts at its
-                  size.
+                description: What it uses. If there is also a UsageReport, the newer sample is used. Without either, it
+                  is taken to use all of spec.resources.
                 type: object
                 properties:
                   cpu:
-                    description: Cores in use. Left out, it is unknown, which is not the same as 0.
+                    description: Cores in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 100000
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: Memory in use. Left out, it is unknown, which is not the same as 0.
+                    description: Memory in use. If omitted, the usage is unknown, not 0.
                     maxLength: 32
                     maximum: 1125899906842624
                     minimum: 0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                     x-kubernetes-preserve-unknown-fields: true
                   sampleTime:
-                    description: When this was measured. Left out, it never goes stale, and describes the pool as the
-                      workloads' spec.nodeName declare it.
+                    description: When this was measured. If omitted, the sample never goes stale, and is taken to show
+                      each workload on the node in its spec.nodeName.
                     format: date-time
                     type: string
               nodeName:
@@ -350,8 +351,9 @@ spec:
                 - Stopped
                 type: string
               mobility:
-                description: How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else Live. Never
-                  stays. Restart, DiskCopy and RestartAndDiskCopy move only where the policy allows that.
+                description: How it can move. If omitted, it is Never with GPUs, DiskCopy with volumes, and else Live.
+                  With Never it is not moved. Restart, DiskCopy and RestartAndDiskCopy move only where the policy allows
+                  that.
                 enum:
                 - Live
                 - Never
@@ -360,8 +362,8 @@ spec:
                 - RestartAndDiskCopy
                 type: string
               mobilityNote:
-                description: Why its mobility or its nodes are limited, and what would lift that. It is shown wherever
-                  it is a blocker.
+                description: Why its mobility or its nodes are limited, and how to lift that limit. It is shown wherever
+                  the limit blocks a move.
                 maxLength: 1000
                 type: string
               lockedBy:
@@ -387,7 +389,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -399,10 +401,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -412,10 +414,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -473,7 +475,7 @@ spec:
                         description: The node on which it is reserved.
                         type: string
                       time:
-                        description: Since when.
+                        description: When the reservation was made.
                         format: date-time
                         type: string
                       allocation:
@@ -483,7 +485,7 @@ spec:
                         type: object
                         properties:
                           nodeName:
-                            description: The node that all this is on.
+                            description: The node that this allocation is on.
                             type: string
                           resources:
                             description: The size that was granted. It differs from the spec while a resize cannot be
@@ -513,21 +515,21 @@ spec:
                             type: object
                             properties:
                               cpu:
-                                description: The most CPU that it may use. At least resources.cpu.
+                                description: The most CPU that the workload may use. At least resources.cpu.
                                 maxLength: 32
                                 maximum: 100000
                                 minimum: 0
                                 pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                                 x-kubernetes-preserve-unknown-fields: true
                               memory:
-                                description: The most memory that it may use. At least resources.memory.
+                                description: The most memory that the workload may use. At least resources.memory.
                                 maxLength: 32
                                 maximum: 1125899906842624
                                 minimum: 0
                                 pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                                 x-kubernetes-preserve-unknown-fields: true
                           needs:
-                            description: The further needs that were granted.
+                            description: The CPU policy, slice, GPUs, image, volumes and addresses that were granted.
                             type: object
                             properties:
                               cpuPolicy:
@@ -549,13 +551,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                                     type: string
                                   cores:
-                                    description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as
-                                      many as the workload's CPU takes.
+                                    description: Physical cores, each of the node's threadsPerCore CPUs. If omitted, as
+                                      many as resources.cpu needs.
                                     maximum: 8192
                                     minimum: 1
                                     type: integer
                                   memory:
-                                    description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                                    description: The slice's memory. If omitted, its cores times the policy's placement.sliceMemory,
                                       rounded down to GiB.
                                     maxLength: 32
                                     maximum: 1125899906842624
@@ -567,12 +569,13 @@ spec:
                                 type: object
                                 properties:
                                   count:
-                                    description: How many GPUs. Others in their IOMMU groups come along.
+                                    description: How many GPUs. Other GPUs in the same IOMMU groups are allocated with
+                                      them.
                                     maximum: 256
                                     minimum: 0
                                     type: integer
                                   models:
-                                    description: The models that will do. Left out, any.
+                                    description: The acceptable models. If omitted, any model.
                                     items:
                                       maxLength: 253
                                       minLength: 1
@@ -612,26 +615,26 @@ spec:
                                       description: Whether the engine may skip flushing writes to it.
                                       type: boolean
                                     readOnly:
-                                      description: Whether it only shows an image.
+                                      description: Whether it is a read-only view of an image.
                                       type: boolean
                                     image:
                                       description: 'For a read-only volume: the image, which must be active on the node.'
                                       maxLength: 253
                                       type: string
                                     maxIops:
-                                      description: A limit on operations each second.
+                                      description: The limit on operations per second.
                                       maximum: 2147483647
                                       minimum: 1
                                       type: integer
                                     maxReadBytesPerSecond:
-                                      description: A limit on reading.
+                                      description: The limit on bytes read per second.
                                       maxLength: 32
                                       maximum: 1125899906842624
                                       minimum: 0
                                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxWriteBytesPerSecond:
-                                      description: A limit on writing.
+                                      description: The limit on bytes written per second.
                                       maxLength: 32
                                       maximum: 1125899906842624
                                       minimum: 0
@@ -662,10 +665,10 @@ spec:
                             description: How many of those shares make one CPU.
                             type: integer
                           numaNode:
-                            description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                            description: The NUMA node that has all of its CPUs and its memory. Absent if it spans several.
                             type: integer
                           slice:
-                            description: The slice that it runs in. The members of a shared one each record all of it.
+                            description: The slice that it runs in. Each member of a shared slice records the whole slice.
                             required:
                             - name
                             - cpus
@@ -674,15 +677,15 @@ spec:
                             type: object
                             properties:
                               name:
-                                description: Its name on the node.
+                                description: The slice's name on the node.
                                 type: string
                               cpus:
-                                description: Its CPUs.
+                                description: The slice's CPUs.
                                 maxLength: 50000
                                 pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                                 type: string
                               memory:
-                                description: Its memory.
+                                description: The slice's memory.
                                 maxLength: 32
                                 maximum: 1125899906842624
                                 minimum: 0
@@ -692,7 +695,7 @@ spec:
                                 description: Whether it takes further members.
                                 type: boolean
                               family:
-                                description: The family of its members.
+                                description: The spec.slice.family of the workloads in it.
                                 type: string
                           gpus:
                             description: The addresses of its GPUs.
@@ -721,7 +724,7 @@ spec:
                                   description: The backend that serves it.
                                   type: string
                                 imageVersion:
-                                  description: The version of the image that it is made from, or shows.
+                                  description: The version of the image that it is made from or, if read-only, exposes.
                                   type: string
                                 copyOnAccess:
                                   description: Whether the image is copied as it is read, rather than before the start.
@@ -747,7 +750,7 @@ spec:
                                 description: The public IPv4 address, or else address 2 of the IPv6 prefix.
                                 type: string
                           runtime:
-                            description: What an engine needs to start it.
+                            description: The settings that a hypervisor or container engine needs to start it.
                             type: object
                             properties:
                               cpuset:
@@ -767,7 +770,7 @@ spec:
                                   CPU asked for.'
                                 type: integer
                               memoryLimitBytes:
-                                description: For memory.max. If absent, no limit.
+                                description: The memory limit, for the cgroup's memory.max. If absent, no limit.
                                 type: integer
                               volumes:
                                 description: How to attach each volume, and its I/O limits.
@@ -786,13 +789,13 @@ spec:
                                       description: Whether flushes may be skipped.
                                       type: boolean
                                     maxIops:
-                                      description: For io.max.
+                                      description: The limit on operations per second, for the cgroup's io.max.
                                       type: integer
                                     maxReadBytesPerSecond:
-                                      description: For io.max.
+                                      description: The limit on bytes read per second, for the cgroup's io.max.
                                       type: integer
                                     maxWriteBytesPerSecond:
-                                      description: For io.max.
+                                      description: The limit on bytes written per second, for the cgroup's io.max.
                                       type: integer
                                 type: array
                   failures:
@@ -838,7 +841,7 @@ spec:
                 type: object
                 properties:
                   nodeName:
-                    description: The node that all this is on.
+                    description: The node that this allocation is on.
                     type: string
                   resources:
                     description: The size that was granted. It differs from the spec while a resize cannot be met.
@@ -867,21 +870,21 @@ spec:
                     type: object
                     properties:
                       cpu:
-                        description: The most CPU that it may use. At least resources.cpu.
+                        description: The most CPU that the workload may use. At least resources.cpu.
                         maxLength: 32
                         maximum: 100000
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                         x-kubernetes-preserve-unknown-fields: true
                       memory:
-                        description: The most memory that it may use. At least resources.memory.
+                        description: The most memory that the workload may use. At least resources.memory.
                         maxLength: 32
                         maximum: 1125899906842624
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                         x-kubernetes-preserve-unknown-fields: true
                   needs:
-                    description: The further needs that were granted.
+                    description: The CPU policy, slice, GPUs, image, volumes and addresses that were granted.
                     type: object
                     properties:
                       cpuPolicy:
@@ -902,13 +905,13 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                             type: string
                           cores:
-                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
-                              the workload's CPU takes.
+                            description: Physical cores, each of the node's threadsPerCore CPUs. If omitted, as many as
+                              resources.cpu needs.
                             maximum: 8192
                             minimum: 1
                             type: integer
                           memory:
-                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                            description: The slice's memory. If omitted, its cores times the policy's placement.sliceMemory,
                               rounded down to GiB.
                             maxLength: 32
                             maximum: 1125899906842624
@@ -920,12 +923,12 @@ spec:
                         type: object
                         properties:
                           count:
-                            description: How many GPUs. Others in their IOMMU groups come along.
+                            description: How many GPUs. Other GPUs in the same IOMMU groups are allocated with them.
                             maximum: 256
                             minimum: 0
                             type: integer
                           models:
-                            description: The models that will do. Left out, any.
+                            description: The acceptable models. If omitted, any model.
                             items:
                               maxLength: 253
                               minLength: 1
@@ -965,26 +968,26 @@ spec:
                               description: Whether the engine may skip flushing writes to it.
                               type: boolean
                             readOnly:
-                              description: Whether it only shows an image.
+                              description: Whether it is a read-only view of an image.
                               type: boolean
                             image:
                               description: 'For a read-only volume: the image, which must be active on the node.'
                               maxLength: 253
                               type: string
                             maxIops:
-                              description: A limit on operations each second.
+                              description: The limit on operations per second.
                               maximum: 2147483647
                               minimum: 1
                               type: integer
                             maxReadBytesPerSecond:
-                              description: A limit on reading.
+                              description: The limit on bytes read per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                               x-kubernetes-preserve-unknown-fields: true
                             maxWriteBytesPerSecond:
-                              description: A limit on writing.
+                              description: The limit on bytes written per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
@@ -1015,10 +1018,10 @@ spec:
                     description: How many of those shares make one CPU.
                     type: integer
                   numaNode:
-                    description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                    description: The NUMA node that has all of its CPUs and its memory. Absent if it spans several.
                     type: integer
                   slice:
-                    description: The slice that it runs in. The members of a shared one each record all of it.
+                    description: The slice that it runs in. Each member of a shared slice records the whole slice.
                     required:
                     - name
                     - cpus
@@ -1027,15 +1030,15 @@ spec:
                     type: object
                     properties:
                       name:
-                        description: Its name on the node.
+                        description: The slice's name on the node.
                         type: string
                       cpus:
-                        description: Its CPUs.
+                        description: The slice's CPUs.
                         maxLength: 50000
                         pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                         type: string
                       memory:
-                        description: Its memory.
+                        description: The slice's memory.
                         maxLength: 32
                         maximum: 1125899906842624
                         minimum: 0
@@ -1045,7 +1048,7 @@ spec:
                         description: Whether it takes further members.
                         type: boolean
                       family:
-                        description: The family of its members.
+                        description: The spec.slice.family of the workloads in it.
                         type: string
                   gpus:
                     description: The addresses of its GPUs.
@@ -1074,7 +1077,7 @@ spec:
                           description: The backend that serves it.
                           type: string
                         imageVersion:
-                          description: The version of the image that it is made from, or shows.
+                          description: The version of the image that it is made from or, if read-only, exposes.
                           type: string
                         copyOnAccess:
                           description: Whether the image is copied as it is read, rather than before the start.
@@ -1100,7 +1103,7 @@ spec:
                         description: The public IPv4 address, or else address 2 of the IPv6 prefix.
                         type: string
                   runtime:
-                    description: What an engine needs to start it.
+                    description: The settings that a hypervisor or container engine needs to start it.
                     type: object
                     properties:
                       cpuset:
@@ -1120,7 +1123,7 @@ spec:
                           for.'
                         type: integer
                       memoryLimitBytes:
-                        description: For memory.max. If absent, no limit.
+                        description: The memory limit, for the cgroup's memory.max. If absent, no limit.
                         type: integer
                       volumes:
                         description: How to attach each volume, and its I/O limits.
@@ -1139,17 +1142,17 @@ spec:
                               description: Whether flushes may be skipped.
                               type: boolean
                             maxIops:
-                              description: For io.max.
+                              description: The limit on operations per second, for the cgroup's io.max.
                               type: integer
                             maxReadBytesPerSecond:
-                              description: For io.max.
+                              description: The limit on bytes read per second, for the cgroup's io.max.
                               type: integer
                             maxWriteBytesPerSecond:
-                              description: For io.max.
+                              description: The limit on bytes written per second, for the cgroup's io.max.
                               type: integer
                         type: array
               volumeKeys:
-                description: Every key that was made for it. One that is listed here is never made again.
+                description: Every volume key that was created for it. A key that is listed here is never created again.
                 items:
                   required:
                   - volume
@@ -1195,7 +1198,8 @@ spec:
                           description: Why these nodes do not fit.
                           type: string
                         nodes:
-                          description: How many nodes this is the first reason for.
+                          description: How many nodes were rejected for this reason. A node counts only under its first
+                            reason.
                           type: integer
                     type: array
                   scoreTime:
@@ -1206,7 +1210,8 @@ spec:
                     description: A hash of the size, needs and node that the scores were computed for.
                     type: string
               term:
-                description: Set by a new leader of the pool, so that late writes of the one before it fail.
+                description: The term of the pool's leader. A new leader sets it, so that late writes of the previous
+                  leader fail.
                 type: string
             default:
               observedGeneration: -1

@@ -86,8 +86,9 @@ spec:
                 minimum: 0
                 type: integer
               strategy:
-                description: Auto evens out the count, and Global the utilisation. Drained fills nearly full nodes first.
-                  Each gives the roomiest nodes their replicas, and Fill tops up those that have most already.
+                description: 'How replicas are divided among nodes. Auto evens out their count, and Global evens out utilisation.
+                  Drained fills nearly full nodes first. Each and Fill keep spec.replicas on every chosen node: Each chooses
+                  the nodes with the most free capacity, and Fill those that have the most replicas already.'
                 default: Auto
                 enum:
                 - Auto
@@ -152,13 +153,13 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                             type: string
                           cores:
-                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
-                              the workload's CPU takes.
+                            description: Physical cores, each of the node's threadsPerCore CPUs. If omitted, as many as
+                              resources.cpu needs.
                             maximum: 8192
                             minimum: 1
                             type: integer
                           memory:
-                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                            description: The slice's memory. If omitted, its cores times the policy's placement.sliceMemory,
                               rounded down to GiB.
                             maxLength: 32
                             maximum: 1125899906842624
@@ -170,13 +171,13 @@ spec:
                         type: object
                         properties:
                           count:
-                            description: How many GPUs. Others in their IOMMU groups come along.
+                            description: How many GPUs. Other GPUs in the same IOMMU groups are allocated with them.
                             default: 1
                             maximum: 256
                             minimum: 0
                             type: integer
                           models:
-                            description: The models that will do. Left out, any.
+                            description: The acceptable models. If omitted, any model.
                             items:
                               maxLength: 253
                               minLength: 1
@@ -221,7 +222,7 @@ spec:
                               default: false
                               type: boolean
                             readOnly:
-                              description: Whether it only shows an image.
+                              description: Whether it is a read-only view of an image.
                               default: false
                               type: boolean
                             image:
@@ -230,19 +231,19 @@ spec:
                               maxLength: 253
                               type: string
                             maxIops:
-                              description: A limit on operations each second.
+                              description: The limit on operations per second.
                               maximum: 2147483647
                               minimum: 1
                               type: integer
                             maxReadBytesPerSecond:
-                              description: A limit on reading.
+                              description: The limit on bytes read per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                               x-kubernetes-preserve-unknown-fields: true
                             maxWriteBytesPerSecond:
-                              description: A limit on writing.
+                              description: The limit on bytes written per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
@@ -267,8 +268,8 @@ spec:
                             default: false
                             type: boolean
                       resources:
-                        description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any further name
-                          is a counted resource.
+                        description: Its size. A cpu of 0 means no limit, and scores as the whole node. Any name besides
+                          cpu and memory is a counted resource.
                         required:
                         - cpu
                         - memory
@@ -295,14 +296,14 @@ spec:
                         type: object
                         properties:
                           cpu:
-                            description: The most CPU that it may use. At least resources.cpu.
+                            description: The most CPU that the workload may use. At least resources.cpu.
                             maxLength: 32
                             maximum: 100000
                             minimum: 0
                             pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                             x-kubernetes-preserve-unknown-fields: true
                           memory:
-                            description: The most memory that it may use. At least resources.memory.
+                            description: The most memory that the workload may use. At least resources.memory.
                             maxLength: 32
                             maximum: 1125899906842624
                             minimum: 0
@@ -329,7 +330,7 @@ spec:
                             maxItems: 10000
                             type: array
                           except:
-                            description: Nodes that may not.
+                            description: Nodes that may not receive it.
                             items:
                               maxLength: 253
                               minLength: 1
@@ -338,14 +339,15 @@ spec:
                             maxItems: 10000
                             type: array
                           require:
-                            description: 'Node labels, each with the values that will do, such as kubernetes.io/arch:
+                            description: 'Required node labels, each with its acceptable values, such as kubernetes.io/arch:
                               [arm64].'
                             additionalProperties:
                               x-kubernetes-preserve-unknown-fields: true
                             maxProperties: 64
                             type: object
                           prefer:
-                            description: The same, but other nodes are used when none of these fits.
+                            description: Preferred node labels, written as in require. Other nodes are used when no preferred
+                              one fits.
                             additionalProperties:
                               x-kubernetes-preserve-unknown-fields: true
                             maxProperties: 64
@@ -355,27 +357,27 @@ spec:
                             default: false
                             type: boolean
                       usage:
-                        description: What it uses. Of this and a UsageReport, the newer counts. Without either, it counts
-                          at its size.
+                        description: What it uses. If there is also a UsageReport, the newer sample is used. Without either,
+                          it is taken to use all of spec.resources.
                         type: object
                         properties:
                           cpu:
-                            description: Cores in use. Left out, it is unknown, which is not the same as 0.
+                            description: Cores in use. If omitted, the usage is unknown, not 0.
                             maxLength: 32
                             maximum: 100000
                             minimum: 0
                             pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                             x-kubernetes-preserve-unknown-fields: true
                           memory:
-                            description: Memory in use. Left out, it is unknown, which is not the same as 0.
+                            description: Memory in use. If omitted, the usage is unknown, not 0.
                             maxLength: 32
                             maximum: 1125899906842624
                             minimum: 0
                             pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                             x-kubernetes-preserve-unknown-fields: true
                           sampleTime:
-                            description: When this was measured. Left out, it never goes stale, and describes the pool
-                              as the workloads' spec.nodeName declare it.
+                            description: When this was measured. If omitted, the sample never goes stale, and is taken
+                              to show each workload on the node in its spec.nodeName.
                             format: date-time
                             type: string
                       nodeName:
@@ -399,9 +401,9 @@ spec:
                         - Stopped
                         type: string
                       mobility:
-                        description: How it can move. Left out, it is Never with GPUs, DiskCopy with volumes, and else
-                          Live. Never stays. Restart, DiskCopy and RestartAndDiskCopy move only where the policy allows
-                          that.
+                        description: How it can move. If omitted, it is Never with GPUs, DiskCopy with volumes, and else
+                          Live. With Never it is not moved. Restart, DiskCopy and RestartAndDiskCopy move only where the
+                          policy allows that.
                         enum:
                         - Live
                         - Never
@@ -410,8 +412,8 @@ spec:
                         - RestartAndDiskCopy
                         type: string
                       mobilityNote:
-                        description: Why its mobility or its nodes are limited, and what would lift that. It is shown
-                          wherever it is a blocker.
+                        description: Why its mobility or its nodes are limited, and how to lift that limit. It is shown
+                          wherever the limit blocks a move.
                         maxLength: 1000
                         type: string
                       lockedBy:
@@ -437,7 +439,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -449,10 +451,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -462,10 +464,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -488,13 +490,14 @@ spec:
                 description: The label selector of the replicas.
                 type: string
               capacity:
-                description: How many more would fit in the pool. Absent if nothing bounds that.
+                description: How many more would fit in the pool. Absent if there is no limit.
                 type: integer
               limitedBy:
-                description: What runs out first on most nodes.
+                description: The resource or constraint that limits the capacity on most nodes.
                 type: string
               nodes:
-                description: The nodes by name. Beyond 500, those with most replicas and then most room.
+                description: 'The nodes, sorted by name. At most 500 are listed: those with the most replicas, then the
+                  most free capacity.'
                 items:
                   required:
                   - name
@@ -508,10 +511,10 @@ spec:
                       description: How many replicas are on it.
                       type: integer
                     capacity:
-                      description: How many more would fit. Absent if nothing bounds that.
+                      description: How many more would fit. Absent if there is no limit.
                       type: integer
                     limitedBy:
-                      description: What runs out first.
+                      description: The resource or constraint that limits the capacity.
                       type: string
                 type: array
             default:

@@ -110,19 +110,20 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               source:
-                description: The node to move it from. Left out, wherever it is. The move expires if the workload is elsewhere.
+                description: The node to move it from. If omitted, wherever it is. The move expires if the workload is
+                  elsewhere.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               target:
-                description: The node to move it to. Left out, the operator picks the best that fits.
+                description: The node to move it to. If omitted, the operator picks the best that fits.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               reason:
-                description: Why. Manual needs no approval; the others are the operator's.
+                description: Why the workload moves. Manual needs no approval. The other reasons are set by the operator.
                 default: Manual
                 enum:
                 - Manual
@@ -152,7 +153,7 @@ spec:
                     - Preferred
                     type: string
               workloadUID:
-                description: The uid of the workload. Another workload of that name expires the move.
+                description: The uid of the workload. The move expires if the name belongs to another workload.
                 maxLength: 128
                 type: string
               bundle:
@@ -189,7 +190,7 @@ spec:
                 description: The generation of the object that this status describes.
                 type: integer
               conditions:
-                description: The state of the object, aspect by aspect.
+                description: The latest observations of the object's state.
                 items:
                   description: One aspect of the object's state.
                   required:
@@ -201,10 +202,10 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The aspect, such as Ready.
+                      description: The type of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -214,10 +215,10 @@ spec:
                       description: Why, as a stable CamelCase word.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The details, as a human-readable message.
                       type: string
                     observedGeneration:
-                      description: The generation of the object that this was judged on.
+                      description: The generation of the object that this condition describes.
                       type: integer
                     lastTransitionTime:
                       description: When the status last changed.
@@ -280,7 +281,7 @@ spec:
                 type: object
                 properties:
                   nodeName:
-                    description: The node that all this is on.
+                    description: The node that this allocation is on.
                     type: string
                   resources:
                     description: The size that was granted. It differs from the spec while a resize cannot be met.
@@ -309,21 +310,21 @@ spec:
                     type: object
                     properties:
                       cpu:
-                        description: The most CPU that it may use. At least resources.cpu.
+                        description: The most CPU that the workload may use. At least resources.cpu.
                         maxLength: 32
                         maximum: 100000
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[numk])?$
                         x-kubernetes-preserve-unknown-fields: true
                       memory:
-                        description: The most memory that it may use. At least resources.memory.
+                        description: The most memory that the workload may use. At least resources.memory.
                         maxLength: 32
                         maximum: 1125899906842624
                         minimum: 0
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                         x-kubernetes-preserve-unknown-fields: true
                   needs:
-                    description: The further needs that were granted.
+                    description: The CPU policy, slice, GPUs, image, volumes and addresses that were granted.
                     type: object
                     properties:
                       cpuPolicy:
@@ -344,13 +345,13 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                             type: string
                           cores:
-                            description: Physical cores, each of the node's threadsPerCore CPUs. Left out, as many as
-                              the workload's CPU takes.
+                            description: Physical cores, each of the node's threadsPerCore CPUs. If omitted, as many as
+                              resources.cpu needs.
                             maximum: 8192
                             minimum: 1
                             type: integer
                           memory:
-                            description: The slice's memory. Left out, its cores times the policy's placement.sliceMemory,
+                            description: The slice's memory. If omitted, its cores times the policy's placement.sliceMemory,
                               rounded down to GiB.
                             maxLength: 32
                             maximum: 1125899906842624
@@ -362,12 +363,12 @@ spec:
                         type: object
                         properties:
                           count:
-                            description: How many GPUs. Others in their IOMMU groups come along.
+                            description: How many GPUs. Other GPUs in the same IOMMU groups are allocated with them.
                             maximum: 256
                             minimum: 0
                             type: integer
                           models:
-                            description: The models that will do. Left out, any.
+                            description: The acceptable models. If omitted, any model.
                             items:
                               maxLength: 253
                               minLength: 1
@@ -407,26 +408,26 @@ spec:
                               description: Whether the engine may skip flushing writes to it.
                               type: boolean
                             readOnly:
-                              description: Whether it only shows an image.
+                              description: Whether it is a read-only view of an image.
                               type: boolean
                             image:
                               description: 'For a read-only volume: the image, which must be active on the node.'
                               maxLength: 253
                               type: string
                             maxIops:
-                              description: A limit on operations each second.
+                              description: The limit on operations per second.
                               maximum: 2147483647
                               minimum: 1
                               type: integer
                             maxReadBytesPerSecond:
-                              description: A limit on reading.
+                              description: The limit on bytes read per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2}|[kMGTP]|[KMGTP]i)?$
                               x-kubernetes-preserve-unknown-fields: true
                             maxWriteBytesPerSecond:
-                              description: A limit on writing.
+                              description: The limit on bytes written per second.
                               maxLength: 32
                               maximum: 1125899906842624
                               minimum: 0
@@ -457,10 +458,10 @@ spec:
                     description: How many of those shares make one CPU.
                     type: integer
                   numaNode:
-                    description: The NUMA node that holds all of its CPUs and its memory. Absent if it spans several.
+                    description: The NUMA node that has all of its CPUs and its memory. Absent if it spans several.
                     type: integer
                   slice:
-                    description: The slice that it runs in. The members of a shared one each record all of it.
+                    description: The slice that it runs in. Each member of a shared slice records the whole slice.
                     required:
                     - name
                     - cpus
@@ -469,15 +470,15 @@ spec:
                     type: object
                     properties:
                       name:
-                        description: Its name on the node.
+                        description: The slice's name on the node.
                         type: string
                       cpus:
-                        description: Its CPUs.
+                        description: The slice's CPUs.
                         maxLength: 50000
                         pattern: ^ *([0-9]{1,5}(-[0-9]{1,5})?( *, *[0-9]{1,5}(-[0-9]{1,5})?)*)? *$
                         type: string
                       memory:
-                        description: Its memory.
+                        description: The slice's memory.
                         maxLength: 32
                         maximum: 1125899906842624
                         minimum: 0
@@ -487,7 +488,7 @@ spec:
                         description: Whether it takes further members.
                         type: boolean
                       family:
-                        description: The family of its members.
+                        description: The spec.slice.family of the workloads in it.
                         type: string
                   gpus:
                     description: The addresses of its GPUs.
@@ -516,7 +517,7 @@ spec:
                           description: The backend that serves it.
                           type: string
                         imageVersion:
-                          description: The version of the image that it is made from, or shows.
+                          description: The version of the image that it is made from or, if read-only, exposes.
                           type: string
                         copyOnAccess:
                           description: Whether the image is copied as it is read, rather than before the start.
@@ -542,7 +543,7 @@ spec:
                         description: The public IPv4 address, or else address 2 of the IPv6 prefix.
                         type: string
                   runtime:
-                    description: What an engine needs to start it.
+                    description: The settings that a hypervisor or container engine needs to start it.
                     type: object
                     properties:
                       cpuset:
@@ -562,7 +563,7 @@ spec:
                           for.'
                         type: integer
                       memoryLimitBytes:
-                        description: For memory.max. If absent, no limit.
+                        description: The memory limit, for the cgroup's memory.max. If absent, no limit.
                         type: integer
                       volumes:
                         description: How to attach each volume, and its I/O limits.
@@ -581,13 +582,13 @@ spec:
                               description: Whether flushes may be skipped.
                               type: boolean
                             maxIops:
-                              description: For io.max.
+                              description: The limit on operations per second, for the cgroup's io.max.
                               type: integer
                             maxReadBytesPerSecond:
-                              description: For io.max.
+                              description: The limit on bytes read per second, for the cgroup's io.max.
                               type: integer
                             maxWriteBytesPerSecond:
-                              description: For io.max.
+                              description: The limit on bytes written per second, for the cgroup's io.max.
                               type: integer
                         type: array
               execution:
@@ -666,7 +667,8 @@ spec:
                 description: The uid of the workload that it was admitted for.
                 type: string
               term:
-                description: Set by a new leader of the pool, so that late writes of the one before it fail.
+                description: The term of the pool's leader. A new leader sets it, so that late writes of the previous
+                  leader fail.
                 type: string
             default:
               observedGeneration: -1
