@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-unit lint generate bench faults lab soak
+.PHONY: install demo test test-unit test-cluster lint generate bench faults lab soak
 
 # libvirt-python is compiled against libvirt's headers, so it comes only where they are.
 EXTRAS := dev$(shell pkg-config --exists libvirt 2>/dev/null && echo ,libvirt)
@@ -28,6 +28,10 @@ test: install
 # Those that start no server and download nothing, on the first few of their seeds.
 test-unit: install
 	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not live and not slow"
+
+# The image, the chart under a real kubelet, and Argo CD. It needs root, and tests/install/cluster/packages.txt.
+test-cluster: install
+	$(BIN)/python -m tests.install.cluster
 
 # The long fault run: `make faults SEED=7 MIGRATIONS=5000`.
 faults: install
