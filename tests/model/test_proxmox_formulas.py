@@ -139,12 +139,13 @@ def random_pool(seed, basis):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_burst_of_placements_follows_the_formula(seed, basis):
     pool, _, model = random_pool(seed, basis)
-    for number, amounts in enumerate([(2, 16), (6, 4), (1, 8)]):
-        expected = topsis({node: added(pool, node, *amounts) for node in pool})
-        scores, best = model.score_nodes(size(*amounts)), max(expected, key=lambda node: round(expected[node], 9))
+    for number, (cpu, memory) in enumerate([(2, 16), (0, 4), (6, 4), (1, 8)]):
+        after = {name: added(pool, name, cpu or node[2], memory) for name, node in pool.items()}  # 0 is all cores.
+        expected, scores = topsis(after), model.score_nodes(size(cpu, memory))
+        best = max(expected, key=lambda node: round(expected[node], 9))
         assert (dict(scores), scores[0][0]) == (pytest.approx(expected, abs=1e-9), best)
-        model.add_workload(f"new{number}", size(*amounts), best, starting=True)
-        pool = added(pool, best, *amounts)
+        model.add_workload(f"new{number}", size(cpu, memory), best, starting=True)
+        pool = after[best]
 
 
 @pytest.mark.parametrize("method", ["Exhaustive", "Topsis"])
