@@ -88,6 +88,9 @@ CPU_PLANS = [
     resize("growing keeps the core", host(4, [0, 0, 100, 0], memory_used=1), whole(2), 2, whole(0, 2)),
     resize("shrinking keeps the lowest core", host(4, [0, 100, 0, 100], memory_used=1), whole(1, 3), 1, whole(1)),
     resize(
+        "shrinking splits its own core", host(3, [0, 100, 100], memory_used=1), whole(1, 2), 1.5, on({2: 100, 1: 50})
+    ),
+    resize(
         "a fraction grows on its core",
         host(4, [0, 70, 0, 100], memory_used=1),
         on({3: 100, 1: 50}),
@@ -154,6 +157,7 @@ STRATEGIES = [
     division("finds no node large enough", "each", 6, THREE, "insufficient-capacity", limit=1),
     division("tops up every node", "fill", 2, THREE, {"b": 2, "c": 1}),
     division("takes the nodes that have most", "fill", 4, THREE, {"a": 1, "c": 3}, limit=2),
+    division("breaks a tie by capacity", "fill", 2, [offer("a", 2), offer("b", 3)], {"b": 2}, limit=1),
     division("needs enough nodes that can get there", "fill", 4, THREE, SHORT, limit=3),
     division("has nothing to add", "fill", 3, THREE, "already-filled", limit=1),
     division("needs a count", "auto", 0, THREE, "invalid-count"),
