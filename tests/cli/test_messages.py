@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from tests.cli.test_why import moved, why
 from tests.support.builders import (
     NOW,
     called,
@@ -19,6 +18,7 @@ from tests.support.builders import (
     with_counted,
     workload,
 )
+from tests.support.explanations import moved, why
 from trimtab.api.instants import format_instant
 
 PAIR = [node("a"), node("b")]

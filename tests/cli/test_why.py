@@ -23,16 +23,12 @@ from tests.support.builders import (
     workload,
     workload_set,
 )
+from tests.support.explanations import moved, why
 from tests.support.shared import ROOT
 from trimtab.api.instants import format_instant
 from trimtab.api.reasons import Reason
-from trimtab.cli.common.printing import show
-from trimtab.cli.why.output import draw
 from trimtab.model import topsis
 from trimtab.planning.constraints import ranks
-from trimtab.views.dry_run import DryRun
-from trimtab.views.explain import explain
-from trimtab.views.lookup import find
 
 PAIR = [node("a"), node("b")]
 MIXED = [
@@ -46,21 +42,8 @@ MIXED = [
 ]
 
 
-def why(name, *manifests):
-    pool = pool_of(*manifests)
-    report = explain(DryRun(pool, NOW), find([pool], name))
-    show(draw(report, full=False))
-    return json.loads(json.dumps(report, allow_nan=False))
-
-
 def reasons(findings):
     return [finding["reason"] for finding in findings]
-
-
-def moved(body, source, seconds_ago):
-    here = body["spec"]["nodeName"]
-    last = {"source": source, "target": here, "time": format_instant(NOW - seconds_ago)}
-    return body | {"status": {"nodeName": here, "observedNodeName": here, "lastMove": last}}
 
 
 @pytest.mark.parametrize("method", ["Topsis", "MostIdle", "Pack"])

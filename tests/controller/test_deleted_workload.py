@@ -1,7 +1,7 @@
 """A workload that is deleted while its move runs, with the operator and an executor on the real API server."""
 
-from tests.drivers.test_loops import Platform
 from tests.support.builders import draining, node, policy, workload
+from tests.support.fake_platform import Platform
 from tests.support.harness import wait_for
 from trimtab.drivers.executor import Executor
 from trimtab.drivers.platform import MoveState

@@ -1,4 +1,4 @@
-"""Health as deployment tools read it, on the statuses that the reconciler writes. tests/live has Helm and kubectl."""
+"""Health as deployment tools read it, on the statuses that the reconciler writes. test_gitops.py runs the tools."""
 
 import pytest
 

@@ -13,6 +13,7 @@ LIVE_FOLDERS = {"install", "lab", "sandbox", "serve"}
 # number of live tests.
 LONGEST = [
     "faults/test_run.py",
+    "lab/test_serve.py",
     "lab/",
     "serve/",
     "install/",

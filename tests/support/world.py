@@ -1,6 +1,6 @@
 """Drives the pure reconciler with time handed in: every write is stored at once, and an executor is scripted.
 
-It says nothing about watches, conflicts or lost replies. `tests/live` tests those on a real API server.
+It says nothing about watches, conflicts or lost replies. `tests/controller` tests those on a real API server.
 """
 
 from itertools import count
