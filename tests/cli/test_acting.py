@@ -232,7 +232,7 @@ def test_migrate_checks_first(pool, run):
         (["w", "tiny"], 1, "the target lacks memory. It fits on b."),
         (["fixed-a"], 1, "has mobility Never"),
         (["new"], 1, "has no node yet"),
-        (["x", "b"], 1, "must stay with y, which --together takes along"),
+        (["x", "b"], 1, "must stay with y: add --together"),
         (["w", "a"], 0, "w is on a already"),
         (["w", "tini"], 2, "did you mean node/tiny?"),
         (["w\x1b[2J"], 2, "no workload 'w\\x1b[2J'"),

@@ -160,7 +160,7 @@ def test_keys_are_never_replaced_or_shown_and_a_missing_one_is_named(pool, resto
     guest = saved(pool.name, workload("w")) | {"status": {"volumeKeys": keys}}
     pool.api.request("POST", f"/api/v1/namespaces/{pool.name}/secrets", key(pool.name, b"one"))
     result = restore(guest, key(pool.name, b"another"))
-    assert (result.exit_code, "holds another key" in result.stderr, pool.workload("w")) == (2, True, None)
+    assert (result.exit_code, "has another key" in result.stderr, pool.workload("w")) == (2, True, None)
     assert key("", b"another")["data"]["key"] not in result.output
     result = restore(guest, key(pool.name, b"one"))
     assert (result.exit_code, result.stderr.count("the key "), "the key lost of w" in result.stderr) == (0, 1, True)

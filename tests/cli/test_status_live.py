@@ -1,6 +1,7 @@
 """`trimtab status`, `trimtab why` and completion against the API server."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -25,7 +26,7 @@ def test_they_agree_with_the_operator_and_change_nothing(pool, trimtab):
     pool.apply(UNEVEN, workload("huge", memory=99), policy(mode="Recommend", holdSeconds=9999))
     pool.start_operator()
     wait_for(lambda: pool.get("SchedulingPolicy", "default").status.condition("Balanced"))
-    assert "Operator   A threshold is exceeded. Moves follow if it stays so for holdSeconds" in printed("status")
+    assert re.search(r"Operator   .* Moves start if that lasts for the stabilisation window", printed("status"))
     assert "lower the policy's rebalancing.holdSeconds" in printed("why", "w")
 
     pool.apply(policy(mode="Recommend"))

@@ -59,7 +59,7 @@ def test_it_waits_for_the_right_follows_its_retention_and_stalls_without_its_key
     pool.apply(cloud_host("a"), whole_vm(), vm("neighbour", cpuPolicy="Shared"))
     pool.start_operator()
     wait_for(lambda: reason(pool.workload("w")) == "KeysForbidden")
-    assert "the right to write Secrets" in message(pool.workload("w"))
+    assert "RBAC permission to write Secrets" in message(pool.workload("w"))
     allow_keys(pool)
     [name] = wait_for(lambda: secrets(pool))
     pool.apply(whole_vm(keyRetention="Delete"))

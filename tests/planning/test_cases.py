@@ -206,7 +206,7 @@ def test_a_target_without_gpus_is_not_answered_with_overload_percent(trimtab, ta
     trainers = several("w", 2, "a", 30, gpus={"count": 1}, mobility="Live")
     [result] = trimtab.plan([node("a", gpus=gpus(2)), node("b"), fixed("b", taken), trainers])["pools"]
     assert "GPU" in result["message"]
-    assert "higher overloadPercent" not in result["message"]
+    assert "rebalancing.overloadPercent" not in result["message"]
     assert "overcommit" not in result["message"]
 
 

@@ -27,7 +27,7 @@ class Shape:
 
 
 class Plans:
-    """In the order in which they are given out. `free` has the free shares of the pool's CPUs."""
+    """In the order in which they are allocated. `free` has the free shares of the pool's CPUs."""
 
     def __init__(
         self, free: Mapping[int, int], shape: Shape, most: int | None, previous: Mapping[int, int] | None = None

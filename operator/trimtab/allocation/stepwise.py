@@ -1,4 +1,4 @@
-"""For allocators that give out one copy at a time: counting and proposing several, by taking and giving back."""
+"""For allocators that allocate one copy at a time: counting and proposing several, by taking and giving back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

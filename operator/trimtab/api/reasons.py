@@ -45,7 +45,11 @@ class Reason(IntEnum):
     )
     INVALID_NODE = "NodeInvalid", "has an invalid spec", "have an invalid spec"
     INVALID_SPEC = "InvalidSpec", "has an invalid spec"
-    KEYS = "KeysForbidden", "needs RBAC permission to write Secrets", "need RBAC permission to write Secrets"
+    KEYS = (
+        "KeysForbidden",
+        "waits for the operator's RBAC permission to write Secrets",
+        "wait for the operator's RBAC permission to write Secrets",
+    )
     LOCATION = "LocationMismatch", "is in another location", "are in another location"
     LOCKED = "Locked", "is locked"
     MAINTENANCE = "NodeInMaintenance", "is in maintenance", "are in maintenance"

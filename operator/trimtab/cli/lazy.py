@@ -28,7 +28,7 @@ class LazyCommand(click.Command):
 
 
 class LazyGroup(click.Group):
-    """`commands` holds LazyCommands, and `get_command` gives the real one or raises Failure."""
+    """`commands` has LazyCommands, and `get_command` gives the real one or raises Failure."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command = super().get_command(ctx, cmd_name)

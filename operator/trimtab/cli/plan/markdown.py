@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trimtab.cli.common.terminal import plain
 
-# A comment on GitHub holds 65,536 characters.
+# A comment on GitHub is limited to 65,536 characters.
 _MOST_ROWS = 100
 _HARMLESS = re.compile(r"(?:[\w ,.;%()/'→-]|:(?= ))*")
 _ACTIVE = re.compile(r"_|www\.|^\s|^-.|^\d+[.)] ", re.IGNORECASE)

@@ -172,7 +172,7 @@ class Fit:
             by_target[target].append(workload)
         if len(by_target) == 1:
             return self._check(step.workloads, step.targets[0])
-        # A group that moves to another rack is apart while it is checked node by node, so that is judged at the end.
+        # A group that moves to another rack is apart while it is checked node by node, so that is checked at the end.
         state, parts = self.state, self.splitting
         ties = {rule: rule.cost(state) for rule in self.rules.required.touching(step.workloads) if rule.ties}
         with state.savepoint():

@@ -52,7 +52,7 @@ class PackCost:
             shares = [np.where(joins, target, (sizes / allocatable).mean(axis=1))]
         else:
             shares = list(((sizes + state.workloads.size[workloads,].sum(axis=0)) / allocatable).T)
-        if (storage := self._storage[nodes]).any():  # A node without storage is judged without it.
+        if (storage := self._storage[nodes]).any():  # A node without storage is scored without it.
             used = state.allocations.storage[nodes] + sum(volume.size for d in demands for volume in d.needs.volumes)
             shares.append(np.where(storage > 0, used / np.maximum(storage, 1), np.mean(shares, axis=0)))
         if gpus := sum(demand.needs.gpu_count for demand in demands):

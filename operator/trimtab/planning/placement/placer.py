@@ -166,7 +166,7 @@ class Placer:
 
 
 def busyness(state: State) -> Floats:
-    """(nodes,): the sum of the CPU and memory sizes on each node, as shares of what it can give out."""
+    """(nodes,): the sum of the CPU and memory sizes on each node, as shares of its allocatable amounts."""
     return (state.given_out() / np.maximum(state.nodes.allocatable, 1)).sum(axis=1)
 
 

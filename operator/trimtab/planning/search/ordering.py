@@ -44,7 +44,7 @@ def prerequisites(state: State, steps: Sequence[Step]) -> list[list[int]]:
             }
             places = [*step.targets, *((r, r.domain.item(node)) for r in rules if not r.ties for node in step.targets)]
             in_the_way = list(dict.fromkeys(workload for place in dict.fromkeys(places) for workload in leaving[place]))
-            # A group was judged by where its members are going, so they have to get there.
+            # A group was checked by where its members are going, so they have to get there.
             ties = [workload for rule in rules if rule.ties for workload in leaving[rule]]
             blocking = _blocking(state, step, in_the_way)
             waits.append(list(dict.fromkeys([*blocking, *ties])))

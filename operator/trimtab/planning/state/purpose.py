@@ -26,7 +26,7 @@ class Purpose:
     keeps_preferred_rules: bool = False
     keeps_preferred_nodes: bool = False
     keeps_gpu_nodes_free: bool = False
-    splits_groups: bool = False  # for a part of a group's move, which is judged as a whole afterwards
+    splits_groups: bool = False  # for a part of a group's move, which is checked as a whole afterwards
 
     def with_balancing_limits(self, policy: PolicySpec) -> "Purpose":
         highest = policy.rebalancing.overload_percent

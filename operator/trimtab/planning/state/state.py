@@ -127,7 +127,7 @@ class State:
     def anticipating(self) -> Iterator[None]:
         """Count moves under way as done, and samples in doubt at their likelier reading. Other changes last.
 
-        This is how a proposal is judged, since it can wait for both. What takes capacity now must not count on them.
+        This is how a proposal is checked, since it can wait for both. What takes capacity now must not count on them.
         """
         workloads, credit = self.workloads, Totals.of(np.zeros_like(self.totals.table))
         leaving = np.flatnonzero(workloads.moving)
