@@ -284,7 +284,7 @@ def test_a_check_of_a_pull_request_keeps_what_a_driver_found(pool):
     files = [manifest("ComputeNode", "a", {"state": "Draining"}), workload("vm", memory=1)]
     result = process(pool, "plan", "--live", "-f", "-", "--check", "-o", "markdown", stdin=json.dumps(files))
     assert (result.returncode, "| vm | InsufficientMemory |" in result.stdout) == (1, True), result.stderr
-    assert "the driver pve would set spec.resources back" in result.stderr
+    assert "the driver pve would revert spec.resources" in result.stderr
 
 
 def test_display_names_are_shown_and_understood(pool, run):

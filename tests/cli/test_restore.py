@@ -140,7 +140,7 @@ def test_a_pool_that_is_not_empty_is_left_alone_and_stops_no_other(pool, restore
     for args, outcome in ((["--dry-run"], "WouldRestore"), ([], "Restored")):
         result = restore(*objects, args=[*args, "-o", "json"])
         assert [each["result"] for each in json.loads(result.stdout)["pools"]] == ["Failed", outcome]
-        assert (result.exit_code, "holds ComputeNode there" in result.stderr) == (2, True)
+        assert (result.exit_code, "has ComputeNode there" in result.stderr) == (2, True)
         assert len(pool.api.items(ALL_KINDS["ComputeNode"], fresh)) == (outcome == "Restored")
     assert (pool.node("a"), pool.leader()) == (None, None)
     assert restore(*objects, args=["-n", fresh]).exit_code == 0

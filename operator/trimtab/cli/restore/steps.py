@@ -87,7 +87,7 @@ class PoolRestore:
         ]
         if others:
             raise RestoreError(
-                f"the pool is not empty, it has {listed(map(' '.join, others), 3)}: "
+                f"the pool is not empty, and has {listed(map(' '.join, others), 3)}: "
                 "stop its drivers and GitOps, and delete what is not from this backup"
             )
         for key, stored in self._stored.items():
