@@ -69,10 +69,10 @@ X, Y = on("b", "x"), on("b", "y")
 NEW = workload("y", None, 1, 1)
 CASES = [
     case("memory", "Overfilled", [on("a", "x", 10)], on("a", "y", 6), on("a", "y", "6145Mi")),
-    case("held memory", "Overfilled", [on("a", "x", 10)], holding("a", "y", 6), holding("a", "y", 7)),
+    case("reserved memory", "Overfilled", [on("a", "x", 10)], holding("a", "y", 6), holding("a", "y", 7)),
     case("memory of a source", "Overfilled", [holding("c", "x", 60)], on("b", "y", 4), on("b", "y", 5)),
     case(
-        "a move without a hold",
+        "a move without a reservation",
         "Overfilled",
         [on("a", "x", 10), on("b", "y", 7)],
         move("y", "ba", "Proposed"),
@@ -101,7 +101,7 @@ CASES = [
         on("a", "y", cpus={"1": 51}),
     ),
     case(
-        "a held core",
+        "a reserved core",
         "CoreGivenTwice",
         [holding("a", "x", cpus={"1": 100})],
         on("a", "y", cpus={"2": 100}),

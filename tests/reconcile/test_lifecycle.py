@@ -135,7 +135,7 @@ def test_another_workload_of_the_same_name_expires_the_move():
 @pytest.mark.parametrize(
     ("phase", "where", "held"), [("Admitted", "a", False), ("Running", "a", True), ("Succeeded", "b", False)]
 )
-def test_deleting_a_migration_frees_its_room_only_if_that_is_safe(phase, where, held):
+def test_deleting_a_migration_ends_its_reservation_only_if_that_is_safe(phase, where, held):
     world = World(QUIET, migration("m", "w", target="b")).tick()
     world.set_phase(only(world), phase)
     world.delete("Migration", "m")
@@ -143,7 +143,7 @@ def test_deleting_a_migration_frees_its_room_only_if_that_is_safe(phase, where, 
 
 
 @pytest.mark.parametrize("where", ["a", "b"])
-def test_the_room_of_a_deleted_move_is_freed_once_the_workload_is_seen(where):
+def test_the_reservation_of_a_deleted_move_is_freed_once_the_workload_is_seen(where):
     world = World(QUIET, migration("m", "w", target="b")).tick()
     world.set_phase(only(world), "Running")
     world.tick().delete("Migration", "m")
@@ -210,7 +210,7 @@ def test_an_unclaimed_move_is_withdrawn_when_its_workload_may_no_longer_make_it(
     assert world.tick().objects[admitted.key].phase == "Expired"
 
 
-def test_a_new_leader_stamps_all_that_could_be_given_room():
+def test_a_new_leader_writes_its_term_to_all_that_waits_for_capacity():
     world = World(node("a", state="Draining"), node("b"), workload("leaving", "a"), policy(mode="Recommend"))
     world.apply(
         workload("settled", "b"), workload("pending", memory=99), workload("unmet", "b", cpu=99, cpuPolicy="Pinned")
@@ -224,7 +224,7 @@ def test_a_new_leader_stamps_all_that_could_be_given_room():
     assert writes["new"].to_json() == {"observedGeneration": -1, "term": "7"}
 
 
-def test_a_workload_made_again_does_not_inherit_the_room_of_a_move():
+def test_a_workload_made_again_does_not_inherit_the_reservation_of_a_move():
     world = World(node("a"), node("b"), workload("w", "a"), migration("m", "w", target="b")).tick().tick(5)
     assert world.migrations("Admitted")
     world.delete("ComputeWorkload", "w")

@@ -1,4 +1,4 @@
-"""Whether a pool is being taken apart. Its objects then go one by one, and the rest is no ground for a move."""
+"""Whether a pool's namespace or CRDs are being deleted. What is left of the pool is then no reason for a move."""
 
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.api.kinds import KINDS
@@ -6,12 +6,12 @@ from trimtab.cluster.client import ApiError, Cluster, path_of
 
 
 def teardown(cluster: Cluster, namespace: str, creatable: type[Resource], spec: Json) -> str | None:
-    """What is being deleted, if anything. It needs no right but to create an object of that kind and spec."""
+    """What is being deleted, if anything. It needs only the RBAC permission to create an object of that kind."""
     # Discovery drops the verb `create` from a kind as soon as its CRD is being deleted.
     served = cluster.request("GET", f"/apis/{API_VERSION}")["resources"]
     alive = {resource["name"] for resource in served if "create" in resource["verbs"]}
-    if going := next((model.plural for model in KINDS.values() if model.plural not in alive), None):
-        return f"the CRD of {going} is being deleted"
+    if deleted := next((model.plural for model in KINDS.values() if model.plural not in alive), None):
+        return f"the CRD of {deleted} is being deleted"
     probe = {"apiVersion": API_VERSION, "kind": creatable.kind, "metadata": {"name": "dry-run"}, "spec": spec}
     try:
         cluster.request("POST", path_of(creatable, namespace), probe, [("dryRun", "All")])

@@ -28,11 +28,11 @@ logger = logging.getLogger(__name__)
 
 # How long a claimed move may show no sign of life. Proxmox's HA takes several rounds of ten seconds to begin.
 PATIENCE_SECONDS = 120
-# A claim is acted on within this share of the patience or not at all, so that no other copy has given up on it.
+# A claim is acted on within this share of that timeout or not at all, so that no other copy has given up on it.
 _START_SHARE = 0.25
 _LONGEST_PAUSE_SECONDS = 30
 _PROGRESS_SECONDS = 5  # between writes of a move's progress, each of which wakes the operator
-_WATCH_SECONDS = 60  # A watch that hangs holds up a move no longer than this.
+_WATCH_SECONDS = 60  # A watch that hangs delays a move no longer than this.
 # A field selector has no "or", so it rules out the other phases, and the lack of one.
 _UNDER_WAY_ONLY = [
     ("fieldSelector", ",".join(f"status.phase!={phase}" for phase in ("", *get_args(Phase)) if phase not in UNDER_WAY))
@@ -40,8 +40,8 @@ _UNDER_WAY_ONLY = [
 
 
 @dataclass
-class _Memory:
-    """Of one move. None of it is needed to be safe."""
+class _Attempt:
+    """What this process remembers of one move. A restart may lose it without harm."""
 
     idle_since: float | None = None
     claim: str | None = None  # the one that `idle_since` is about
@@ -49,7 +49,7 @@ class _Memory:
     not_before: float = 0
     progress_due: float = 0
     error: PlatformError | None = None
-    doubt: str = ""  # why the request may not have arrived
+    start_error: str = ""  # why the request may not have arrived
     waits_for: str = ""
     workload: ComputeWorkload | None = None  # as last seen, in case it is deleted during the move
     orphaned: bool = False  # no workload has its name any more
@@ -73,39 +73,39 @@ class Executor:
         With `watches`, an idle step sends no request, and may miss a move that was admitted a moment ago.
         """
         self._cluster, self._namespace, self._driver, self._mover = cluster, namespace, driver, mover
-        self._handles, self._refresh, self._patience, self._clock = handles, refresh, patience, clock
-        self._memories: dict[str, _Memory] = {}
+        self._handles, self._refresh, self._idle_timeout, self._clock = handles, refresh, patience, clock
+        self._attempts: dict[str, _Attempt] = {}
         self._watches, self._watch = watches, threading.Thread()
 
     def step(self) -> list[Notice]:
-        """Attend to each move once, and return what holds any up. Raises PlatformError after trying them all."""
+        """Attend to each move once, and return why any of them waits. Raises PlatformError after trying them all."""
         moves = self._under_way()
         running = [move for migration, move in moves if migration.phase == "Running"]
         for migration, move in moves:
-            memory = self._memories[move.uid]
-            if self._clock() < memory.not_before:
+            attempt = self._attempts[move.uid]
+            if self._clock() < attempt.not_before:
                 continue
-            memory.waits_for = ""
+            attempt.waits_for = ""
             try:
                 if migration.phase == "Running":
-                    self._follow(migration, move, memory)
+                    self._follow(migration, move, attempt)
                 else:
-                    running += self._begin(migration, move, running, memory)
-                memory.error, memory.pause = None, 0
+                    running += self._begin(migration, move, running, attempt)
+                attempt.error, attempt.pause = None, 0
             except ApiError as error:
                 if error.status in (400, 413, 422):
-                    self._set_back(move, memory, error)
+                    self._back_off(move, attempt, error)
                 elif error.status not in (404, 409):  # Otherwise somebody else was first.
                     raise
-            except Exception as error:  # An odd reply about one move must not hold up the others.
-                self._set_back(move, memory, error)
-        if failure := next((memory.error for memory in self._memories.values() if memory.error), None):
+            except Exception as error:  # An odd reply about one move must not delay the others.
+                self._back_off(move, attempt, error)
+        if failure := next((attempt.error for attempt in self._attempts.values() if attempt.error), None):
             raise failure
-        return [Notice(reason="MoveWaits", message=m.waits_for) for m in self._memories.values() if m.waits_for]
+        return [Notice(reason="MoveWaits", message=m.waits_for) for m in self._attempts.values() if m.waits_for]
 
     def _list(self) -> list[Migration]:
         """Those under way. An API server without a watch cache reads all Migrations to find them, so an empty
-        listing stands for as long as a watch from its version is open and silent."""
+        listing is reused for as long as a watch from its version is open and silent."""
         if self._watch.is_alive():
             return []
         path = path_of(Migration, self._namespace)
@@ -118,37 +118,37 @@ class Executor:
         return migrations
 
     def _under_way(self) -> list[tuple[Migration, Move]]:
-        moves, memories = [], {}
+        moves, attempts = [], {}
         for migration in sorted(self._list(), key=lambda migration: migration.phase != "Running"):
             if not (migration.source and migration.target):
                 continue
             # A platform knows a restored move by the uid that it was begun under.
             uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
-            memory, execution = self._memories.get(uid) or _Memory(), migration.status.execution
-            if workload := self._workload_to_move(migration, memory):
+            attempt, execution = self._attempts.get(uid) or _Attempt(), migration.status.execution
+            if workload := self._workload_to_move(migration, attempt):
                 marker, task = (execution.marker, execution.task) if execution else ("", None)
-                ends, memories[uid] = (migration.source, migration.target), memory
+                ends, attempts[uid] = (migration.source, migration.target), attempt
                 move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
                 moves.append((migration, move))
-        self._memories = memories
+        self._attempts = attempts
         return moves
 
-    def _workload_to_move(self, migration: Migration, memory: _Memory) -> ComputeWorkload | None:
+    def _workload_to_move(self, migration: Migration, attempt: _Attempt) -> ComputeWorkload | None:
         """None if the move is not this driver's. One that it has claimed is followed even without its workload."""
         name, execution = migration.spec.workload, migration.status.execution
         if migration.phase == "Running" and not (execution and execution.driver == self._driver):
             return None
         body = self._cluster.find(path_of(ComputeWorkload, self._namespace, name))
-        stored, memory.orphaned = parse(ComputeWorkload, body) if body else None, body is None
+        stored, attempt.orphaned = parse(ComputeWorkload, body) if body else None, body is None
         if stored and concerns(migration, stored):
-            memory.workload = stored
+            attempt.workload = stored
             return stored if migration.phase == "Running" or self._handles(stored) else None
         if migration.phase != "Running":
             return None
         name_only = {"metadata": {"name": name, "namespace": self._namespace}, "spec": ComputeWorkload.fallback_spec}
-        return memory.workload or stored or parse(ComputeWorkload, name_only)
+        return attempt.workload or stored or parse(ComputeWorkload, name_only)
 
-    def _begin(self, migration: Migration, move: Move, running: list[Move], memory: _Memory) -> list[Move]:
+    def _begin(self, migration: Migration, move: Move, running: list[Move], attempt: _Attempt) -> list[Move]:
         """Return the move if it may now be running."""
         if migration.spec.cancel:
             return []  # The operator ends it.
@@ -160,18 +160,18 @@ class Executor:
                 return []
             if lock := move.workload.spec.locked_by:
                 raise NotNowError(f"{move.workload.name} is locked by {lock}")
-            if going := teardown(self._cluster, self._namespace, Driver, {}):
-                raise NotNowError(going)
+            if deletion := teardown(self._cluster, self._namespace, Driver, {}):
+                raise NotNowError(deletion)
             move, asked = replace(move, marker=self._mover.prepare(move, running)), self._clock()
             migration = self._claim(migration, move)
-            if self._clock() - asked > self._patience * _START_SHARE:
+            if self._clock() - asked > self._idle_timeout * _START_SHARE:
                 raise NotNowError("its claim took too long")
             logger.info("Moving %s from %s to %s (%s).", move.workload.name, move.source, move.target, move.name)
             self._mover.start(move)
         except NotNowError as error:
-            memory.waits_for = f"Migration {move.name} waits: {error}."
+            attempt.waits_for = f"Migration {move.name} waits: {error}."
             if migration.phase == "Running":
-                memory.not_before = self._clock() + self._patience * _START_SHARE
+                attempt.not_before = self._clock() + self._idle_timeout * _START_SHARE
                 self._unclaim(migration)
             return []
         except RefusedError as error:
@@ -180,7 +180,7 @@ class Executor:
         except Exception as error:
             if migration.phase != "Running":
                 raise
-            memory.doubt = f" Its request ended with: {notice_of(error).message}"
+            attempt.start_error = f" Its request ended with: {notice_of(error).message}"
             logger.warning("%s may or may not have begun: %r", move.name, notice_of(error).message)
         return [move]
 
@@ -200,36 +200,36 @@ class Executor:
     def _unclaim(self, migration: Migration) -> None:
         self._revise(migration, phase="Admitted", start_time=None, execution=None)
 
-    def _follow(self, migration: Migration, move: Move, memory: _Memory) -> None:
+    def _follow(self, migration: Migration, move: Move, attempt: _Attempt) -> None:
         state, request = self._mover.follow(move), migration.status.condition(CANCEL_REQUESTED)
         execution = migration.status.execution
-        if execution and execution.claim != memory.claim:  # It was handed back and claimed anew.
-            memory.claim, memory.idle_since = execution.claim, None
-        if memory.orphaned and state.node is None and not state.busy:
+        if execution and execution.claim != attempt.claim:  # It was handed back and claimed anew.
+            attempt.claim, attempt.idle_since = execution.claim, None
+        if attempt.orphaned and state.node is None and not state.busy:
             self._end(migration, "Expired", f"The workload {move.workload.name} was deleted.")
         elif state.busy or state.node is None:
-            memory.idle_since = None
+            attempt.idle_since = None
             if execution and state.task not in (None, execution.task):
                 self._revise(migration, execution=execution.replace(task=state.task), progress=state.progress)
-            elif state.progress not in (None, migration.status.progress) and self._clock() >= memory.progress_due:
+            elif state.progress not in (None, migration.status.progress) and self._clock() >= attempt.progress_due:
                 self._revise(migration, progress=state.progress)
-                memory.progress_due = self._clock() + _PROGRESS_SECONDS
+                attempt.progress_due = self._clock() + _PROGRESS_SECONDS
             if request and state.busy:
                 self._mover.cancel(move)
             unknown = f"Migration {move.name} stays Running until it is clear where {move.workload.name} is."
-            memory.waits_for = "" if state.busy else f"{unknown} {state.failure or ''}".strip()
+            attempt.waits_for = "" if state.busy else f"{unknown} {state.failure or ''}".strip()
         elif state.node != move.source:
             self._arrived(migration, move, state.node)
-        elif message := state.failure or self._lost(state, memory):
+        elif message := state.failure or self._lost(state, attempt):
             self._end(migration, "Cancelled" if migration.spec.cancel else "Failed", message)
 
-    def _lost(self, state: MoveState, memory: _Memory) -> str | None:
-        if memory.idle_since is None:
-            memory.idle_since = self._clock()
-        if self._clock() - memory.idle_since < self._patience:
+    def _lost(self, state: MoveState, attempt: _Attempt) -> str | None:
+        if attempt.idle_since is None:
+            attempt.idle_since = self._clock()
+        if self._clock() - attempt.idle_since < self._idle_timeout:
             return None
         what = f"took the request ({state.task}), but moved nothing" if state.task else "shows no trace of the move"
-        return f"The platform {what} for {self._patience:g} seconds.{memory.doubt}"
+        return f"The platform {what} for {self._idle_timeout:g} seconds.{attempt.start_error}"
 
     def _arrived(self, migration: Migration, move: Move, node: str) -> None:
         if node == move.target:
@@ -245,9 +245,9 @@ class Executor:
             )
 
     def _revise(self, migration: Migration, **changes: object) -> bool:
-        """Write through the operator's changes to the status, for as long as the phase and the claim are the same."""
+        """Update the status, and retry after a conflict for as long as the phase and the claim are the same."""
         current = migration
-        while _standing(current) == _standing(migration):
+        while _claim_state(current) == _claim_state(migration):
             try:
                 self._cluster.replace_status(current.replace(status=current.status.replace(**changes)))
                 return True
@@ -257,13 +257,13 @@ class Executor:
             current = parse(Migration, self._cluster.get(migration))
         return False
 
-    def _set_back(self, move: Move, memory: _Memory, error: Exception) -> None:
+    def _back_off(self, move: Move, attempt: _Attempt, error: Exception) -> None:
         notice = notice_of(error)
-        memory.error = PlatformError(notice.reason, f"Migration {move.name}: {notice.message}")
-        memory.pause = min(2 * memory.pause or 1, _LONGEST_PAUSE_SECONDS)
-        memory.not_before = self._clock() + memory.pause
+        attempt.error = PlatformError(notice.reason, f"Migration {move.name}: {notice.message}")
+        attempt.pause = min(2 * attempt.pause or 1, _LONGEST_PAUSE_SECONDS)
+        attempt.not_before = self._clock() + attempt.pause
 
 
-def _standing(migration: Migration) -> object:
+def _claim_state(migration: Migration) -> object:
     execution = migration.status.execution
     return migration.metadata.uid, migration.phase, execution and execution.claim

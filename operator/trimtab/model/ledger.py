@@ -12,7 +12,7 @@ from trimtab.model.records import NEVER, NodeRecord, Sample, WorkloadRecord
 from trimtab.model.smoothing import blend
 from trimtab.model.table import Records, Rows, Table
 
-_CLOSURES = ("Cordoned", "Draining", "Maintenance", "Offline")
+_CLOSED_STATES = ("Cordoned", "Draining", "Maintenance", "Offline")
 _SAMPLE = [("used", "f8", 2), ("time", "f8")]
 _NODE_ROW = np.dtype(
     [
@@ -20,7 +20,7 @@ _NODE_ROW = np.dtype(
         *(("smooth", "f8", 2), ("smooth_time", "f8")),
         *((name, "f8", 2) for name in ("capacity", "reserved")),
         *(("reclaimable", "f8"), ("number", "i4")),
-        *((name, "?") for name in ("blind", "valid", *_CLOSURES, "for_slices")),
+        *((name, "?") for name in ("blind", "valid", *_CLOSED_STATES, "for_slices")),
         ("gpus", "f8"),
     ],
     align=True,
@@ -56,9 +56,9 @@ class Ledger:
         smooth = self._smooth_nodes[node.name] = self._smooth_node(node)
         samples = (node.sample.used, node.sample.time, smooth.used, smooth.time)
         sizes = (node.capacity, node.reserved, node.reclaimable or 0, self._number(node.name))
-        closures = (closure in (node.state, node.availability) for closure in _CLOSURES)
-        offers = (node.spec.slices, len(node.spec.gpus)) if node.spec else (False, 0)
-        row = (*samples, *sizes, node.blind, node.valid, *closures, *offers)
+        closed = (state in (node.state, node.availability) for state in _CLOSED_STATES)
+        features = (node.spec.slices, len(node.spec.gpus)) if node.spec else (False, 0)
+        row = (*samples, *sizes, node.blind, node.valid, *closed, *features)
         self.nodes.put(node.name, node, row)
 
     def remove_node(self, name: str) -> None:
@@ -68,7 +68,7 @@ class Ledger:
     def put_workload(self, workload: WorkloadRecord, sample: Sample, follows_report: bool = False) -> None:
         """It `follows_report` if its node's next report would change nothing but its sample."""
         name, move, demand = workload.name, workload.last_move, workload.demand
-        served = workload.node is None or bool(workload.allocations)  # Until then it runs as a shared one.
+        allocated = workload.node is None or bool(workload.allocations)  # Until then it runs as a shared one.
         self._unlink(name)
         for node in _nodes_of(workload):
             self._on[node].add(name)
@@ -78,7 +78,7 @@ class Ledger:
             *(workload.moving_since, move.start, move.end, move.previous_end),
             *(workload.starting, workload.running, workload.sized, workload.node is None, _is_ordinary(workload)),
             bool(demand or workload.allocations),
-            *(bool(demand and demand.pinned and served), bool(demand and demand.needs.sliced and served)),
+            *(bool(demand and demand.pinned and allocated), bool(demand and demand.needs.sliced and allocated)),
             *(workload.unmet, move.balancing, follows_report),
         )
         self._unblended.append(self.workloads.put(name, workload, row))

@@ -1,4 +1,4 @@
-"""Where each workload's load is, against where the nodes' samples saw it."""
+"""Correcting the nodes' samples for the starts and moves that they do not show yet."""
 
 from dataclasses import dataclass
 
@@ -22,13 +22,15 @@ class Locations:
     def __init__(self, workloads: Workloads, rows: Rows, positions: Ints, capacity: Floats, settle: float) -> None:
         self._workloads, self._capacity, self._settle = workloads, capacity, settle
         # Most workloads are where every sample has them. All that follows is about the others.
-        self._astir = astir = np.flatnonzero(
+        self._shifted = shifted = np.flatnonzero(
             workloads.starting | workloads.moving | (rows["declared"] != rows["node"]) | (rows["reached"] != NOWHERE)
         )
-        self._rows = {name: rows[name][astir] for name in ("move_start", "move_end", "previous_end", "moving_since")}
-        self._declared, self._left, self._reached = (positions[rows[k][astir]] for k in ("declared", "left", "reached"))
-        self._node, self._target = workloads.node[astir], workloads.target[astir]
-        self._starting, self._moving = workloads.starting[astir], workloads.moving[astir]
+        self._rows = {name: rows[name][shifted] for name in ("move_start", "move_end", "previous_end", "moving_since")}
+        self._declared, self._left, self._reached = (
+            positions[rows[k][shifted]] for k in ("declared", "left", "reached")
+        )
+        self._node, self._target = workloads.node[shifted], workloads.target[shifted]
+        self._starting, self._moving = workloads.starting[shifted], workloads.moving[shifted]
 
     def totals(self, load: Floats) -> tuple[Floats, Floats]:
         """The workloads' load on each node: with moves under way on both ends, and on their targets only."""
@@ -52,7 +54,7 @@ class Locations:
             + self._sum(target, load, moving)
         )
         # A dated one shows a move only if it was taken after the move had settled. The source's sample is relieved
-        # only if it surely held the workload: it is from before this move, and from after the move that led there.
+        # only if it surely included the workload: it is from before this move, and from after the move that led there.
         arrival_unseen, departure_unseen = seen & (times[reached] < settled), seen & (times[left] < settled)
         surely_there = departure_unseen & (times[left] < start) & (times[left] >= rows["previous_end"] + self._settle)
         probably_there = departure_unseen & (times[left] < end) & (times[left] >= rows["previous_end"])
@@ -64,7 +66,7 @@ class Locations:
             (node, moving & (times[node] >= rows["moving_since"])),
             (target, times[target] >= rows["moving_since"]),
         ):
-            unsettled[nodes[in_doubt & self._workloads.running[self._astir]]] = True
+            unsettled[nodes[in_doubt & self._workloads.running[self._shifted]]] = True
         return Shifts(
             held=certain + self._sum(reached, load, arrival_unseen) - self._sum(left, load, surely_there),
             expected=certain
@@ -75,10 +77,10 @@ class Locations:
         )
 
     def _sum(self, nodes: Ints, load: Floats, among: Mask) -> Floats:
-        """`nodes` and `among` are of the workloads that are astir."""
+        """`nodes` and `among` are of the workloads that are starting, moving or have moved."""
         if not among.any():
             return np.zeros((len(self._capacity), 3))
-        chosen = self._astir[among]
+        chosen = self._shifted[among]
         return self._sum_all(nodes[among], load[chosen], self._workloads.whole[chosen])
 
     def _sum_all(self, nodes: Ints, load: Floats, whole: Floats) -> Floats:

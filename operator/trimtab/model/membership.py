@@ -1,4 +1,4 @@
-"""Which objects each rule chooses. A changed label looks only at the rules that could care."""
+"""Which objects each rule selects. A changed label updates only the rules that could match it."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,16 +15,16 @@ from trimtab.model.snapshot import Snapshot
 K = TypeVar("K")
 
 # What an object can be found by: ("", its name), each of its labels, and _ANYTHING.
-Handle = tuple[str, str]
-_ANYTHING: Handle = ("", "")
+IndexKey = tuple[str, str]
+_ANYTHING: IndexKey = ("", "")
 
 
-def _handles(name: str, labels: Mapping[str, str]) -> list[Handle]:
+def _keys_of(name: str, labels: Mapping[str, str]) -> list[IndexKey]:
     return [_ANYTHING, ("", name), *labels.items()]
 
 
-def _anchors(selection: Selection) -> list[Handle]:
-    """Whatever the selection chooses has one of these handles."""
+def _candidate_keys(selection: Selection) -> list[IndexKey]:
+    """Whatever the selection selects has one of these keys."""
     anchors, selector = [("", name) for name in selection.names], selection.selector
     if selector is None:
         return anchors
@@ -39,9 +39,9 @@ class Membership:
     def __init__(self) -> None:
         self.version = 0  # rises with each change
         self._labels: dict[str, Mapping[str, str]] = {}
-        self._objects: defaultdict[Handle, set[str]] = defaultdict(set)
+        self._objects: defaultdict[IndexKey, set[str]] = defaultdict(set)
         self._selections: dict[str, Selection] = {}
-        self._watchers: defaultdict[Handle, set[str]] = defaultdict(set)
+        self._rules_by_key: defaultdict[IndexKey, set[str]] = defaultdict(set)
         self._members: dict[str, list[str]] = {}
 
     def set_labels(self, name: str, labels: Mapping[str, str] | None) -> None:
@@ -51,9 +51,9 @@ class Membership:
             return
         self.version += 1
         for present, state in ((False, old), (True, labels)):
-            for handle in _handles(name, state) if state is not None else ():
-                link(self._objects, handle, name, present)
-                for rule in self._watchers.get(handle, ()):
+            for index_key in _keys_of(name, state) if state is not None else ():
+                link(self._objects, index_key, name, present)
+                for rule in self._rules_by_key.get(index_key, ()):
                     self._members.pop(rule, None)
         if labels is None:
             del self._labels[name]
@@ -64,8 +64,8 @@ class Membership:
         self.version += 1
         self._members.pop(rule, None)
         for present, state in ((False, self._selections.pop(rule, None)), (True, selection)):
-            for handle in _anchors(state) if state else ():
-                link(self._watchers, handle, rule, present)
+            for index_key in _candidate_keys(state) if state else ():
+                link(self._rules_by_key, index_key, rule, present)
         if selection is not None:
             self._selections[rule] = selection
 
@@ -74,7 +74,7 @@ class Membership:
         if rule not in self._members:
             selection = self._selections[rule]
             named, selector = set(selection.names), selection.selector
-            found = {name for handle in _anchors(selection) for name in self._objects.get(handle, ())}
+            found = {name for index_key in _candidate_keys(selection) for name in self._objects.get(index_key, ())}
             self._members[rule] = sorted(
                 name for name in found if name in named or (selector and selector.matches(self._labels[name]))
             )
@@ -91,7 +91,7 @@ def link(index: defaultdict[K, set[str]], key: K, value: str, present: bool) -> 
             del index[key]
 
 
-class RuleBook:
+class RuleIndex:
     """The valid rules of a pool, turned into arrays again only after a rule, a label or a name has changed."""
 
     def __init__(self) -> None:

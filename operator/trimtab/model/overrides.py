@@ -1,4 +1,4 @@
-"""Nodes and workloads as the policy's overrides make them. The pool holds them so, and nothing else has to know."""
+"""Applying the policy's overrides to nodes and workloads. The pool stores the result, so nothing else has to know."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -45,13 +45,13 @@ def _compile(policy: SchedulingPolicy, field: str, entry: NodeOverride | Workloa
     shown = entry.model_dump(mode="json", include=set(values), exclude_defaults=True)
     # What is left of a selector that is partly unreadable would match too much.
     selector = None if policy.lost(f"{field}.selector") else entry.selector
-    return _Entry(field, frozenset(entry.names), selector, values, _flow(shown))
+    return _Entry(field, frozenset(entry.names), selector, values, _flow_yaml(shown))
 
 
-def _flow(values: Mapping[str, object]) -> str:
+def _flow_yaml(values: Mapping[str, object]) -> str:
     def text(value: object) -> str:
         if isinstance(value, Mapping):
-            return f"{{{_flow(value)}}}"
+            return f"{{{_flow_yaml(value)}}}"
         return str(value).lower() if isinstance(value, bool) else str(value)
 
     return ", ".join(f"{name}: {text(value)}" for name, value in values.items())

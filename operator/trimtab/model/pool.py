@@ -21,7 +21,7 @@ from trimtab.model import translation
 from trimtab.model.arrays import NANOCORES
 from trimtab.model.bulk_deletion import BulkDeletion
 from trimtab.model.ledger import Ledger
-from trimtab.model.membership import RuleBook, link
+from trimtab.model.membership import RuleIndex, link
 from trimtab.model.networks import Networks
 from trimtab.model.overrides import Overrides
 from trimtab.model.readings import next_expiry, take_snapshot
@@ -37,7 +37,7 @@ _DEFAULTS = PolicySpec()
 class Pool:
     """Changing one object marks only what depends on it. `snapshot` then brings those rows up to date.
 
-    Nodes and workloads are held as the policy's overrides make them.
+    Nodes and workloads are stored with the policy's overrides applied.
     """
 
     def __init__(self, namespace: str, resources: Iterable[Resource] = ()) -> None:
@@ -62,13 +62,13 @@ class Pool:
         self.touched: set[str] = set()
         self.bulk_deletion = BulkDeletion(self._objects)
 
-        self._ledger, self._rule_book = Ledger(), RuleBook()
+        self._ledger, self._rule_index = Ledger(), RuleIndex()
         self.overrides = Overrides()
         self._outdated_nodes: set[str] = set()
         self._outdated_workloads: set[str] = set()
         self._resampled: set[str] = set()  # reports whose workloads have new samples
         self._cached: tuple[object, float, float, Snapshot] | None = None  # what it is of, from and until when
-        self._early: set[Key] = set()  # objects with a sample from the future, which time will make usable
+        self._future_samples: set[Key] = set()  # objects whose sample becomes usable later
         self._listed_in: defaultdict[str, set[str]] = defaultdict(set)
         self._declaring: defaultdict[str, set[str]] = defaultdict(set)  # workloads, by their spec.nodeName
         self.networks = Networks()
@@ -112,7 +112,7 @@ class Pool:
         self._changed(old, None)
 
     def forget_deletions(self) -> None:
-        """Know no more of deleted objects than an operator that has just started."""
+        """Drop what is known of deleted objects, as a restart would."""
         self.deleted_migrations.clear()
         self.deleted_sets.clear()
 
@@ -141,7 +141,7 @@ class Pool:
         self.may_make_keys, self.missing_keys = may_make, missing
 
     def doubt_keys(self) -> None:
-        """Until the Secrets have been looked at, a workload that lacked a key still lacks one of those it has."""
+        """Until the Secrets have been read, go by each workload's stored condition KeyMissing."""
         self.may_make_keys, self.missing_keys = None, {}
         for workload in filter(None, map(self.workloads.get, self.with_keys)):
             if (stalled := workload.status.condition("Stalled")) and stalled.reason == "KeyMissing":
@@ -155,7 +155,7 @@ class Pool:
     def node_of(self, workload: ComputeWorkload) -> str | None:
         """Where a workload is, counting a change of `spec.nodeName` that its status does not show yet.
 
-        A name that no node has is not followed, so that a typo cannot free the room that the workload occupies.
+        A name that no node has is not followed, so that a typo cannot free the capacity that the workload occupies.
         """
         declared = workload.spec.node_name
         changed = declared in self.nodes and declared != workload.status.observed_node_name
@@ -177,7 +177,7 @@ class Pool:
         snapshot = self._arrays(policy, now)
         return replace(
             snapshot,
-            rules=self._rule_book.compile(snapshot),
+            rules=self._rule_index.compile(snapshot),
             sets=self._replica_sets(snapshot),
             addressed=bool(self.networks),
             may_make_keys=bool(self.may_make_keys),
@@ -213,9 +213,9 @@ class Pool:
         if isinstance(resource, ComputeWorkloadSet):
             self._note_keys(f"{resource.kind}/{name}", resource.spec.template.spec if new else None)
         elif isinstance(resource, PlacementRule):
-            self._rule_book.set_rule(name, resource if new else None)
+            self._rule_index.set_rule(name, resource if new else None)
         elif isinstance(resource, ComputeWorkload):
-            self._rule_book.workloads.set_labels(name, labels)
+            self._rule_index.workloads.set_labels(name, labels)
             self._note_keys(name, resource.spec if new else None, bool(new and resource.status.volume_keys))
             for state, present in ((old, False), (new, True)):
                 if isinstance(state, ComputeWorkload) and state.spec.node_name:
@@ -225,14 +225,14 @@ class Pool:
             self._outdated_workloads.add(name)
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
-            self._rule_book.nodes.set_labels(name, labels)
+            self._rule_index.nodes.set_labels(name, labels)
             addressed = bool(self.networks)
             if self.networks.set(name, resource if new else None):
                 self._outdated_nodes.update(self.networks.names())
             if addressed != bool(self.networks):
                 self._outdated_workloads.update(self.workloads)
             self._outdated_nodes.add(name)
-            if _standing(old) != _standing(new):
+            if _workload_inputs(old) != _workload_inputs(new):
                 concerned = {w.name for w in self._ledger.workloads_touching(name)}.union(self._declaring.get(name, ()))
                 self.touched |= concerned
                 self._outdated_workloads |= concerned
@@ -266,21 +266,21 @@ class Pool:
             link(self._listed_in, name, node, name in listed)
             self._outdated_workloads.add(name)
             self.touched.add(name)
-        # The report may also speak of a workload's place by leaving it out, or by listing one that is elsewhere.
+        # A report also shows that a workload has moved: by leaving it out, or by listing one from elsewhere.
         here = {w.name for w in self._ledger.workloads_touching(node) if w.node == node and w.target is None}
         self.touched.update(here ^ listed)
 
     def digest(self, now: float, most: int | None = None) -> bool:
-        """Bring the ledger up to date, for so many workloads at `most`. Return whether that is all."""
+        """Bring the ledger up to date, for at `most` that many workloads. Return whether it is done."""
         self._ledger.usage = self.policy.usage
-        for key in [key for key in self._early if not self._is_early(self.get(key), now)]:
-            self._early.discard(key)
+        for key in [key for key in self._future_samples if not self._has_future_sample(self.get(key), now)]:
+            self._future_samples.discard(key)
             self._changed(self.get(key), self.get(key))
         placement = self.policy.placement
         self._take_samples(now)
         for _ in range(min(len(self._outdated_workloads), most or len(self._outdated_workloads))):
             if workload := self.workloads.get(name := self._outdated_workloads.pop()):
-                self._note_if_early(workload, now)
+                self._note_future_sample(workload, now)
                 host = self.nodes.get((node := self.node_of(workload)) or "")
                 self._ledger.put_workload(
                     *translation.workload_record(
@@ -296,9 +296,9 @@ class Pool:
         # Nodes come second: smoothing their samples needs to know of the workloads' moves.
         for name in self._outdated_nodes:
             report = self.reports.get(name)
-            self._note_if_early(report, now)
+            self._note_future_sample(report, now)
             if host := self.nodes.get(name):
-                self._note_if_early(host, now)
+                self._note_future_sample(host, now)
                 self._ledger.put_node(translation.node_record(host, report, name in self.networks.clashes(), now))
         self._outdated_nodes.clear()
         return True
@@ -324,14 +324,14 @@ class Pool:
             taken = self._ledger.put_samples(names, nodes, np.round(table[:, :2] * (NANOCORES, 1)), times)
             self._outdated_workloads.update(names[index] for index in np.flatnonzero(~taken).tolist())
 
-    def _is_early(self, resource: Resource | None, now: float) -> bool:
+    def _has_future_sample(self, resource: Resource | None, now: float) -> bool:
         if isinstance(resource, ComputeNode | ComputeWorkload):
             return resource.spec.usage is not None and from_future(resource.spec.usage.sample_time, now)
         return isinstance(resource, UsageReport) and from_future(resource.spec.sample_time, now)
 
-    def _note_if_early(self, resource: Resource | None, now: float) -> None:
-        if resource is not None and self._is_early(resource, now):
-            self._early.add(resource.key)
+    def _note_future_sample(self, resource: Resource | None, now: float) -> None:
+        if resource is not None and self._has_future_sample(resource, now):
+            self._future_samples.add(resource.key)
 
     def _started_since(self, since: float) -> int:
         """Count balancing moves. The policy's list lacks the newest, and a pool may have no policy at all."""
@@ -352,8 +352,8 @@ def _settings(policy: Resource | None) -> object:
     return (policy.spec, policy.unreadable) if isinstance(policy, SchedulingPolicy) else None
 
 
-def _standing(node: Resource | None) -> object:
-    """What of a node its workloads depend on."""
+def _workload_inputs(node: Resource | None) -> object:
+    """The fields of a node that its workloads' records depend on."""
     return (
         (node.spec.availability, node.spec.state, node.spec.capacity, node.spec.network)
         if isinstance(node, ComputeNode)

@@ -92,7 +92,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     usable = ~starting & ~(rows["time"] < now - ledger.usage.max_age_seconds) & (ledger.usage.basis == "Dynamic")
     # Column by column, which is several times quicker than broadcasting over rows of two.
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
-    books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice takes its room from the slice.
+    books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice uses the slice's capacity.
     parts, surge = Totals.of(np.empty((len(size), len(Column)), order="F")), np.empty(size.shape, order="F")
     booking, load, trend = parts.booked, parts.held, parts.trend
     for column in (CPU, MEMORY):

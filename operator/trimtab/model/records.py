@@ -1,4 +1,4 @@
-"""What the model knows of one node or one workload, free of how the resources spell it."""
+"""What the model knows of one node or one workload, independent of the resources' fields."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from trimtab.model.arrays import NANOCORES
 
 Pair = tuple[float, float]  # nanocores and bytes
 
-_NOBODY = Owner("")
+_NO_OWNER = Owner("")
 NEVER = -math.inf
 UNDATED = math.nan
 UNKNOWN = math.nan
@@ -40,7 +40,7 @@ NO_SAMPLE = Sample()
 class FinishedMove:
     source: str | None = None
     target: str | None = None
-    start: float = NEVER  # stays NEVER for a move made behind our back, which may have begun at any time
+    start: float = NEVER  # stays NEVER for a move made without a Migration, which may have begun at any time
     end: float = NEVER
     previous_end: float = NEVER
     balancing: bool = False
@@ -55,7 +55,7 @@ class NodeRecord:
     capacity: Pair
     reserved: Pair = (0, 0)
     sample: Sample = NO_SAMPLE
-    reclaimable: float | None = None  # by the policy's word; it is still part of `sample`
+    reclaimable: float | None = None  # from the policy's overrides; it is still part of `sample`
     blind: bool = False  # it has samples, but none that can be trusted
     valid: bool = True
     state: NodeState = "Active"
@@ -94,7 +94,7 @@ class WorkloadRecord:
     unmet: bool = False  # it has a node, and its allocation there is not what it wants
     pinned_cpus: tuple[int, ...] = ()  # as seen on its node
     node_choice: NodeChoice | None = None
-    owner: Owner = _NOBODY
+    owner: Owner = _NO_OWNER
 
     def needs_new_key(self, demand: Demand | None) -> bool:
         return demand is not None and any(

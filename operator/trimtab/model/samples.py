@@ -1,4 +1,4 @@
-"""Which of an object's samples to believe."""
+"""Choosing among an object's samples, and finding implausible ones."""
 
 import math
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _HOST_FACTOR, _WORKLOAD_FACTOR = 10, 2
 
 
 @dataclass(frozen=True)
-class Offer:
+class RawSample:
     """A sample as a resource states it."""
 
     usage: Usage
@@ -58,16 +58,16 @@ def plausible(used: Floats, capacity: Floats) -> Mask:
     return np.asarray(~np.isnan(used).all(axis=1) & ~(used > _WORKLOAD_FACTOR * capacity).any(axis=1))
 
 
-def newest(offers: Iterable[Offer], now: float) -> Sample:
+def newest(samples: Iterable[RawSample], now: float) -> Sample:
     """The newest sample that is not from the future. Undated ones are oldest, and of equals the first wins."""
     usable = [
-        offer
-        for offer in offers
-        if not from_future(offer.time, now) and (offer.usage.cpu is not None or offer.usage.memory is not None)
+        sample
+        for sample in samples
+        if not from_future(sample.time, now) and (sample.usage.cpu is not None or sample.usage.memory is not None)
     ]
     if not usable:
         return NO_SAMPLE
-    best = max(usable, key=lambda offer: -math.inf if offer.time is None else offer.time)
+    best = max(usable, key=lambda sample: -math.inf if sample.time is None else sample.time)
     memory = best.usage.memory
     if memory is not None and isinstance(best.usage, HostUsage):
         memory -= best.usage.reclaimable_memory

@@ -34,7 +34,7 @@ class Nodes:
     cordoned: Mask
     draining: Mask
     stale: Mask
-    unsized: Mask  # it holds a workload of unreadable size
+    unsized: Mask  # it has a workload of unreadable size
     unsettled: Mask  # its sample may or may not show a recent move
     for_slices: Mask
     gpus: Floats  # how many it has
@@ -112,7 +112,7 @@ class Snapshot:
     rules: RuleScopes = field(default_factory=RuleScopes)
     sets: tuple[ReplicaSet, ...] = ()  # the valid ones, oldest first
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
-    holding: frozenset[str] = frozenset()  # the names of those among them that hold room
+    holding: frozenset[str] = frozenset()  # the names of those among them that have a reservation
     addressed: bool = False  # whether a node has a network, so that every workload asks for addresses
     may_make_keys: bool = True
     started_this_hour: int = 0  # balancing moves

@@ -75,13 +75,13 @@ class Order:
 
 
 class Table(Generic[T]):
-    """A record and a row of numbers for each name. The `lasting` columns are NaN at first, and no `put` sets them."""
+    """A record and a row of numbers for each name. The `derived` columns are NaN at first, and no `put` sets them."""
 
-    def __init__(self, columns: np.dtype[Any], lasting: Mapping[str, tuple[int, ...]] | None = None) -> None:
-        self._dtype, self._lasting = columns, lasting or {}
+    def __init__(self, columns: np.dtype[Any], derived: Mapping[str, tuple[int, ...]] | None = None) -> None:
+        self._dtype, self._derived = columns, derived or {}
         self._columns = {name: np.zeros(16, columns[name]) for name in columns.names or ()}
-        self._columns |= {name: np.zeros((16, *shape)) for name, shape in self._lasting.items()}
-        self._older: dict[str, T] = {}  # never changed, and so with some that are removed
+        self._columns |= {name: np.zeros((16, *shape)) for name, shape in self._derived.items()}
+        self._older: dict[str, T] = {}  # never changed, so it still has removed names
         self._newer: dict[str, T] = {}
         self._capacity = 16
         self._slots: dict[str, int] = {}
@@ -111,7 +111,7 @@ class Table(Generic[T]):
             slots, rows = np.array(list(self._unwritten)), np.array(list(self._unwritten.values()), self._dtype)
             for name in self._dtype.names or ():
                 self._columns[name][slots] = rows[name]
-            for name in self._lasting if self._new else ():
+            for name in self._derived if self._new else ():
                 self._columns[name][self._new] = np.nan
             self._unwritten, self._new = {}, []
         return self._columns

@@ -1,4 +1,4 @@
-"""From resources to the model's records. Whatever is wrong in a resource is read the cautious way."""
+"""From resources to the model's records. Whatever is wrong in a resource is read cautiously."""
 
 from collections.abc import Sequence
 
@@ -9,27 +9,27 @@ from trimtab.api.policy import PlacementPolicy
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.records import NEVER, NO_MOVE, NO_SAMPLE, FinishedMove, NodeRecord, Sample, WorkloadRecord, pair
-from trimtab.model.samples import Offer, absurd_problems, from_future, newest
+from trimtab.model.samples import RawSample, absurd_problems, from_future, newest
 
 
 def node_record(node: ComputeNode, report: UsageReport | None, clashes: bool, now: float) -> NodeRecord:
     """A node `clashes` if an older one has some of its addresses."""
-    offers, distrusted = [], False
+    candidates, distrusted = [], False
     if report is not None:
         if report.lost("spec.usage", "spec.sampleTime") or (report.spec.usage and report.spec.usage.overstates_cache()):
             distrusted = True
         elif report.spec.usage:
-            offers.append(Offer(report.spec.usage, report.spec.sample_time))
+            candidates.append(RawSample(report.spec.usage, report.spec.sample_time))
     faults = [problem.field for problem in node.problems()]
     if any(field.startswith("spec.usage") for field in faults):
         distrusted = True
     elif node.spec.usage:
-        offers.append(Offer(node.spec.usage, node.spec.usage.sample_time))
-    sane = [offer for offer in offers if not absurd_problems("", offer.usage, node)]
-    distrusted = distrusted or len(sane) < len(offers) or any(from_future(offer.time, now) for offer in offers)
+        candidates.append(RawSample(node.spec.usage, node.spec.usage.sample_time))
+    sane = [raw for raw in candidates if not absurd_problems("", raw.usage, node)]
+    distrusted = distrusted or len(sane) < len(candidates) or any(from_future(raw.time, now) for raw in candidates)
     reclaimable = node.override.values.get("reclaimable_memory") if node.override else None
     if reclaimable is not None:
-        sane = [Offer(offer.usage.replace(reclaimable_memory=0), offer.time) for offer in sane]
+        sane = [RawSample(raw.usage.replace(reclaimable_memory=0), raw.time) for raw in sane]
     sample = newest(sane, now)
     return NodeRecord(
         name=node.name,
@@ -37,7 +37,7 @@ def node_record(node: ComputeNode, report: UsageReport | None, clashes: bool, no
         reserved=pair(node.spec.reserved_cores, node.spec.reserved_memory),
         sample=sample,
         reclaimable=reclaimable,
-        # An undated sample cannot stand in for a bad one, which is probably newer. A dated one goes stale by itself.
+        # An undated sample cannot replace a bad one, which is probably newer. A dated one goes stale by itself.
         blind=distrusted and not sample.time > NEVER,
         valid=not clashes and all(field.startswith("spec.usage") for field in faults),
         state=node.spec.state,
@@ -60,11 +60,11 @@ def workload_record(
     spec, last, created = workload.spec, workload.last_move, _time(workload.metadata.creation_timestamp)
     alone, reports = len(reports) == 1 and spec.usage is None, [r for r in reports if is_usable(r, now)]
     reports.sort(key=lambda report: report.name != node)
-    offers = [Offer(report.entries[workload.name], report.spec.sample_time) for report in reports]
+    candidates = [RawSample(report.entries[workload.name], report.spec.sample_time) for report in reports]
     if spec.usage and not workload.lost("spec.usage"):
-        offers.append(Offer(spec.usage, spec.usage.sample_time))
-    offers = [offer for offer in offers if not absurd_problems("", offer.usage, host)]
-    # A report of another node, or an older one, speaks of an earlier workload of this name.
+        candidates.append(RawSample(spec.usage, spec.usage.sample_time))
+    candidates = [raw for raw in candidates if not absurd_problems("", raw.usage, host)]
+    # A report of another node, or an older one, is about an earlier workload of this name.
     reported = any(r.name == node and (r.spec.sample_time is None or r.spec.sample_time >= created) for r in reports)
     declared = spec.node_name if spec.node_name == node else workload.status.observed_node_name
     starting = declared is None and last.time is None and not reported
@@ -123,7 +123,7 @@ def workload_record(
         cancel_time=_time(last.cancel_time),
         creation_time=created,
     )
-    return record, newest(offers, now) if offers else NO_SAMPLE, alone and reported
+    return record, newest(candidates, now) if candidates else NO_SAMPLE, alone and reported
 
 
 def is_usable(report: UsageReport, now: float) -> bool:

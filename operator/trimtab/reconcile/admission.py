@@ -1,7 +1,7 @@
 """Which proposals may run now, and what the others wait for.
 
-Admission takes two writes, in this order: the workload's status holds the room, and once that is stored, the
-Migration becomes Admitted. An executor therefore never sees a move whose room a restart could forget.
+Admission takes two writes, in this order: the reservation goes into the workload's status, and once that is stored,
+the Migration becomes Admitted. An executor therefore never sees a move whose reservation a restart could forget.
 """
 
 from collections import Counter
@@ -23,14 +23,14 @@ from trimtab.planning.state.purpose import MANUAL, Step
 from trimtab.planning.state.state import State
 from trimtab.reconcile import budget, lifecycle
 from trimtab.reconcile.history import is_halted
-from trimtab.reconcile.tracking import hold_room
+from trimtab.reconcile.tracking import with_reservation
 from trimtab.reconcile.withdrawal import no_longer_safe
 from trimtab.reconcile.writes import Writes
 
-# A person's bundle arrives one object at a time, and is taken for complete after this long.
+# A person's bundle arrives one object at a time, and counts as complete after this long.
 _BUNDLE_SECONDS = 3
-_NO_SLOT = Rejection("WaitingForSlot", "as many moves are under way as the policy allows")
-_SOON = Rejection("Admitting", "it is about to be admitted")
+_NO_SLOT = Rejection("WaitingForSlot", "the policy's maxConcurrent limits allow no further move just now")
+_ADMITTING = Rejection("Admitting", "it is about to be admitted")
 
 
 class _Slots:
@@ -56,9 +56,9 @@ class _Slots:
 
 
 class Admission:
-    def __init__(self, pool: Pool, state: State, writes: Writes, vouched: Container[str]) -> None:
-        """`vouched` names the proposals that the latest plan still wants."""
-        self._pool, self._state, self._writes, self._vouched = pool, state, writes, vouched
+    def __init__(self, pool: Pool, state: State, writes: Writes, still_planned: Container[str]) -> None:
+        """`still_planned` names the proposals that the latest plan still wants."""
+        self._pool, self._state, self._writes, self._still_planned = pool, state, writes, still_planned
         self._check, self._halted = StepCheck(state), is_halted(pool)
         self._started_this_hour = state.snapshot.started_this_hour
 
@@ -71,9 +71,9 @@ class Admission:
             return
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
         proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
-        holding = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
+        reserved = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
-        not_begun = {workloads.index[migration.spec.workload] for migration in holding}
+        not_begun = {workloads.index[migration.spec.workload] for migration in reserved}
         # Moves whose workload was deleted have no reservation, but still load the network.
         nodes = self._state.nodes.index
         orphans = [
@@ -82,7 +82,7 @@ class Admission:
             if m.phase in UNDER_WAY and m.name not in snapshot.holding
         ]
         running = _Slots(pool.policy.migrations, [*orphans, *(r for w, r in routes.items() if w not in not_begun)])
-        for migration in holding:
+        for migration in reserved:
             route = routes.get(np.intp(workloads.index[migration.spec.workload]))
             if rejection := self._locked([migration]) or self._bundle_incomplete(migration):
                 self._wait([migration], rejection)
@@ -90,7 +90,7 @@ class Admission:
                 self._wait([migration], _NO_SLOT)
             elif not budget.is_recorded(pool, migration, self._state.now):
                 running.take(*route)
-                self._wait([migration], _SOON)
+                self._wait([migration], _ADMITTING)
             else:
                 running.take(*route)
                 self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._state.now))
@@ -105,7 +105,7 @@ class Admission:
             self._consider(bundle, promised)
 
     def _withdraw_unsafe(self) -> None:
-        """Expire moves that hold room and have not begun, if what they were admitted on no longer holds."""
+        """Expire moves that have a reservation and have not begun, if they would no longer be admitted."""
         pool, state = self._pool, self._state
         bundles = {m.spec.bundle or m.key: m for m in state.snapshot.migrations if m.name in state.snapshot.holding}
         awaited = {name for migration in state.snapshot.migrations for name in migration.spec.after}
@@ -115,8 +115,8 @@ class Admission:
                 continue
             bundle = [member for member in bundle if not member.ended]
             workloads = [state.workloads.index[m.spec.workload] for m in bundle if m.name in state.snapshot.holding]
-            makes_room = any(member.name in awaited for member in bundle)
-            must_repair = migration.planned and migration.spec.reason == "Rule" and not makes_room
+            is_prerequisite = any(member.name in awaited for member in bundle)
+            must_repair = migration.planned and migration.spec.reason == "Rule" and not is_prerequisite
             purpose = purpose_of(migration.goal, pool.policy)
             if len(workloads) == len(bundle) and (why := no_longer_safe(state, workloads, purpose, must_repair)):
                 for member in bundle:
@@ -140,8 +140,8 @@ class Admission:
             state.arrive(index, target)
             workload, allocation = pool.workloads[migration.spec.workload], state.allocations.of(index, target)
             state.allocations.confirm(index, target)
-            held = hold_room(workload.status, migration, state.nodes.names[target], allocation, state.now)
-            self._writes.revise(workload, held)
+            status = with_reservation(workload.status, migration, state.nodes.names[target], allocation, state.now)
+            self._writes.revise(workload, status)
             slots.take(source, target)
             self._started_this_hour += migration.balancing
 
@@ -152,20 +152,20 @@ class Admission:
                 return Rejection(problems[0].reason, "; ".join(map(str, problems)))
             workload = pool.workloads.get(migration.spec.workload)
             if workload is None:
-                return Rejection("UnknownWorkload", f"spec.workload: there is no {migration.spec.workload} here")
+                return Rejection("UnknownWorkload", f"spec.workload: {migration.spec.workload} is not in this pool")
             if workload.node_name is None:
                 return Rejection("NotPlaced", f"{workload.name} has no node yet")
             if rejection := self._unapproved(migration) or self._waiting_for_others(migration):
                 return rejection
             if workload.last_move.hold or any(m.phase in UNDER_WAY for m in pool.migrations_of(workload.name)):
-                return Rejection("Moving", f"{workload.name} already has a move")
-            unvouched = migration.planned and migration.name not in self._vouched
-            if unvouched or self._writes.pending(workload.name) or migration.key in pool.unconfirmed:
-                return _SOON
+                return Rejection("Moving", f"{workload.name} has another move under way")
+            unchecked = migration.planned and migration.name not in self._still_planned
+            if unchecked or self._writes.pending(workload.name) or migration.key in pool.unconfirmed:
+                return _ADMITTING
         if bundle[0].spec.bundle and not bundle[0].planned:
             stored = (m for m in bundle if m.metadata.creation_timestamp)  # One from a file waits for nothing.
             if any(self._state.now < (m.first_seen_time or self._state.now) + _BUNDLE_SECONDS for m in stored):
-                return _SOON
+                return _ADMITTING
         balancing = sum(migration.balancing for migration in bundle)
         if balancing and not policy.is_open(self._state.now):
             return Rejection("OutsideWindow", "no window for balancing moves is open")
@@ -187,7 +187,7 @@ class Admission:
     def _waiting_for_others(self, migration: Migration) -> Rejection | None:
         for name in migration.spec.after:
             earlier = self._pool.migrations.get(name)
-            # The operator's own prerequisites only make room, and the fit check still follows if one is gone.
+            # The operator's own prerequisites only free capacity. If one is gone, the fit check still follows.
             if earlier.phase != "Succeeded" if earlier else not migration.planned:
                 return Rejection("WaitingForMigration", f"{name} must succeed first")
         return None
@@ -199,14 +199,14 @@ class Admission:
         return None
 
     def _bundle_incomplete(self, migration: Migration) -> Rejection | None:
-        """No member runs until the room of every member is stored."""
+        """No member runs until the reservation of every member is stored."""
         pool = self._pool
         for member in lifecycle.bundle_of(pool, migration):
             if not member.ended:
                 if member.name not in self._state.snapshot.holding:
-                    return Rejection("WaitingForBundle", f"{member.name} must have its room too")
+                    return Rejection("WaitingForBundle", f"{member.name} of its bundle has no reservation yet")
                 if self._writes.pending(member.spec.workload):
-                    return _SOON
+                    return _ADMITTING
         return None
 
     def _step(self, bundle: list[Migration]) -> Step | Rejection:
@@ -220,7 +220,7 @@ class Admission:
 
     def _wait(self, bundle: list[Migration], rejection: Rejection) -> None:
         for migration in bundle:
-            if rejection is not _SOON or migration.first_seen_time is None:
+            if rejection is not _ADMITTING or migration.first_seen_time is None:
                 message = f"Waiting: {rejection.message}."
                 status = lifecycle.in_phase(
                     self._pool, migration, "Proposed", rejection.reason, message, self._state.now

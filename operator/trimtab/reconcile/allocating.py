@@ -1,4 +1,4 @@
-"""Giving workloads that have a node what they ask for there."""
+"""Allocations for workloads that already have a node."""
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from trimtab.reconcile.writes import Writes
 
 
 def allocate(pool: Pool, state: State, writes: Writes) -> tuple[dict[str, Blocked], bool]:
-    """Revise allocations that are out of step with their specs. Return those that cannot be, and whether any was.
+    """Update allocations that differ from their specs. Return those that are blocked, and whether any changed.
 
-    The state must not presume any allocation. Afterwards it is out of date, and a new one is needed.
+    The state must be built with `presume=False`. Afterwards it is out of date, and a new one is needed.
     """
     workloads, fit = state.workloads, fit_for(state, MANUAL)
     blocked, resized, changed = {}, set(), False
@@ -31,8 +31,10 @@ def allocate(pool: Pool, state: State, writes: Writes) -> tuple[dict[str, Blocke
             continue
         outcome, had = allocate_in_place(fit, index), state.allocations.of(index, node) is not None
         if isinstance(outcome, Rejection):
-            what = "It keeps its old allocation, because it cannot be resized" if had else "It has no allocation"
-            blocked[workload.name] = Blocked(workload.name, outcome.reason, f"{what}: {outcome.message}.")
+            what = "cannot be resized, and keeps its old allocation" if had else "has no allocation"
+            blocked[workload.name] = Blocked(
+                workload.name, outcome.reason, f"{workload.name} {what}: {outcome.message}."
+            )
             continue
         writes.revise(workload, workload.status.allocated(outcome))
         state.allocations.count(outcome)

@@ -1,4 +1,4 @@
-"""Where the workloads' records disagree with their node."""
+"""Finding nodes that have more allocated than they have."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from trimtab.wording import listed
 
 
 def audit(state: State) -> dict[int, list[str]]:
-    """The differences on each node that has any. Each names the field that would have to give."""
+    """The differences on each node that has any. Each names the node's field that is too small."""
     nodes, workloads, overcommit = state.nodes, state.workloads, state.policy.overcommit
     faults = {
         node: state.allocations.inventory(node).audit(holders) for node, holders in state.allocations.holders.items()
@@ -19,7 +19,7 @@ def audit(state: State) -> dict[int, list[str]]:
     limits = memory_limit(state, overcommit.drain_memory_percent)
     for node in np.flatnonzero((booked > limits) & nodes.valid).tolist():
         given, limit = format_bytes(int(booked[node])), format_bytes(int(limits[node]))
-        message = f"spec.capacity.memory: {given} is given out, and the overcommit limit allows {limit}"
+        message = f"spec.capacity.memory: {given} is allocated, and the overcommit limit allows {limit}"
         faults.setdefault(node, []).append(message)
     for node in np.flatnonzero(state.allocations.pinned).tolist():
         left, needed = len(state.allocations.inventory(node).cpus.shared_cpus()), state.allocations.spare_cpus(node)
@@ -27,10 +27,11 @@ def audit(state: State) -> dict[int, list[str]]:
             faults.setdefault(node, []).append(
                 f"spec.capacity.cpu: {left} CPUs are unpinned, and the shared workloads and the reserve need {needed}"
             )
-    unserved: dict[int, list[str]] = {}
+    unallocated: dict[int, list[str]] = {}
     for workload in np.flatnonzero(workloads.unmet & (workloads.node >= 0)).tolist():
         if state.allocations.of(workload, node := int(workloads.node[workload])) is None:
-            unserved.setdefault(node, []).append(workloads.names[workload])
-    for node, names in unserved.items():
-        faults.setdefault(node, []).append(f"spec.capacity: {listed(names)} runs here without what it asks for")
+            unallocated.setdefault(node, []).append(workloads.names[workload])
+    for node, names in unallocated.items():
+        message = f"spec.capacity: nothing can be allocated for {listed(names)}; free capacity on this node"
+        faults.setdefault(node, []).append(message)
     return {node: found for node, found in faults.items() if found}

@@ -8,15 +8,15 @@ from trimtab.model.pool import Pool
 
 
 def needs_decision(pool: Pool, before: Resource | None, after: Resource | None) -> bool:
-    """False for new samples, and for a status that only describes."""
+    """False for new samples, and for a change of conditions or scores alone."""
     if before is None or after is None or isinstance(after, Migration):
         return True
     if isinstance(after, UsageReport):
         return bool(after.unreadable or before.status.conditions) or after.name not in pool.nodes
-    return _substance(before) != _substance(after)
+    return _relevant_fields(before) != _relevant_fields(after)
 
 
-def _substance(resource: Resource) -> object:
+def _relevant_fields(resource: Resource) -> object:
     metadata = resource.metadata
     declared = (
         metadata.uid,

@@ -1,4 +1,4 @@
-"""What ended Migrations still mean to the pool, and when they can go."""
+"""Ended Migrations: when their failures halt the pool, and when they can be deleted."""
 
 from trimtab.api.migration import Migration
 from trimtab.model.pool import Pool
@@ -6,7 +6,7 @@ from trimtab.reconcile.tracking import RECORDED
 
 
 def failure_streak(pool: Pool) -> list[Migration]:
-    """The moves that failed since the last success, newest first, as many as halt the pool at most."""
+    """The moves that failed since the last success, newest first, up to haltAfterFailures."""
     ended = [m for m in pool.migrations.values() if m.phase == "Succeeded" or m.failed]
     ended.sort(key=lambda m: (m.end_time or float("inf"), m.phase == "Succeeded", m.name), reverse=True)
     length = next((i for i, migration in enumerate(ended) if migration.phase == "Succeeded"), len(ended))

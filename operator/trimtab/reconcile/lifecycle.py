@@ -30,7 +30,7 @@ def in_phase(
         phase=phase,
         source=migration.source or (workload.node_name if workload and phase == "Admitted" else None),
         target=migration.target or (hold.target if hold else None),
-        message=_foreign_message(migration) if phase == migration.phase != "Proposed" else None,
+        message=_executors_message(migration) if phase == migration.phase != "Proposed" else None,
         allocation=old.allocation or (hold.allocation if hold else None),
         expected=old.expected or _expected(migration),
         progress=old.progress if phase == "Running" else None,
@@ -59,11 +59,11 @@ def ended(pool: Pool, migration: Migration, phase: Phase, message: str, now: flo
 
 
 def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: float) -> MigrationStatus | None:
-    """The next status. None for a proposal that is still open, about which admission has the word."""
+    """The next status. None for a proposal that is still open, which is left to admission."""
     workload = pool.workloads.get(migration.spec.workload)
     if migration.ended:
-        return _close(pool, migration, workload, workload_is_stored, now)
-    if outcome := _overtaken(pool, migration, workload, now) or _withdrawn(pool, migration, now):
+        return _recorded(pool, migration, workload, workload_is_stored, now)
+    if outcome := _ended_by_workload(pool, migration, workload, now) or _withdrawn(pool, migration, now):
         return ended(pool, migration, *outcome, now)
     timeout = pool.policy.migrations.timeout_seconds
     if migration.phase == "Running":
@@ -73,7 +73,7 @@ def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: flo
         elif now >= (migration.status.observed_start_time or now) + timeout:
             facts = [Fact(CANCEL_REQUESTED, True, "TimedOut", f"It has run for over timeoutSeconds ({timeout}).")]
         if facts:
-            message = "Its executor is asked to stop. The room stays held until it says where the workload is."
+            message = "Its executor is asked to stop. The reservation stays until the executor ends the move."
             return in_phase(pool, migration, "Running", CANCEL_REQUESTED, message, now, *facts)
         message = "An executor is moving the workload."
         if workload is None or not concerns(migration, workload):
@@ -98,7 +98,7 @@ def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: flo
 
 
 def admitted(pool: Pool, migration: Migration, now: float) -> MigrationStatus:
-    return in_phase(pool, migration, "Admitted", "Admitted", "Room is held; waiting for an executor.", now)
+    return in_phase(pool, migration, "Admitted", "Admitted", "Capacity is reserved; waiting for an executor.", now)
 
 
 def bundle_of(pool: Pool, migration: Migration) -> list[Migration]:
@@ -111,10 +111,10 @@ def has_begun(bundle: list[Migration]) -> bool:
     return any(member.phase in ("Running", "Succeeded") for member in bundle)
 
 
-def _overtaken(
+def _ended_by_workload(
     pool: Pool, migration: Migration, workload: ComputeWorkload | None, now: float
 ) -> tuple[Phase, str] | None:
-    """How a move ends because of where its workload is seen."""
+    """How a move ends because its workload is gone, or is no longer on the source."""
     name = migration.spec.workload
     if migration.phase == "Running" and not (workload and concerns(migration, workload)):
         # Deleting the object does not stop the platform, and while this is Running no other move of that name starts.
@@ -186,7 +186,7 @@ def _needless(pool: Pool, bundle: list[Migration]) -> str | None:
     return None
 
 
-def _close(
+def _recorded(
     pool: Pool, migration: Migration, workload: ComputeWorkload | None, workload_is_stored: bool, now: float
 ) -> MigrationStatus:
     """Complete the status of an ended move, once its workload's stored status shows how it ended."""
@@ -199,7 +199,7 @@ def _close(
     ):
         return status
     ready = status.condition("Ready")
-    message = ready.message if ready and ready.reason == migration.phase else _foreign_message(migration)
+    message = ready.message if ready and ready.reason == migration.phase else _executors_message(migration)
     if not message:
         moved = f"{migration.spec.workload} is on {migration.target}."
         message = moved if migration.phase == "Succeeded" else f"It ended as {migration.phase}, with no reason given."
@@ -210,7 +210,7 @@ def _close(
     return in_phase(pool, migration, migration.phase, migration.phase, message, now, recorded)
 
 
-def _foreign_message(migration: Migration) -> str | None:
+def _executors_message(migration: Migration) -> str | None:
     """The message, unless it is one of ours that an executor's patch left in place."""
     ready = migration.status.condition("Ready")
     return None if ready and ready.message == migration.status.message else migration.status.message

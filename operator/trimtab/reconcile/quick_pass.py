@@ -1,4 +1,4 @@
-"""The decisions that spend room, in their order: resizes, admissions, placements, and then the scaling of sets."""
+"""The decisions that use up capacity, in their order: resizes, admissions, placements, and then the scaling of sets."""
 
 from collections.abc import Container, Mapping
 
@@ -15,13 +15,13 @@ from trimtab.reconcile.admission import Admission
 from trimtab.reconcile.allocating import allocate
 from trimtab.reconcile.writes import Vacated, Writes
 
-# So many placements go into one pass, so that a large import does not hold up the next decision.
+# A limit, so that a large import does not delay the next decision.
 _PLACEMENTS_PER_PASS = 200
 
 
 class QuickPass:
     def __init__(self, pool: Pool, writes: Writes, vacated: dict[str, Vacated], now: float) -> None:
-        """`vacated` is room that writes not yet confirmed are freeing. This pass adds to it."""
+        """`vacated` is the capacity that unconfirmed writes are freeing. This pass adds to it."""
         self._pool, self._writes, self._vacated, self._now = pool, writes, vacated, now
         self.unfinished = False  # whether another pass has more to do without anything changing
         self.unallocated: dict[str, Blocked] = {}
@@ -33,18 +33,18 @@ class QuickPass:
             self.state, self._templates = self._new_state(presume=True)
         self.placer = Placer(self.state, workload_status.MOST_SCORES)
 
-    def admit(self, vouched: Container[str], paused: bool) -> None:
+    def admit(self, still_planned: Container[str], paused: bool) -> None:
         if self.state.snapshot.migrations:
-            Admission(self._pool, self.state, self._writes, vouched).run(paused)
+            Admission(self._pool, self.state, self._writes, still_planned).run(paused)
 
     def place(self, unplaced_before: Mapping[str, Blocked]) -> None:
         """A workload that fits nowhere for the same reasons as before has its status already."""
         pool, writes, placed = self._pool, self._writes, 0
-        in_doubt = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
-        in_doubt |= pool.with_keys if pool.may_make_keys is None else set()
-        for group in self.placer.place_pending(in_doubt):
-            # A set's replicas keep their room from pass to pass, but are written only once all of them exist.
-            for scoring in group if in_doubt.isdisjoint(scoring.workload for scoring in group) else ():
+        deferred = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
+        deferred |= pool.with_keys if pool.may_make_keys is None else set()
+        for group in self.placer.place_pending(deferred):
+            # A set's replicas keep their capacity from pass to pass, but are written only once all of them exist.
+            for scoring in group if deferred.isdisjoint(scoring.workload for scoring in group) else ():
                 workload = pool.workloads[scoring.workload]
                 if scoring.node is None:
                     blocked = self.unplaced[workload.name] = unplaced(self.state, scoring)
@@ -61,18 +61,18 @@ class QuickPass:
                 break
 
     def scale(self) -> list[Blocked]:
-        """Return the sets that cannot grow. One grows in each pass, so that two do not count on the same room."""
-        pool, writes, refused = self._pool, self._writes, list[Blocked]()
+        """Return the sets that cannot grow. One grows in each pass, so that two do not count on the same capacity."""
+        pool, writes, blocked_sets = self._pool, self._writes, list[Blocked]()
         sets.remove_orphans(pool, writes)
         sets.flag_invalid(pool, writes, self._now)
         if self._templates and not self.unfinished and not (pool.with_keys and pool.may_make_keys is None):
             fit, size = fit_for(self.state, PLACEMENT), len(pool.workloads)
             for group, model in zip(self.state.snapshot.sets, self._templates, strict=True):
-                refused += filter(None, [sets.scale(pool, fit, group, model, writes)])
+                blocked_sets += filter(None, [sets.scale(pool, fit, group, model, writes)])
                 if len(pool.workloads) > size:
                     self.unfinished = True
                     break
-        return refused
+        return blocked_sets
 
     def _new_state(self, presume: bool) -> tuple[State, range]:
         pool = self._pool
@@ -81,7 +81,7 @@ class QuickPass:
             specs = [(group.spec.template.spec, sets.replica_labels(pool.sets[group.name])) for group in snapshot.sets]
             snapshot, templates = with_templates(snapshot, specs, pool.policy)
         state = State(snapshot, pool.policy, self._now, presume)
-        # Room is spent again only once the write that frees it is stored, so that what is stored always adds up.
+        # Capacity is reused only once the write that frees it is stored, so the stored state is never overfull.
         self._vacated.update(self._writes.vacated())
         for name, (nodes, allocations) in self._vacated.items():
             workload = state.workloads.index[name]

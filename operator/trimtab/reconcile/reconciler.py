@@ -24,13 +24,13 @@ from trimtab.reconcile.refresh import ScoreRefresh
 from trimtab.reconcile.tracking import RECORDED, track
 from trimtab.reconcile.writes import Vacated, Write, Writes
 
-# So many routine statuses go into one pass, so that a large import does not hold up a decision.
+# A limit on routine statuses, so that a large import does not delay a decision.
 _ROUTINE_PER_PASS = 100
 
 
 @dataclass(frozen=True)
 class PlanRequest:
-    """All that a search needs. It shares nothing that changes, so it can be answered on another thread."""
+    """All that a search needs. It shares nothing that changes, so it can run on another thread."""
 
     snapshot: Snapshot
     policy: PolicySpec
@@ -47,13 +47,13 @@ class PlanRequest:
 
 class Reconciler:
     def __init__(self, pool: Pool, describes: bool = True) -> None:
-        """One that `describes` nothing decides the same, but leaves out the statuses that only people read."""
+        """Without `describes` it decides the same, but leaves out the statuses that only people read."""
         self.pool, self._describes = pool, describes
         self.has_backlog = False  # whether `decide` has more to do without anything changing
         self._routine: set[str] = set()
         self._exceeded_since: Mapping[str, float] = {}
-        self._vouched: set[str] = set()
-        # Until the first search, what the last leader's said. Or a restart would write each blocker away and back.
+        self._still_planned: set[str] = set()
+        # Start with the stored blockers, or a restart would clear each one and then write it back.
         self._blocked = {
             name: Blocked(name, movable.reason, movable.message)
             for name, workload in pool.workloads.items()
@@ -76,20 +76,22 @@ class Reconciler:
     def decide(self, now: float) -> list[Write]:
         """The quick pass: follow what happened, admit moves, place workloads, and bring their statuses up to date."""
         pool, writes = self.pool, Writes(self.pool)
-        names = self._choose()
-        follow(pool, writes, names | (rescored := self._settled(self.refresh.due(now))), now)
+        names = self._next_batch()
+        follow(pool, writes, names | (rescored := self._confirmed(self.refresh.due(now))), now)
         for migration in due_for_removal(pool, now):
             writes.delete(migration)
 
-        self._vacated = {n: room for n, room in self._vacated.items() if n in pool.workloads and not self._settled([n])}
+        self._vacated = {
+            n: freed for n, freed in self._vacated.items() if n in pool.workloads and not self._confirmed([n])
+        }
         quick = QuickPass(pool, writes, self._vacated, now)
-        quick.admit(self._vouched, paused=pool.bulk_deletion.under_way(now))
+        quick.admit(self._still_planned, paused=pool.bulk_deletion.under_way(now))
         quick.place(self._unplaced)
         self._unplaced = quick.unplaced
         names |= {name for name, _ in quick.unallocated.items() ^ self._unallocated.items()}
         self._unallocated = quick.unallocated
         changed = {*names, *rescored, *quick.newly_unplaced, *writes.revised_workloads()} if self._describes else ()
-        for name in self._settled(changed):
+        for name in self._confirmed(changed):
             self._describe(name, quick, writes, name in rescored)
         quick.scale()
         self.has_backlog |= quick.unfinished
@@ -123,7 +125,7 @@ class Reconciler:
             return []
         snapshot = pool.snapshot(now)
         self._exceeded_since = planned.exceeded_since
-        self._vouched = {move.migration for move in planned.moves if move.migration}
+        self._still_planned = {move.migration for move in planned.moves if move.migration}
         for name, why in planned.dropped.items():
             migration = pool.migrations.get(name)
             if migration and migration.phase == "Proposed" and not pool.holds_room(migration):
@@ -135,18 +137,18 @@ class Reconciler:
         if new and may_propose and still_possible(planned.moves, State(snapshot, pool.policy, now)):
             for migration in new_migrations(pool, planned.moves):
                 writes.create(migration)
-                self._vouched.add(migration.name)
+                self._still_planned.add(migration.name)
         if self._describes:
             self._note_changes(snapshot, planned)
             self._statuses.write(writes, snapshot, planned, now)
             self._statuses.write_rules(writes, planned, request.rule_generations, now)
-            self.refresh.look(now)
+            self.refresh.find_outdated(now)
         return writes.finish()
 
-    def _choose(self) -> set[str]:
+    def _next_batch(self) -> set[str]:
         """The touched workloads whose turn it is: all whose place may have changed, and some of the others."""
         pool, urgent = self.pool, set()
-        for name in self._settled(pool.touched):
+        for name in self._confirmed(pool.touched):
             workload = pool.workloads[name]
             moved = workload.status.node_name not in (None, pool.node_of(workload))
             found = workload.node_name is None and pool.reports_listing(name)
@@ -158,10 +160,10 @@ class Reconciler:
         routine = set(islice(self._routine, _ROUTINE_PER_PASS))
         self._routine -= routine
         self.has_backlog = bool(self._routine)
-        return urgent | self._settled(routine)
+        return urgent | self._confirmed(routine)
 
-    def _settled(self, names: Iterable[str]) -> set[str]:
-        """Those that exist and have no write in doubt."""
+    def _confirmed(self, names: Iterable[str]) -> set[str]:
+        """Those that exist and have no unconfirmed write."""
         pool = self.pool
         return {n for n in names if n in pool.workloads and (ComputeWorkload.kind, n) not in pool.unconfirmed}
 
@@ -180,7 +182,7 @@ class Reconciler:
 
 
 def follow(pool: Pool, writes: Writes, workloads: Iterable[str], now: float) -> None:
-    """Take in what happened to these workloads and to all Migrations. This spends no room."""
+    """Record what happened to these workloads and to all Migrations. This decides no placement and no move."""
     for name in workloads:
         workload = pool.workloads[name]
         writes.revise(workload, track(pool, workload, now))

@@ -12,21 +12,21 @@ class ScoreRefresh:
         self._queue: list[str] = []
         self._queued_for: float | None = None
         self._outdated = NEVER  # scores from before this time are due
-        self._setting: object = None
-        self._allowance, self._allowance_time = 0.0, NEVER
+        self._inputs: object = None
+        self._tokens, self._refilled = 0.0, NEVER
 
     @property
     def busy(self) -> bool:
         return bool(self._queue)
 
-    def look(self, now: float) -> None:
-        """Notice nodes that have come, gone or shifted, and changes of the rules and the policy."""
+    def find_outdated(self, now: float) -> None:
+        """Notice new and deleted nodes, shifts of load, and changes of the rules and the policy."""
         pool = self._pool
         rules = {name: rule.metadata.generation for name, rule in pool.rules.items()}
-        setting = (frozenset(pool.nodes), rules, pool.policy.overcommit, pool.policy.usage.basis, pool.policy.placement)
-        if self._setting not in (None, setting):
+        inputs = (frozenset(pool.nodes), rules, pool.policy.overcommit, pool.policy.usage.basis, pool.policy.placement)
+        if self._inputs not in (None, inputs):
             self._outdated = now
-        self._setting = setting
+        self._inputs = inputs
         shifts = (node.status.score_basis.time for node in pool.nodes.values() if node.status.score_basis)
         self._outdated = min(max([self._outdated, *shifts]), now)
         if not self._queue and self._queued_for != self._outdated:
@@ -36,14 +36,12 @@ class ScoreRefresh:
 
     def due(self, now: float) -> set[str]:
         """The next few, oldest scores first."""
-        self._allowance = min(
-            self._allowance + (now - self._allowance_time) * REFRESHES_PER_SECOND, REFRESHES_PER_SECOND
-        )
-        self._allowance_time, names = now, set[str]()
-        while self._queue and self._allowance >= 1:
+        self._tokens = min(self._tokens + (now - self._refilled) * REFRESHES_PER_SECOND, REFRESHES_PER_SECOND)
+        self._refilled, names = now, set[str]()
+        while self._queue and self._tokens >= 1:
             if self._outdated_time(name := self._queue.pop()) is not None:
                 names.add(name)
-                self._allowance -= 1
+                self._tokens -= 1
         return names
 
     def _outdated_time(self, name: str) -> float | None:

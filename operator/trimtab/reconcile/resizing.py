@@ -24,15 +24,17 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Rejection | None:
     wanted, current = record.wanted, allocations.of(workload, node)
     sliced, was_sliced = bool(wanted and wanted.needs.sliced), bool(current and current.slice)
 
-    def refused(reason: Reason, phrase: str = "") -> Rejection:
+    def rejected(reason: Reason, phrase: str = "") -> Rejection:
         return Rejection(reason.word, f"{state.nodes.names[node]} {phrase or reason.phrase}")
 
     if not state.nodes.valid[node]:
-        return refused(Reason.INVALID_NODE)
+        return rejected(Reason.INVALID_NODE)
     if sliced != was_sliced and sliced != state.nodes.for_slices[node]:
-        return refused(Reason.NO_SLICES if sliced else Reason.SLICES_ONLY)
+        return rejected(Reason.NO_SLICES if sliced else Reason.SLICES_ONLY)
     if record.needs_new_key(wanted) and not state.snapshot.may_make_keys:
-        return Rejection(Reason.KEYS.word, "the operator has no right to write the Secret for a volume's key")
+        return Rejection(
+            Reason.KEYS.word, "the operator lacks the RBAC permission to create the Secret for a volume's key"
+        )
     # Without an allocation it already counts at the size of its spec, so there is nothing to grow.
     size, growth = np.array(record.wanted_size), Totals.of(np.zeros((1, len(Column))))
     if (state.workloads.running[workload] or state.policy.overcommit.count_stopped) and not sliced:
@@ -44,20 +46,20 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Rejection | None:
         allocations.count(current, -1)
         short = fit.limits.needs_of(size * (growth.booked > 0), growth.table)[0] > fit.limits.free()[node]
         if current is not None and short.any():
-            return refused(Reason.of(fit.limits.reasons[short.argmax()]))
+            return rejected(Reason.of(fit.limits.reasons[short.argmax()]))
         if current is None and not sliced and state.given_out(node)[MEMORY] > memory_limit(state)[node]:
-            return refused(Reason.MEMORY)
+            return rejected(Reason.MEMORY)
         if wanted is None:
             return None
         request, inventory = allocations.request(wanted, node, growth.shared_cpu[0]), allocations.inventory(node)
         request = replace(request, other_memory=max(request.other_memory + int(growth.booked[0, MEMORY]), 0) * sliced)
         if proposed := inventory.propose(request, [record.owner], current or _seen_pins(state, workload)):
             return proposed[0]
-        if (room := inventory.shortage(request, record.owner, current)) is None:
-            return refused(Reason.RESOURCE, "lacks room")
-        if room.reason is Reason.VOLUME_FIXED:
-            return Rejection(room.reason.word, room.resource)
-        return refused(room.reason, f"lacks {room.resource}")
+        if (shortage := inventory.shortage(request, record.owner, current)) is None:
+            return rejected(Reason.RESOURCE, "lacks free capacity")
+        if shortage.reason is Reason.VOLUME_FIXED:
+            return Rejection(shortage.reason.word, shortage.resource)
+        return rejected(shortage.reason, f"lacks {shortage.resource}")
 
 
 def _seen_pins(state: State, workload: int) -> Allocation | None:

@@ -1,7 +1,7 @@
 """Scaling sets: which workloads to make and which to delete, and what a set's status says.
 
 New replicas are made as pending workloads, and only when all of them fit. The placer then divides them by the set's
-strategy. So a restart at any point finds either room to make the rest, or pending replicas to place.
+strategy. So a restart at any point finds either capacity to make the rest, or pending replicas to place.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ from trimtab.reconcile.writes import Writes
 from trimtab.wording import counted
 
 _MOST_LISTED_NODES = 500
-_LONGEST_PREFIX = 56  # leaves room in a label value for the number
+_LONGEST_PREFIX = 56  # so that it still fits a label value with the number
 # A child with one of these would be pruned by the GitOps tool that owns its set.
 _TRACKING_KEY = re.compile(
     r"app\.kubernetes\.io/instance|argocd\.argoproj\.io/.*|.*\.toolkit\.fluxcd\.io/.*|kubectl\.kubernetes\.io/last-applied.*"
@@ -42,8 +42,8 @@ def prefix_of(workload_set: ComputeWorkloadSet) -> str:
 
 def replica_labels(workload_set: ComputeWorkloadSet) -> dict[str, str]:
     template = workload_set.spec.template
-    digest = hashlib.sha256(template.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:10]
-    return _inheritable(template.metadata.labels) | {SET_LABEL: prefix_of(workload_set), TEMPLATE_LABEL: digest}
+    template_hash = hashlib.sha256(template.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:10]
+    return _inheritable(template.metadata.labels) | {SET_LABEL: prefix_of(workload_set), TEMPLATE_LABEL: template_hash}
 
 
 def remove_orphans(pool: Pool, writes: Writes) -> None:
@@ -66,7 +66,7 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
     if any(member.key in pool.unconfirmed for member in members.values()) or workload_set.metadata.deletion_timestamp:
         return None
     replicas, pending = Replicas(fit, group, model), [i for i in members if state.workloads.pending[i]]
-    unplaced, refused, wanted = [index for index in pending if state.at[index] < 0], None, 0
+    unplaced, blocked, wanted = [index for index in pending if state.at[index] < 0], None, 0
     spec, at = workload_set.spec, state.at[group.members]
     # While replicas of Each or Fill move, their counts on the nodes say nothing about what is wanted.
     moving = replicas.per_node and spec.replicas > 0 and bool((state.also_at[group.members] >= 0).any())
@@ -75,42 +75,42 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
         wanted = 0 if (moving or draining) and not pending else sum(replicas.growth().values())
     except RefusedError as error:
         cause = None if replicas.per_node else replicas.capacity.mostly_limited_by
-        message = f"None of the new replicas is placed: {error}." + (f" Limited by: {cause}." if cause else "")
-        refused = Blocked(group.name, "InsufficientCapacity", message)
+        message = f"{group.name} cannot grow: {error}." + (f" Limited by: {cause}." if cause else "")
+        blocked = Blocked(group.name, "InsufficientCapacity", message)
 
     # Pending replicas that the placer has passed over are no longer wanted, or no longer fit.
-    doomed = unplaced if not wanted else []
+    to_delete = unplaced if not wanted else []
     if not pending and not moving:
         # A replica on a node that is not among the chosen goes only once the chosen ones have all of theirs.
-        doomed = _surplus(workload_set, replicas, members, fit, whole_nodes=not (refused or wanted or draining))
-    for index in doomed:
+        to_delete = _surplus(workload_set, replicas, members, fit, whole_nodes=not (blocked or wanted or draining))
+    for index in to_delete:
         writes.delete(members[index])
-    for workload in islice(_new_replicas(pool, workload_set), 0 if doomed else max(wanted - len(unplaced), 0)):
+    for workload in islice(_new_replicas(pool, workload_set), 0 if to_delete else max(wanted - len(unplaced), 0)):
         writes.create(workload)
 
-    if refused:
-        ready = Fact("Ready", False, refused.reason, refused.message)
-    elif unplaced and not doomed and fit.reasons(unplaced[:1]).all():
+    if blocked:
+        ready = Fact("Ready", False, blocked.reason, blocked.message)
+    elif unplaced and not to_delete and fit.reasons(unplaced[:1]).all():
         stuck = fit.rejections(unplaced[:1])
         ready = Fact("Ready", False, stuck.reason, f"{members[unplaced[0]].name} is not placed: {stuck}.")
-    elif replicas.astray and not doomed:
+    elif replicas.astray and not to_delete:
         ready = Fact(
             "Ready",
             False,
             "UnknownNode",
             f"{counted(replicas.astray, 'replica is', 'replicas are')} on a node that does not exist.",
         )
-    elif wanted or doomed or pending:
+    elif wanted or to_delete or pending:
         ready = Fact("Ready", False, "Scaling", "Replicas are being made, placed or deleted.")
     else:
         ready = Fact("Ready", True, "Scaled", f"{counted(len(members), 'replica is', 'replicas are')} placed.")
-    status = _figures(workload_set, replicas, members, fit, placed=len(members) - len(pending))
+    status = _with_counts(workload_set, replicas, members, fit, placed=len(members) - len(pending))
     writes.set_status(workload_set, stamped(status, workload_set, [ready], state.now))
-    return refused
+    return blocked
 
 
 def flag_invalid(pool: Pool, writes: Writes, now: float) -> None:
-    """A set that is wrong keeps the replicas that it has."""
+    """An invalid set keeps the replicas that it has."""
     for workload_set in pool.sets.values():
         if problems := problems_of(pool, workload_set, now):
             writes.set_status(workload_set, stamped(workload_set.status, workload_set, trouble(problems), now))
@@ -127,19 +127,19 @@ def _surplus(
     state, excess, spec = fit.state, replicas.surplus(whole_nodes), workload_set.spec
     current = replica_labels(workload_set)[TEMPLATE_LABEL]
 
-    def dispensability(index: int) -> tuple[bool, float, int, str]:
+    def deletion_order(index: int) -> tuple[bool, float, int, str]:
         member = members[index]
         arrival = (member.last_move.time or 0) if replicas.per_node else 0
         return member.metadata.labels.get(TEMPLATE_LABEL) != current, arrival, len(member.name), member.name
 
     astray = [index for index in members if state.at[index] < 0]
     too_many = len(astray) * (not spec.replicas) if replicas.per_node else len(members) - spec.replicas
-    doomed = astray[::-1][: max(too_many, 0)]
-    for index in sorted(members.keys() - astray, key=dispensability, reverse=True):
+    to_delete = astray[::-1][: max(too_many, 0)]
+    for index in sorted(members.keys() - astray, key=deletion_order, reverse=True):
         if excess.get(node := state.nodes.names[state.at[index]]):
             excess[node] -= 1
-            doomed.append(index)
-    return doomed
+            to_delete.append(index)
+    return to_delete
 
 
 def _new_replicas(pool: Pool, workload_set: ComputeWorkloadSet) -> Iterator[ComputeWorkload]:
@@ -171,7 +171,7 @@ def _inheritable(pairs: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in pairs.items() if not _TRACKING_KEY.fullmatch(key)}
 
 
-def _figures(
+def _with_counts(
     workload_set: ComputeWorkloadSet, replicas: Replicas, members: Mapping[int, ComputeWorkload], fit: Fit, placed: int
 ) -> SetStatus:
     capacity, names = replicas.capacity, fit.state.nodes.names

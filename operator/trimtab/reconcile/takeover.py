@@ -11,7 +11,7 @@ from trimtab.reconcile.writes import Write, Writes
 
 
 def stamp(pool: Pool, term: str, now: float) -> list[Write]:
-    """Stamp whatever can be given room: workloads that wait for a node, an allocation or a move, and those moves."""
+    """Write the term to the workloads that wait for a node, an allocation or a move, and to those moves."""
     workloads, writes = pool.snapshot(now).workloads, Writes(pool)
     names = {workloads.names[index] for index in np.flatnonzero(workloads.pending | workloads.unmet).tolist()}
     for migration in pool.migrations.values():

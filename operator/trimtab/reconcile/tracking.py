@@ -31,7 +31,7 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
     return status
 
 
-def hold_room(
+def with_reservation(
     status: WorkloadStatus, migration: Migration, target: str, allocation: Allocation | None, now: float
 ) -> WorkloadStatus:
     last, since = _last(status), migration.status.admission_time or migration.status.observed_start_time or now
@@ -44,7 +44,7 @@ def hold_room(
     )
     times = tuple(time for time in last.balancing_times if time > now - HOUR)
     last = last.replace(hold=hold, balancing_times=(*times, hold.time) if migration.balancing else times)
-    return _note(status.replace(last_move=last).with_keys_of(allocation), migration)
+    return _with_sequence(status.replace(last_move=last).with_keys_of(allocation), migration)
 
 
 def concerns(migration: Migration, workload: ComputeWorkload) -> bool:
@@ -75,7 +75,7 @@ def _release(status: WorkloadStatus) -> WorkloadStatus:
     return _with_last(status, _last(status).replace(hold=None))
 
 
-def _note(status: WorkloadStatus, migration: Migration, **changes: object) -> WorkloadStatus:
+def _with_sequence(status: WorkloadStatus, migration: Migration, **changes: object) -> WorkloadStatus:
     record = status.migrations or MigrationRecord()
     return status.replace(migrations=record.replace(sequence=max(record.sequence, migration.sequence), **changes))
 
@@ -83,7 +83,7 @@ def _note(status: WorkloadStatus, migration: Migration, **changes: object) -> Wo
 def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None = None) -> WorkloadStatus:
     if status.node_name in (None, node):
         return status.replace(node_name=node)
-    # What it had is on the node that it left. If nothing was held for it here, it is allocated in place afterwards.
+    # What it had is on the node that it left. Without a reservation here, it is allocated in place afterwards.
     last, allocation = _last(status), None
     if last.hold and last.hold.target == node:
         start, allocation = last.hold.time, last.hold.allocation
@@ -122,11 +122,11 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
         if concerns(migration, workload):
             # Somebody else admitted or started it. It needs a reservation all the same.
             if migration.status.admission_time is None or status.node_name is not None:
-                status = hold_room(status, migration, migration.target, migration.status.allocation, now)
+                status = with_reservation(status, migration, migration.target, migration.status.allocation, now)
         elif migration.phase == "Running" and workload.spec.node_name == status.node_name == migration.source:
             # The object was re-created on the move's source, so it is the VM that is being moved. The old
             # allocation may have been given to others meanwhile: it gets a new one when it arrives.
-            status = hold_room(status, migration, migration.target, None, now)
+            status = with_reservation(status, migration, migration.target, None, now)
     return status
 
 
@@ -143,11 +143,11 @@ def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: f
         earlier = live_failures(_last(status).failures, pool.policy, now)
         failures = (*earlier, Failure(target=target or None, time=time))[-pool.policy.migrations.max_attempts :]
         status = _with_last(status, _last(status).replace(failures=failures))
-    return _note(_release(status) if hold else status, migration, last_uid=_identity(migration))
+    return _with_sequence(_release(status) if hold else status, migration, last_uid=_identity(migration))
 
 
 def abandoned_hold(pool: Pool, workload: ComputeWorkload) -> Hold | None:
-    """The hold of a Migration that was deleted while it may have been running."""
+    """The reservation of a Migration that was deleted while it may have been running."""
     hold = workload.last_move.hold
     migration = pool.migrations.get(hold.migration_name) if hold else None
     return None if migration is not None and pool.holds_room(migration) else hold
@@ -162,13 +162,13 @@ def _reported_node(
         return None
     not_before = now - policy.usage.max_age_seconds
     if (created := workload.metadata.creation_timestamp) is not None:
-        # An older report speaks of an earlier workload of this name. The time is cut to whole seconds, and a replica
+        # An older report is about an earlier workload of this name. The time is cut to whole seconds, and a replica
         # is made again within one.
         not_before = max(not_before, created + (workload.owner is not None))
     if last.time is not None:
         not_before = max(not_before, last.time + policy.usage.settle_seconds)
 
-    def telling(report: UsageReport | None) -> bool:
+    def usable(report: UsageReport | None) -> bool:
         if report is None or report.problems() or from_future(report.spec.sample_time, now):
             return False
         return report.spec.sample_time is None or report.spec.sample_time >= not_before
@@ -176,14 +176,14 @@ def _reported_node(
     def online(name: str | None) -> bool:
         return name in pool.nodes and pool.nodes[name].spec.availability != "Offline"
 
-    reports = [report for report in pool.reports_listing(workload.name) if telling(report) and online(report.name)]
+    reports = [report for report in pool.reports_listing(workload.name) if usable(report) and online(report.name)]
     if len(reports) != 1:
         return None
     [report], here = reports, status.node_name
     if report.name == here:
-        # An abandoned move may still be copying. It is taken for over once it would have timed out.
+        # An abandoned move may still be copying. It counts as over once it would have timed out.
         over = abandoned and (report.spec.sample_time or 0) > abandoned.time + policy.migrations.timeout_seconds
         return here if over else None
     if report.spec.sample_time is None and report.name in (workload.spec.node_name, last.source):
         return None  # It describes the pool as declared, and must not undo a move.
-    return report.name if here is None or not online(here) or telling(pool.reports.get(here)) else None
+    return report.name if here is None or not online(here) or usable(pool.reports.get(here)) else None

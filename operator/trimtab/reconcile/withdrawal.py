@@ -13,9 +13,9 @@ from trimtab.planning.state.state import State
 
 
 def no_longer_safe(state: State, workloads: Sequence[int], purpose: Purpose, must_repair: bool) -> str | None:
-    """What has come to speak against a bundle that has its reservations.
+    """Why a bundle that has its reservations should be withdrawn, if it should.
 
-    Samples do not count: a person may be making the move already, so that the target's sample holds it twice over.
+    Samples do not count: a person may be making the move already, and the target would then count it twice.
     """
     sources, targets = (tuple(nodes[workloads,].tolist()) for nodes in (state.workloads.node, state.workloads.target))
     for workload, source, target in zip(workloads, sources, targets, strict=True):

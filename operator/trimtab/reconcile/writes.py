@@ -25,8 +25,8 @@ class Vacated(NamedTuple):
 class Writes:
     """Collects the writes of one pass.
 
-    Whatever takes room (a workload's status, a new object) goes into the pool at once, so that no later decision
-    spends the same room. A Migration's phase counts only once it is confirmed, since an executor may get there first.
+    Whatever uses capacity (a workload's status, a new object) goes into the pool at once, so that no later decision
+    uses it again. A Migration's phase counts only once it is confirmed, since an executor may get there first.
     """
 
     def __init__(self, pool: Pool) -> None:
@@ -45,10 +45,10 @@ class Writes:
         return list(self._originals)
 
     def vacated(self) -> dict[str, Vacated]:
-        """For each revised workload, what its stored status still holds and its new one does not."""
+        """For each revised workload, the nodes and allocations that its stored status has and its new one does not."""
         freed = {}
         for name, stored in self._originals.items():
-            (nodes, records), (kept_nodes, kept) = _holdings(stored), _holdings(self._pool.workloads[name].status)
+            (nodes, records), (kept_nodes, kept) = _occupied(stored), _occupied(self._pool.workloads[name].status)
             if any(vacated := Vacated(nodes - kept_nodes, [record for record in records if record not in kept])):
                 freed[name] = vacated
         return freed
@@ -87,7 +87,7 @@ class Writes:
             self._writes.append(Write(write.verb, write.resource.without_override()))
 
 
-def _holdings(status: WorkloadStatus) -> Vacated:
+def _occupied(status: WorkloadStatus) -> Vacated:
     hold = status.last_move.hold if status.last_move else None
     nodes, records = (status.node_name, hold.target if hold else None), (status.allocation, hold and hold.allocation)
     return Vacated({node for node in nodes if node}, [record for record in records if record])
