@@ -73,7 +73,7 @@ class Placer:
         state, reasons = self._state, fit.reasons(workloads) if reasons is None else reasons
         best, scores = self._ranking(workloads, reasons, None if everywhere else self._most_scores)
         ranking = Ranking(state.nodes.names, array("i", best.tolist()), array("d", scores.tolist()))
-        return Scoring(state.workloads.names[workloads[0]], ranking, fit.rejections(workloads, reasons))
+        return Scoring(state.workloads.names[workloads[0]], ranking or (), fit.rejections(workloads, reasons))
 
     def _ranking(self, workloads: Sequence[int], reasons: Reasons, limit: int | None) -> tuple[Ints, Floats]:
         state, fitting, scores = self._state, np.flatnonzero(reasons == 0), np.zeros(len(reasons))
