@@ -26,10 +26,10 @@ def test_a_move_is_followed_to_its_end_and_no_second_one_starts(pool):
     step()
     assert ([m.phase for m in pool.migrations()], len(platform.started)) == (["Running"] * 2, 2)
 
-    platform.sighting = MoveState(None)
+    platform.move_state = MoveState(None)
     step()
     assert {m.spec.workload: m.phase for m in pool.migrations()} == {"v": "Expired", "w": "Running"}
-    platform.sighting = MoveState("b")
+    platform.move_state = MoveState("b")
     step()
     wait_for(lambda: pool.workload("w").node_name == "b")
     assert (len(pool.migrations()), len(platform.started)) == (2, 2)

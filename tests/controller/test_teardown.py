@@ -59,15 +59,19 @@ def gone(pool, name):
 
 
 def tempting_pool():
-    """In Auto and at rest. Moves become possible once the fillers or the rule go."""
+    """In Auto and at rest. Moves become possible once the fillers, a rule or the first node go."""
     return [
         several("filler", 100, "b", "600Mi", mobility="Never"),
         several("guest", 4, "a", 8),
         workload("licensed", "a", 1),
         rule("licence", "OnNodes", ["licensed"], ["a"]),
         [rule(f"other{number}", "Apart", ["licensed"]) for number in range(20)],
-        node("b"),
-        draining("a"),
+        workload("replica1", "0-spare0", 1, mobility="Never"),
+        workload("replica2", "a", 1),
+        rule("replicas", "Apart", ["replica1", "replica2"], topologyKey="rack"),
+        [node(f"0-spare{number}", labels={"rack": "r1"}, state="Cordoned") for number in range(60)],
+        node("b", labels={"rack": "r1"}),
+        draining("a", labels={"rack": "r2"}),
         policy(),
     ]
 
