@@ -23,7 +23,7 @@ def box():
 @pytest.fixture
 def new_pool(box):
     def make():
-        pool = Namespace(box, f"pool-{next(_numbers)}")
+        pool = Namespace(box, f"restricted-{next(_numbers)}")  # The fixture `pool` numbers its own.
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         pool.api.merge(f"/api/v1/namespaces/{pool.name}", {"metadata": {"labels": labels}})
         return pool

@@ -17,6 +17,12 @@ from trimtab.api.kinds import KINDS
 EXAMPLE = ROOT / "manifests" / "gitops" / "example"
 
 
+@pytest.fixture
+def box(shared_sandbox):
+    """These install nothing, and need the operator's ClusterRole, which this folder's sandbox lacks."""
+    return shared_sandbox
+
+
 def health(pool):
     return {
         body["metadata"]["name"]: verdicts(body)
@@ -87,7 +93,7 @@ def helm(pool, tmp_path):
         process.communicate()
 
 
-def test_helm_waits_for_the_operator_and_for_room_and_fails_on_a_wrong_spec(pool, helm):
+def test_helm_waits_for_the_operator_and_for_capacity_and_fails_on_a_wrong_spec(pool, helm):
     chart = [workload("w"), workload_set("s", 2)]
     release = helm(*chart, timeout=2)
     assert (release.wait() != 0, "/w not ready" in release.stdout.read()) == (True, True)
