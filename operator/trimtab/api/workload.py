@@ -8,6 +8,7 @@ from pydantic import Field
 from trimtab.api.allocation import Allocation
 from trimtab.api.amounts import Dated, Limits, Resources, Usage
 from trimtab.api.base import (
+    ATOMIC,
     GROUP,
     Column,
     Json,
@@ -108,6 +109,8 @@ class Rejection(Model):
 
 
 class PlacementStatus(Model):
+    model_config = ATOMIC
+
     scores: tuple[NodeScore, ...] = ()
     """The best nodes that fit, best first, five at most. A running workload is scored as if it started now."""
     rejected: tuple[Rejection, ...] = ()

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from trimtab.api.base import Json, Resource
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
+from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.teardown import teardown
@@ -24,7 +25,7 @@ from trimtab.reconcile.writes import Write
 
 logger = logging.getLogger(__name__)
 
-_PARALLEL, _MOST_QUEUED = 6, 100
+_PARALLEL, _PARALLEL_FOR_NODES, _MOST_QUEUED = 6, 2, 100
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10
 _REFUSAL_PAUSE_SECONDS = 10
 _TOO_LARGE = (
@@ -61,8 +62,9 @@ class Outbox:
         self._may_write, self._events, self._on_resolved = may_write, events, on_resolved
         self._open: dict[Key, _Pending] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._slots = asyncio.Semaphore(_PARALLEL)
-        self._queued = 0  # writes that have not had their first answer
+        # A search may rewrite a thousand nodes' statuses. They queue apart, so that no placement waits behind them.
+        self._slots, self._node_slots = asyncio.Semaphore(_PARALLEL), asyncio.Semaphore(_PARALLEL_FOR_NODES)
+        self._queued = 0  # writes that have not had their first answer, apart from those of nodes
 
     @property
     def idle(self) -> bool:
@@ -76,7 +78,7 @@ class Outbox:
     def send(self, writes: list[Write]) -> None:
         for write in writes:
             pending = self._open[write.resource.key] = _Pending(write, self._store.get(write.resource.key))
-            self._queued += 1
+            self._queued += not isinstance(write.resource, ComputeNode)
             task = self._group.create_task(self._deliver(pending))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -110,9 +112,10 @@ class Outbox:
         label = f"{resource.metadata.namespace}: {pending.write.verb} of {resource.kind} {resource.name}"
         while True:
             error = await self._attempt(pending)
-            self._queued -= tries == 0
-            if tries == 0 and self._queued == _MOST_QUEUED:
-                self._on_resolved()
+            if tries == 0 and not isinstance(resource, ComputeNode):
+                self._queued -= 1
+                if self._queued == _MOST_QUEUED:
+                    self._on_resolved()
             tries += 1
             if error is None or self._open.get(resource.key) is not pending:
                 break
@@ -142,7 +145,7 @@ class Outbox:
     async def _attempt(self, pending: _Pending) -> ApiError | None:
         resource = pending.write.resource
         try:
-            async with self._slots:
+            async with self._node_slots if isinstance(resource, ComputeNode) else self._slots:
                 if self._open.get(resource.key) is not pending:
                     return None
                 body, written = await self._call(self._transmit, pending.write, pending.before)

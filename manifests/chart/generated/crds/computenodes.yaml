@@ -422,6 +422,7 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-map-type: atomic
                   properties:
                     type:
                       description: The type of the condition, such as Ready.

@@ -399,6 +399,7 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-map-type: atomic
                   properties:
                     type:
                       description: The type of the condition, such as Ready.
@@ -1169,6 +1170,7 @@ spec:
               placement:
                 description: How well each node suits it.
                 type: object
+                x-kubernetes-map-type: atomic
                 properties:
                   scores:
                     description: The best nodes that fit, best first, five at most. A running workload is scored as if

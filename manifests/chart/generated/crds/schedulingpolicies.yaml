@@ -677,6 +677,7 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-map-type: atomic
                   properties:
                     type:
                       description: The type of the condition, such as Ready.
