@@ -108,7 +108,9 @@ def watching(cluster, pool, **watch_settings):
         return result
 
     async def run():
-        watch = partial(feed.watch, cluster, [pool.name], lambda _, body, __: names.add(body["metadata"]["name"]))
+        watch = partial(
+            feed.watch, cluster, [pool.name], lambda _, body, __: names.add(body["metadata"]["name"]), lambda *_: True
+        )
         task = asyncio.create_task(supervision.supervise("Watching", watch))
         await asyncio.to_thread(stop.wait)
         task.cancel()

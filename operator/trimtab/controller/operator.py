@@ -76,7 +76,9 @@ class Operator:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        watches = functools.partial(feed.watch, self._cluster, [*filter(None, self._scopes)], self._observe)
+        watches = functools.partial(
+            feed.watch, self._cluster, [*filter(None, self._scopes)], self._observe, self._is_new
+        )
         tasks: list[asyncio.Task[object]] = [
             asyncio.create_task(supervise("Watching", watches)),
             asyncio.create_task(supervise("Resyncing", self._resync_forever)),
@@ -115,6 +117,10 @@ class Operator:
 
     def _start(self, namespace: str) -> None:
         self._running[namespace] = asyncio.create_task(supervise(f"{namespace}: the pool", self._loops[namespace].run))
+
+    def _is_new(self, kind: str, body: Json) -> bool:
+        loop = self._loops.get(body["metadata"]["namespace"])
+        return loop is None or loop.store.is_new(kind, body)
 
     def _observe(self, kind: str, body: Json, deleted: bool = False) -> None:
         try:

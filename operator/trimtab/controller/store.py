@@ -39,9 +39,13 @@ class Store:
     def count(self, kind: str) -> int:
         return self._counts[kind]
 
+    def is_new(self, kind: str, body: Json) -> bool:
+        """Safe to ask from any thread: a race can only make it say yes too often."""
+        return version_of(body) > self._known_version((kind, body["metadata"]["name"]))
+
     def observe(self, kind: str, body: Json, parsed: Resource | None = None) -> None:
         key, version = (kind, body["metadata"]["name"]), version_of(body)
-        if version > self._known_version(key):
+        if self.is_new(kind, body):
             before = self._stored.get(key)
             self._counts[kind] += before is None
             self._versions[key] = version
