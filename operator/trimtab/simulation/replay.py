@@ -152,7 +152,11 @@ class _Run:
         returned = self._now - self._departures.get((workload, target), -np.inf) <= RETURN_SECONDS
         move = MadeMove(workload, source, target, migration.spec.reason, self._now, end, copied, bool(returned))
         self._running[migration.name] = move
-        self._pool.put(migration.replace(status=migration.status.replace(phase="Running", start_time=self._now)))
+        self._pool.put(
+            migration.replace(
+                status=migration.status.replace(phase="Running", observed_start_time=self._now, start_time=self._now)
+            )
+        )
 
     def _finish_moves(self) -> None:
         for name, move in [entry for entry in self._running.items() if entry[1].end <= self._now]:
