@@ -422,7 +422,7 @@ def test_a_missing_key_stays_missing_across_a_takeover_whatever_the_message_says
     status = world.workload("w").status.replace(conditions=(before.replace(message="reworded"),))
     world._store(world.workload("w").replace(status=status))
     world.restart()
-    world.pool.doubt_keys()
+    world.pool.reset_keys()
     after = world.tick(60).workload("w").status.condition("Stalled")
     assert (after.reason, after.last_transition_time) == ("KeyMissing", before.last_transition_time)
     assert secret in after.message

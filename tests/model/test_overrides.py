@@ -40,7 +40,7 @@ def run(command, *manifests, args=()):
 
 def memory_of(pool, now=NOW):
     nodes = pool.snapshot(now).nodes
-    return {load[0, 1] / 2**30 for load in (nodes.held, nodes.expected, nodes.trend)}
+    return {load[0, 1] / 2**30 for load in (nodes.cautious, nodes.expected, nodes.trend)}
 
 
 def test_a_drain_by_label_follows_labels_and_is_undone():

@@ -8,7 +8,7 @@ from tests.support.world import World, reason
 GIB = 1 << 30
 
 
-def memory(pool, reading="held", now=NOW):
+def memory(pool, reading="cautious", now=NOW):
     nodes = pool.snapshot(now).nodes
     return dict(zip(nodes.names, getattr(nodes, reading)[:, 1] / GIB, strict=True))
 
@@ -119,7 +119,7 @@ def test_a_sample_from_before_a_move_is_shifted_by_it(time):
     assert memory(world.pool, "booked") == {"a": 16, "b": 16}
     world.settle().delete("Migration", "m")
     world.restart()
-    for reading in ("held", "expected", "trend"):
+    for reading in ("cautious", "expected", "trend"):
         assert memory(world.tick().pool, reading) == {"a": 20, "b": 15}
     assert (memory(world.pool, "booked"), flagged(world, "unsettled")) == ({"a": 0, "b": 16}, [])
 

@@ -117,5 +117,5 @@ def test_a_pool_that_follows_reports_equals_one_built_afresh(seed):
         followed, afresh = pool.snapshot(now), pool_of(manifests, workload("new"), reports.values()).snapshot(now)
         for field in ("load", "trend", "sampled", "starting"):
             assert np.array_equal(getattr(followed.workloads, field), getattr(afresh.workloads, field)), field
-        assert np.array_equal(followed.nodes.held, afresh.nodes.held)
+        assert np.array_equal(followed.nodes.cautious, afresh.nodes.cautious)
         assert np.array_equal(followed.nodes.stale, afresh.nodes.stale)

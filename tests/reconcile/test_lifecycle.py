@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.builders import draining, fixed, migration, node, policy, report, several, workload
 from tests.support.world import World, message, reason
-from trimtab.reconcile.takeover import stamp
+from trimtab.reconcile.takeover import write_term
 
 UNEVEN = node("a"), node("b"), fixed("a", 24), workload("w", "a", 24)
 QUIET = [node(name) for name in "abc"], workload("w", "a", 24), policy(resources=[])
@@ -217,7 +217,7 @@ def test_a_new_leader_writes_its_term_to_all_that_waits_for_capacity():
     )
     [proposal] = world.tick().migrations("Proposed")
     world.apply(workload("new"))
-    writes = {write.resource.name: write.resource.status for write in stamp(world.pool, "7", world.now)}
+    writes = {write.resource.name: write.resource.status for write in write_term(world.pool, "7", world.now)}
     assert {name: status.term for name, status in writes.items()} == dict.fromkeys(
         [proposal.name, "leaving", "pending", "unmet", "new"], "7"
     )

@@ -253,7 +253,7 @@ class Resource(Model):
         """Problems between fields that are each valid alone."""
         return []
 
-    def lost(self, *prefixes: str) -> bool:
+    def is_unreadable(self, *prefixes: str) -> bool:
         """Whether a field at or under one of `prefixes`, or one above it, could not be read."""
         return any(
             problem.field.startswith(prefix) or prefix.startswith(problem.field + ".")

@@ -12,7 +12,7 @@ DISPLAY_NAME_ANNOTATION = f"{GROUP}/display-name"
 PLATFORM_NAME_ANNOTATION = f"{GROUP}/platform-name"
 
 
-class Notice(Model):
+class DriverMessage(Model):
     reason: str
     """The kind of warning, as a stable CamelCase word."""
     message: str
@@ -25,7 +25,7 @@ class DriverSpec(Model):
 
 
 class DriverStatus(Status):
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[DriverMessage, ...] = ()
     """Problems that need attention, but do not stop the driver."""
 
 

@@ -121,7 +121,7 @@ class PlacementStatus(Model):
     """A hash of the size, needs and node that the scores were computed for."""
 
 
-class Hold(Model):
+class Reservation(Model):
     migration_name: str
     """The Migration that the capacity is reserved for."""
     migration_uid: str = Field(alias="migrationUID")
@@ -152,7 +152,7 @@ class LastMove(Model):
     """When that move began. Absent if it was made without a Migration."""
     previous_time: Instant | None = None
     """When the move before that one was over."""
-    hold: Hold | None = None
+    hold: Reservation | None = None
     """The reservation of a move under way. It outlives a deleted Migration until the workload is seen again."""
     failures: tuple[Failure, ...] = ()
     """Failed attempts since the last finished move."""

@@ -15,7 +15,7 @@ import click
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.lazy import KUBECTL_NAME, LazyGroup, reword_for_kubectl
 
-# As a shell reports SIGINT and SIGPIPE. click would exit with 1, which here is a verdict.
+# As a shell reports SIGINT and SIGPIPE. click would exit with 1, which here means that a check failed.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 

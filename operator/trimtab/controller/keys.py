@@ -83,7 +83,7 @@ class SecretController:
     def __init__(self, cluster: Cluster, call: Call, pool: Pool, on_change: Callable[[], None]) -> None:
         self._cluster, self._call, self._pool, self._on_change = cluster, call, pool, on_change
         self.needed = asyncio.Event()
-        pool.doubt_keys()
+        pool.reset_keys()
 
     async def run(self) -> None:
         pool = self._pool

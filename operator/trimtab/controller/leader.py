@@ -20,7 +20,7 @@ from trimtab.model.pool import Key, Pool
 from trimtab.planning.results import Plan
 from trimtab.reconcile.event_filter import needs_decision
 from trimtab.reconcile.reconciler import PlanRequest, Reconciler
-from trimtab.reconcile.takeover import stamp
+from trimtab.reconcile.takeover import write_term
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ class Leader:
         try:
             async with self._group as group:
                 if term is not None:
-                    self._outbox.send(stamp(self._pool, term, current_time()))
+                    self._outbox.send(write_term(self._pool, term, current_time()))
                     await self._outbox.drained(_TERM_TIMEOUT_SECONDS)
                 self._pool.touched.update(self._pool.workloads)
                 self._secrets.needed.set()

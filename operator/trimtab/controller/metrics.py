@@ -75,7 +75,7 @@ def _figures(reading: Reading) -> Iterator[Figure]:
     yield "pool_halted", {}, reading.halted
     yield "nodes_without_headroom", {}, len(plan.without_headroom)
     yield "workloads", {}, len(reading.snapshot.workloads)
-    yield "rules_violated", {}, sum(verdict.violations > 0 for verdict in plan.rules.values())
+    yield "rules_violated", {}, sum(report.violations > 0 for report in plan.rules.values())
     for (what, *values), count in reading.tallies.items():
         name, labels = _TALLIES[what]
         yield name, dict(zip(labels, values, strict=True)), count

@@ -113,7 +113,7 @@ async def update_standby(pool: Pool) -> None:
 
 async def _update_model(pool: Pool) -> None:
     """In portions, so that a large pool does not hold up the others."""
-    while not pool.digest(current_time(), _OBJECTS_AT_ONCE):
+    while not pool.update_ledger(current_time(), _OBJECTS_AT_ONCE):
         await asyncio.sleep(0)
 
 

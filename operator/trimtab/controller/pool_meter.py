@@ -9,14 +9,13 @@ from typing import get_args
 from prometheus_client import Histogram
 
 from trimtab.api.base import Resource
-from trimtab.api.migration import ENDED, UNDER_WAY, Migration, MoveReason
+from trimtab.api.migration import ENDED, RECORDED, UNDER_WAY, Migration, MoveReason
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Key, Pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.monitoring.monitor import SECONDS_BUCKETS, Pulse
 from trimtab.planning.results import Plan
 from trimtab.reconcile.reconciler import PlanRequest
-from trimtab.reconcile.tracking import RECORDED
 
 Tally = tuple[str, ...]  # what is counted, and then the values of its labels
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from trimtab.api.base import RESTORED_ANNOTATION
-from trimtab.api.driver import Driver, Notice
+from trimtab.api.driver import Driver, DriverMessage
 from trimtab.api.migration import CANCEL_REQUESTED, UNDER_WAY, Execution, Migration, Phase
 from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.cluster.teardown import teardown
-from trimtab.drivers.health import notice_of
+from trimtab.drivers.health import as_driver_message
 from trimtab.drivers.platform import Move, Mover, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.reconcile.conditions import MAX_MESSAGE
 from trimtab.reconcile.tracking import concerns
@@ -27,7 +27,7 @@ from trimtab.reconcile.tracking import concerns
 logger = logging.getLogger(__name__)
 
 # How long a claimed move may show no sign of life. Proxmox's HA takes several rounds of ten seconds to begin.
-PATIENCE_SECONDS = 120
+IDLE_TIMEOUT_SECONDS = 120
 # A claim is acted on within this share of that timeout or not at all, so that no other copy has given up on it.
 _START_SHARE = 0.25
 _LONGEST_PAUSE_SECONDS = 30
@@ -64,7 +64,7 @@ class Executor:
         mover: Mover,
         handles: Callable[[ComputeWorkload], bool],
         refresh: Callable[[], object] = lambda: None,
-        patience: float = PATIENCE_SECONDS,
+        idle_timeout: float = IDLE_TIMEOUT_SECONDS,
         clock: Callable[[], float] = time.time,
         watches: bool = False,
     ) -> None:
@@ -73,11 +73,11 @@ class Executor:
         With `watches`, an idle step sends no request, and may miss a move that was admitted a moment ago.
         """
         self._cluster, self._namespace, self._driver, self._mover = cluster, namespace, driver, mover
-        self._handles, self._refresh, self._idle_timeout, self._clock = handles, refresh, patience, clock
+        self._handles, self._refresh, self._idle_timeout, self._clock = handles, refresh, idle_timeout, clock
         self._attempts: dict[str, _Attempt] = {}
         self._watches, self._watch = watches, threading.Thread()
 
-    def step(self) -> list[Notice]:
+    def step(self) -> list[DriverMessage]:
         """Attend to each move once, and return why any of them waits. Raises PlatformError after trying them all."""
         moves = self._under_way()
         running = [move for migration, move in moves if migration.phase == "Running"]
@@ -101,7 +101,7 @@ class Executor:
                 self._back_off(move, attempt, error)
         if failure := next((attempt.error for attempt in self._attempts.values() if attempt.error), None):
             raise failure
-        return [Notice(reason="MoveWaits", message=m.waits_for) for m in self._attempts.values() if m.waits_for]
+        return [DriverMessage(reason="MoveWaits", message=m.waits_for) for m in self._attempts.values() if m.waits_for]
 
     def _list(self) -> list[Migration]:
         """Those under way. An API server without a watch cache reads all Migrations to find them, so an empty
@@ -180,8 +180,8 @@ class Executor:
         except Exception as error:
             if migration.phase != "Running":
                 raise
-            attempt.start_error = f" Its request ended with: {notice_of(error).message}"
-            logger.warning("%s may or may not have begun: %r", move.name, notice_of(error).message)
+            attempt.start_error = f" Its request ended with: {as_driver_message(error).message}"
+            logger.warning("%s may or may not have begun: %r", move.name, as_driver_message(error).message)
         return [move]
 
     def _claim(self, migration: Migration, move: Move) -> Migration:
@@ -258,7 +258,7 @@ class Executor:
         return False
 
     def _back_off(self, move: Move, attempt: _Attempt, error: Exception) -> None:
-        notice = notice_of(error)
+        notice = as_driver_message(error)
         attempt.error = PlatformError(notice.reason, f"Migration {move.name}: {notice.message}")
         attempt.pause = min(2 * attempt.pause or 1, _LONGEST_PAUSE_SECONDS)
         attempt.not_before = self._clock() + attempt.pause

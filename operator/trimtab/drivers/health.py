@@ -5,12 +5,12 @@ import traceback
 from collections.abc import Sequence
 
 from trimtab.api.base import API_VERSION
-from trimtab.api.driver import Driver, Notice
+from trimtab.api.driver import Driver, DriverMessage
 from trimtab.api.parsing import parse
 from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.cluster.events import event_about
 from trimtab.drivers.platform import PlatformError
-from trimtab.reconcile.conditions import MAX_MESSAGE, Fact, stamped
+from trimtab.reconcile.conditions import MAX_MESSAGE, Fact, with_facts
 from trimtab.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -20,27 +20,27 @@ _MOST_WARNINGS = 20
 _RECHECK_SECONDS = 60
 
 
-def notice_of(error: BaseException) -> Notice:
+def as_driver_message(error: BaseException) -> DriverMessage:
     if isinstance(error, PlatformError):
-        return Notice(reason=error.reason, message=str(error))
+        return DriverMessage(reason=error.reason, message=str(error))
     if isinstance(error, ApiError):
         reason = "Forbidden" if error.status in (401, 403) else "ApiServerError"
-        return Notice(reason=reason, message=f"The API server: {error}")
+        return DriverMessage(reason=reason, message=f"The API server: {error}")
     # Only the kind of an unforeseen error is shown, since its text could quote a credential.
     places = [f" in {frame.f_code.co_qualname}, line {line}" for frame, line in traceback.walk_tb(error.__traceback__)]
     place = places[-1] if places else ""
-    return Notice(reason="InternalError", message=f"{type(error).__name__}{place}. Please report this.")
+    return DriverMessage(reason="InternalError", message=f"{type(error).__name__}{place}. Please report this.")
 
 
 class Health:
     def __init__(self, cluster: Cluster, namespace: str, name: str, platform: str) -> None:
         self._cluster, self._namespace, self._name, self._platform = cluster, namespace, name, platform
-        self._logged: set[Notice] = set()
+        self._logged: set[DriverMessage] = set()
         self._shown: object = None
         self._shown_until = self._quiet_until = 0.0
         self._failure: int | None = None
 
-    def show(self, error: Notice | None, warnings: Sequence[Notice], now: float) -> None:
+    def show(self, error: DriverMessage | None, warnings: Sequence[DriverMessage], now: float) -> None:
         notices = {*warnings, *filter(None, [error])}
         for notice in sorted(notices - self._logged, key=_order):
             logger.log(logging.ERROR if notice is error else logging.WARNING, "%s: %r", notice.reason, notice.message)
@@ -57,14 +57,14 @@ class Health:
             else:
                 self._failure = None
 
-    def _write(self, error: Notice | None, warnings: list[Notice], now: float) -> None:
+    def _write(self, error: DriverMessage | None, warnings: list[DriverMessage], now: float) -> None:
         driver, reasons = self._stored(), ", ".join(dict.fromkeys(warning.reason for warning in warnings))
         message = (
             f"It works, with {counted(len(warnings), 'warning', 'warnings')}: {reasons}." if warnings else "It works."
         )
         ready = Fact("Ready", False, error.reason, error.message) if error else Fact("Ready", True, "Working", message)
         shown = tuple(w.replace(message=w.message[:MAX_MESSAGE]) for w in warnings[:_MOST_WARNINGS])
-        status = stamped(driver.status.replace(warnings=shown), driver, [ready], now)
+        status = with_facts(driver.status.replace(warnings=shown), driver, [ready], now)
         if status == driver.status:
             return
         written = parse(Driver, self._cluster.replace_status(driver.replace(status=status)))
@@ -80,5 +80,5 @@ class Health:
         return parse(Driver, self._cluster.request("POST", path_of(Driver, self._namespace), body))
 
 
-def _order(notice: Notice) -> tuple[str, str]:
+def _order(notice: DriverMessage) -> tuple[str, str]:
     return notice.reason, notice.message

@@ -85,7 +85,7 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
     return patch
 
 
-def keeper_of(stored: Json) -> str | None:
+def driver_of(stored: Json) -> str | None:
     return (stored["metadata"].get("labels") or {}).get(DRIVER_LABEL)
 
 
@@ -123,7 +123,7 @@ def _noted(stored: Json) -> dict[Path, Any]:
 def _imported(stored: Json) -> dict[Path, Any]:
     """What an import wrote. A platform's labels need no note, since their prefix tells."""
     spec = _read_note(stored, IMPORTED_ANNOTATION)
-    if not spec and keeper_of(stored):
+    if not spec and driver_of(stored):
         return {}
     labels = stored["metadata"].get("labels") or {}
     metadata = {

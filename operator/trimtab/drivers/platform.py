@@ -6,7 +6,7 @@ from typing import Protocol
 
 from trimtab.api.allocation import Allocation
 from trimtab.api.base import API_VERSION, Json, Resource
-from trimtab.api.driver import Notice
+from trimtab.api.driver import DriverMessage
 from trimtab.api.migration import Progress
 from trimtab.api.workload import ComputeWorkload
 
@@ -63,10 +63,10 @@ class Inventory:
     # Kinds and names that exist but cannot be described just now. They stay as they are.
     kept: set[tuple[str, str]] = field(default_factory=set)
     complete: bool = True  # False if something may exist that is neither found nor kept
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[DriverMessage] = field(default_factory=list)
 
     def warn(self, reason: str, message: str) -> None:
-        self.warnings.append(Notice(reason=reason, message=message))
+        self.warnings.append(DriverMessage(reason=reason, message=message))
 
 
 Stored = Mapping[str, Mapping[str, Json]]  # the pool's objects as the API server has them, by kind and name

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trimtab.api.base import Resource
-from trimtab.api.driver import DRIVER_LABEL, Driver, Notice
+from trimtab.api.driver import DRIVER_LABEL, Driver, DriverMessage
 from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster import preflight
 from trimtab.cluster.client import ApiError, Cluster
-from trimtab.drivers.executor import PATIENCE_SECONDS, Executor
-from trimtab.drivers.health import Health, notice_of
+from trimtab.drivers.executor import IDLE_TIMEOUT_SECONDS, Executor
+from trimtab.drivers.health import Health, as_driver_message
 from trimtab.drivers.metrics import DriverMeter
 from trimtab.drivers.platform import Mover, Reader
 from trimtab.drivers.sync import Sync
@@ -31,7 +31,7 @@ class Settings:
     namespace: str
     interval: float = 30  # between readings
     poll: float = 2  # between checks on the moves
-    idle_timeout: float = PATIENCE_SECONDS
+    idle_timeout: float = IDLE_TIMEOUT_SECONDS
     usage: bool = True
     moves: bool = True
 
@@ -39,20 +39,20 @@ class Settings:
 @dataclass
 class _PeriodicTask:
     name: str
-    work: Callable[[], list[Notice]]
+    work: Callable[[], list[DriverMessage]]
     interval: float
     backs_off: tuple[type[Exception], ...] = (Exception,)
     due: float = 0
     failures: int = 0
-    error: Notice | None = None
-    warnings: list[Notice] = field(default_factory=list)
+    error: DriverMessage | None = None
+    warnings: list[DriverMessage] = field(default_factory=list)
 
     def run(self) -> None:
         retry_after = 0.0
         try:
             self.warnings, self.error, self.failures = self.work(), None, 0
         except Exception as error:  # An odd reply must not end the process.
-            self.error, retry_after = notice_of(error), _retry_after(error)
+            self.error, retry_after = as_driver_message(error), _retry_after(error)
             self.failures = self.failures + 1 if isinstance(error, self.backs_off) else 0
         pause = min(self.interval * 2 ** min(self.failures, 20), max(self.interval, _LONGEST_PAUSE_SECONDS))
         self.due = time.monotonic() + max(pause, retry_after)

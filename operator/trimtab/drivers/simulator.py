@@ -12,13 +12,13 @@ from random import Random
 from trimtab.api.base import Json, Resource
 from trimtab.api.driver import DRIVER_LABEL
 from trimtab.api.instants import format_instant
-from trimtab.api.migration import Migration
+from trimtab.api.migration import RECORDED, Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.platform import Found, Inventory, Move, MoveState, Stored
-from trimtab.reconcile.tracking import RECORDED, concerns
+from trimtab.reconcile.tracking import concerns
 
 # What a workload without spec.usage uses of its size.
 _CPU_SHARE, _MEMORY_SHARE = 0.3, 0.7

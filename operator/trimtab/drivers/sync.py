@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import replace
 
 from trimtab.api.base import Json, Resource, is_name
-from trimtab.api.driver import DRIVER_LABEL, Notice
+from trimtab.api.driver import DRIVER_LABEL, DriverMessage
 from trimtab.api.node import ComputeNode
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
-from trimtab.drivers.ownership import first_manifest, keeper_of, patch_for
+from trimtab.drivers.ownership import driver_of, first_manifest, patch_for
 from trimtab.drivers.platform import Found, Inventory, Reader, Stored
 from trimtab.wording import listed
 
@@ -28,7 +28,7 @@ class Sync:
         self._as_manager = [("fieldManager", self._manager)]
         self._misses = Counter[tuple[str, str]]()
 
-    def step(self, now: float) -> list[Notice]:
+    def step(self, now: float) -> list[DriverMessage]:
         """Return the warnings. The pool is listed before the platform is read, and a write is refused if its object
         has changed since, so a slow copy of the driver cannot write old data over new."""
         stored = {model.kind: self._list(model) for model in (*self._keeps, *self._reader.consults)}
@@ -50,8 +50,8 @@ class Sync:
             if found.model not in self._keeps:
                 continue
             present = stored[found.model.kind].get(found.name)
-            if present and keeper_of(present) not in (None, self._driver):
-                foreign.append(f"{found.model.kind} {found.name} ({keeper_of(present)})")
+            if present and driver_of(present) not in (None, self._driver):
+                foreign.append(f"{found.model.kind} {found.name} ({driver_of(present)})")
                 continue
             if not is_name(found.name):
                 refused.append(f"{found.model.kind} {found.name!r}: is not a valid object name")
@@ -115,7 +115,7 @@ class Sync:
     def _prune(self, inventory: Inventory, stored: Stored) -> None:
         there, misses = {found.key for found in inventory.found} | inventory.kept, Counter[tuple[str, str]]()
         own = {
-            m: [name for name, body in stored[m.kind].items() if keeper_of(body) == self._driver] for m in self._keeps
+            m: [name for name, body in stored[m.kind].items() if driver_of(body) == self._driver] for m in self._keeps
         }
         # One last workload may well be gone. Several at once, with none left, is what a broken reply looks like.
         lacking = [

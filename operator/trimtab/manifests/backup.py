@@ -17,12 +17,11 @@ from trimtab.api.base import (
     is_name,
 )
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.api.migration import Migration
+from trimtab.api.migration import RECORDED, Migration
 from trimtab.api.parsing import parse
 from trimtab.api.workload import KEY_LABEL, ComputeWorkload
 from trimtab.manifests.documents import InputError
 from trimtab.model.pool import Key
-from trimtab.reconcile.tracking import RECORDED
 
 SECRET = "Secret"
 MANAGER = "trimtab-restore"

@@ -25,7 +25,7 @@ _METADATA_FIELDS = {
 _NAMESPACE = re.compile(DNS_LABEL_PATTERN)
 
 # Completes a manifest that has a valid kind, name and namespace, before its fields are read.
-Lay = Callable[[Json], Json]
+Transform = Callable[[Json], Json]
 
 
 @dataclass
@@ -55,13 +55,15 @@ class Manifests:
         ]
 
 
-def load(paths: Iterable[str], default_namespace: str = "default", lay: Lay = lambda body: body) -> Manifests:
+def load(
+    paths: Iterable[str], default_namespace: str = "default", transform: Transform = lambda body: body
+) -> Manifests:
     manifests, errors = Manifests(), list[str]()
     for origin, body in read_objects(paths):
         if len(errors) >= _MAX_ERRORS:
             raise InputError(*errors, "...and the rest was not read")
         try:
-            resource = _resource(body, default_namespace, lay)
+            resource = _resource(body, default_namespace, transform)
         except InputError as error:
             errors += [f"{origin}: {line}" for line in error.lines]
             continue
@@ -78,7 +80,7 @@ def load(paths: Iterable[str], default_namespace: str = "default", lay: Lay = la
     return manifests
 
 
-def _resource(body: Any, default_namespace: str, lay: Lay) -> Resource | None:
+def _resource(body: Any, default_namespace: str, transform: Transform) -> Resource | None:
     """None for an object that is not Trimtab's."""
     if not isinstance(body, dict):
         raise InputError("is not a Kubernetes object: expected a mapping with apiVersion and kind")
@@ -103,7 +105,7 @@ def _resource(body: Any, default_namespace: str, lay: Lay) -> Resource | None:
     problems = list(_envelope_problems(body, metadata))
     if not problems:
         namespace = metadata.get("namespace") or default_namespace
-        resource = parse(KINDS[kind], lay(body | {"metadata": metadata | {"namespace": namespace}}))
+        resource = parse(KINDS[kind], transform(body | {"metadata": metadata | {"namespace": namespace}}))
         if not resource.unreadable:
             return resource
         problems += resource.unreadable

@@ -13,7 +13,7 @@ from trimtab.model.table import Rows
 class Shifts:
     """What has to be added to the nodes' samples, because they cannot know it yet."""
 
-    held: Floats
+    cautious: Floats
     expected: Floats
     unsettled: Mask
 
@@ -68,7 +68,7 @@ class Locations:
         ):
             unsettled[nodes[in_doubt & self._workloads.running[self._shifted]]] = True
         return Shifts(
-            held=certain + self._sum(reached, load, arrival_unseen) - self._sum(left, load, surely_there),
+            cautious=certain + self._sum(reached, load, arrival_unseen) - self._sum(left, load, surely_there),
             expected=certain
             + self._sum(reached, load, arrival_unseen & (times[reached] < end))
             - self._sum(left, load, probably_there)

@@ -44,7 +44,7 @@ def _compile(policy: SchedulingPolicy, field: str, entry: NodeOverride | Workloa
     values = {name: value for name, value in entry if value is not None and name not in Selection.model_fields}
     shown = entry.model_dump(mode="json", include=set(values), exclude_defaults=True)
     # What is left of a selector that is partly unreadable would match too much.
-    selector = None if policy.lost(f"{field}.selector") else entry.selector
+    selector = None if policy.is_unreadable(f"{field}.selector") else entry.selector
     return _Entry(field, frozenset(entry.names), selector, values, _flow_yaml(shown))
 
 

@@ -140,7 +140,7 @@ class Pool:
         self.touched.update(name for name, _ in missing.items() ^ self.missing_keys.items())
         self.may_make_keys, self.missing_keys = may_make, missing
 
-    def doubt_keys(self) -> None:
+    def reset_keys(self) -> None:
         """Until the Secrets have been read, go by each workload's stored condition KeyMissing."""
         self.may_make_keys, self.missing_keys = None, {}
         for workload in filter(None, map(self.workloads.get, self.with_keys)):
@@ -161,17 +161,17 @@ class Pool:
         changed = declared in self.nodes and declared != workload.status.observed_node_name
         return declared if changed else workload.node_name
 
-    def holds_room(self, migration: Migration) -> bool:
+    def has_reservation(self, migration: Migration) -> bool:
         workload = self.workloads.get(migration.spec.workload)
-        hold = workload.last_move.hold if workload else None
-        if hold is None or hold.migration_name != migration.name:
+        reservation = workload.last_move.hold if workload else None
+        if reservation is None or reservation.migration_name != migration.name:
             return False
         # Under another uid it is a new request, unless it came back from a backup with its status.
-        return hold.migration_uid == migration.metadata.uid or migration.status.admission_time is not None
+        return reservation.migration_uid == migration.metadata.uid or migration.status.admission_time is not None
 
     def snapshot(self, now: float) -> Snapshot:
         policy = self.policy
-        self.digest(now)
+        self.update_ledger(now)
         self.bulk_deletion.under_way(now)  # So that it ends on a standby too.
         live = tuple(sorted((m for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
         snapshot = self._arrays(policy, now)
@@ -182,7 +182,7 @@ class Pool:
             addressed=bool(self.networks),
             may_make_keys=bool(self.may_make_keys),
             migrations=live,
-            holding=frozenset(migration.name for migration in live if self.holds_room(migration)),
+            with_reservation=frozenset(migration.name for migration in live if self.has_reservation(migration)),
             started_this_hour=self._started_since(now - HOUR),
         )
 
@@ -270,7 +270,7 @@ class Pool:
         here = {w.name for w in self._ledger.workloads_touching(node) if w.node == node and w.target is None}
         self.touched.update(here ^ listed)
 
-    def digest(self, now: float, most: int | None = None) -> bool:
+    def update_ledger(self, now: float, most: int | None = None) -> bool:
         """Bring the ledger up to date, for at `most` that many workloads. Return whether it is done."""
         self._ledger.usage = self.policy.usage
         for key in [key for key in self._future_samples if not self._has_future_sample(self.get(key), now)]:

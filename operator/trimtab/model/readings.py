@@ -21,12 +21,12 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
     locations = Locations(workloads, workload_rows, positions, capacity, ledger.usage.settle_seconds)
 
     reserved = rows["reserved"][:, _LOAD] * (1, 1, dynamic)
-    held, expected = (reserved + total for total in locations.totals(workloads.load))
+    cautious, expected = (reserved + total for total in locations.totals(workloads.load))
     trend, stale, unsettled = expected, np.zeros(count, bool), np.zeros(count, bool)
     if dynamic:
         stale = rows["blind"] | (rows["time"] < now - ledger.usage.max_age_seconds)
         # A stale sample counts only where it makes the node look busier.
-        least = np.where(stale[:, None], held, 0)
+        least = np.where(stale[:, None], cautious, 0)
 
         def reading(sample: Floats, shift: Floats, otherwise: Floats) -> Floats:
             load = sample[:, _LOAD] + shift
@@ -35,7 +35,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
             return np.where(np.isnan(load), otherwise, np.maximum(load, least))
 
         shifts = locations.shifts(rows["time"], workloads.load)
-        held = reading(rows["used"], shifts.held, held)
+        cautious = reading(rows["used"], shifts.cautious, cautious)
         expected = reading(rows["used"], shifts.expected, expected)
         trend = reading(
             rows["smooth"],
@@ -61,7 +61,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         allocatable=np.maximum(rows["capacity"] - rows["reserved"], 0),
         booked=on_both_ends(workloads.booking),
         shared_cpu=on_both_ends(Totals.of(workloads.parts).shared_cpu[:, None])[:, 0],
-        held=held,
+        cautious=cautious,
         expected=expected,
         trend=trend,
         valid=rows["valid"] & (rows["capacity"] > 0).all(axis=1),
@@ -94,7 +94,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
     books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice uses the slice's capacity.
     parts, surge = Totals.of(np.empty((len(size), len(Column)), order="F")), np.empty(size.shape, order="F")
-    booking, load, trend = parts.booked, parts.held, parts.trend
+    booking, load, trend = parts.booked, parts.cautious, parts.trend
     for column in (CPU, MEMORY):
         own, smooth, counts = size[:, column], rows["smooth"][:, column], sampled[column] & running
         np.multiply(own, books, out=booking[:, column])

@@ -24,7 +24,7 @@ class Nodes:
     booked: Floats  # (nodes, 2) the sum of bookings, with moves under way on both ends
     shared_cpu: Floats  # (nodes,) the booked CPU that is not pinned
     # Three readings of the load, each (nodes, 3):
-    held: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
+    cautious: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
     expected: Floats  # with moves under way counted as done
     trend: Floats  # the same, smoothed
     # Each (nodes,):
@@ -112,7 +112,7 @@ class Snapshot:
     rules: RuleScopes = field(default_factory=RuleScopes)
     sets: tuple[ReplicaSet, ...] = ()  # the valid ones, oldest first
     migrations: tuple[Migration, ...] = ()  # those that have not ended, by name
-    holding: frozenset[str] = frozenset()  # the names of those among them that have a reservation
+    with_reservation: frozenset[str] = frozenset()  # the names of those among them that have a reservation
     addressed: bool = False  # whether a node has a network, so that every workload asks for addresses
     may_make_keys: bool = True
     started_this_hour: int = 0  # balancing moves

@@ -8,7 +8,7 @@ from trimtab.model.arrays import Floats
 
 class Column(IntEnum):
     BOOKED_CPU, BOOKED_MEMORY, SHARED_CPU = 0, 1, 2
-    HELD_CPU, HELD_MEMORY, HELD_MEASURED_CPU = 3, 4, 5
+    CAUTIOUS_CPU, CAUTIOUS_MEMORY, CAUTIOUS_MEASURED_CPU = 3, 4, 5
     EXPECTED_CPU, EXPECTED_MEMORY, EXPECTED_MEASURED_CPU = 6, 7, 8
     TREND_CPU, TREND_MEMORY, TREND_MEASURED_CPU = 9, 10, 11
 
@@ -20,11 +20,11 @@ class Totals:
     table: Floats  # (rows, Column)
     booked: Floats
     shared_cpu: Floats
-    held: Floats
+    cautious: Floats
     expected: Floats
     trend: Floats
 
     @classmethod
     def of(cls, table: Floats) -> "Totals":
-        loads = (table[:, first : first + 3] for first in (Column.HELD_CPU, Column.EXPECTED_CPU, Column.TREND_CPU))
+        loads = (table[:, first : first + 3] for first in (Column.CAUTIOUS_CPU, Column.EXPECTED_CPU, Column.TREND_CPU))
         return cls(table, table[:, : Column.SHARED_CPU], table[:, Column.SHARED_CPU], *loads)

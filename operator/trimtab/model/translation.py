@@ -16,7 +16,9 @@ def node_record(node: ComputeNode, report: UsageReport | None, clashes: bool, no
     """A node `clashes` if an older one has some of its addresses."""
     candidates, distrusted = [], False
     if report is not None:
-        if report.lost("spec.usage", "spec.sampleTime") or (report.spec.usage and report.spec.usage.overstates_cache()):
+        if report.is_unreadable("spec.usage", "spec.sampleTime") or (
+            report.spec.usage and report.spec.usage.overstates_cache()
+        ):
             distrusted = True
         elif report.spec.usage:
             candidates.append(RawSample(report.spec.usage, report.spec.sample_time))
@@ -61,7 +63,7 @@ def workload_record(
     alone, reports = len(reports) == 1 and spec.usage is None, [r for r in reports if is_usable(r, now)]
     reports.sort(key=lambda report: report.name != node)
     candidates = [RawSample(report.entries[workload.name], report.spec.sample_time) for report in reports]
-    if spec.usage and not workload.lost("spec.usage"):
+    if spec.usage and not workload.is_unreadable("spec.usage"):
         candidates.append(RawSample(spec.usage, spec.usage.sample_time))
     candidates = [raw for raw in candidates if not absurd_problems("", raw.usage, host)]
     # A report of another node, or an older one, is about an earlier workload of this name.
@@ -74,7 +76,7 @@ def workload_record(
     if last.time is not None:
         times = _time(last.start_time), last.time, _time(last.previous_time)
         move = FinishedMove(last.source, last.target, *times, balancing=last.start_time in last.balancing_times)
-    hold = last.hold if last.hold and last.hold.target != node else None
+    reservation = last.hold if last.hold and last.hold.target != node else None
     # Addresses that it has stay its own, even if no node has a network any more.
     addressed = addressed or bool(workload.status.allocation and workload.status.allocation.addresses)
     allocations = tuple(
@@ -82,7 +84,7 @@ def workload_record(
         record
         if record.resources
         else record.replace(resources=spec.resources, limits=spec.limits, needs=needs_of(spec, addressed))
-        for record in (workload.status.allocation, hold.allocation if hold else None)
+        for record in (workload.status.allocation, reservation.allocation if reservation else None)
         if record is not None
     )
     wanted, size = Demand.asked_by(spec, addressed), pair(spec.resources.cpu, spec.resources.memory)
@@ -107,12 +109,12 @@ def workload_record(
         owner=Owner(workload.name, workload.metadata.uid, keys, versions),
         node=node,
         declared_node=declared or (node if reported and last.time is None else None),
-        target=hold.target if hold else None,
-        moving_since=hold.time if hold else NEVER,
+        target=reservation.target if reservation else None,
+        moving_since=reservation.time if reservation else NEVER,
         last_move=move,
         starting=starting,
         running=spec.state == "Running",
-        sized=granted is not None or not workload.lost("spec.resources"),
+        sized=granted is not None or not workload.is_unreadable("spec.resources"),
         valid=all(problem.field.startswith("spec.usage") for problem in problems),
         mobility=workload.mobility,
         mobility_note=spec.mobility_note,
@@ -127,7 +129,7 @@ def workload_record(
 
 
 def is_usable(report: UsageReport, now: float) -> bool:
-    return not report.lost("spec.sampleTime") and not from_future(report.spec.sample_time, now)
+    return not report.is_unreadable("spec.sampleTime") and not from_future(report.spec.sample_time, now)
 
 
 def _time(time: float | None) -> float:

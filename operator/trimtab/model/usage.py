@@ -118,7 +118,7 @@ class UsageModel:
         """A node's size, and the use that counts when a workload is placed."""
         self._require_nodes([name], "node_stats")
         nodes = self._snapshot().nodes
-        (cpu, memory, _), size = nodes.held[nodes.index[name]].tolist(), nodes.records[nodes.index[name]].capacity
+        (cpu, memory, _), size = nodes.cautious[nodes.index[name]].tolist(), nodes.records[nodes.index[name]].capacity
 
         return Stats(cpu / NANOCORES, size[0] / NANOCORES, int(memory), int(size[1]))
 
@@ -126,7 +126,7 @@ class UsageModel:
         """Score each node, from 0 to 1, for starting a workload of this size. Best first, and ties by name."""
         nodes = self._snapshot().nodes
         chosen = np.flatnonzero(nodes.valid)
-        scores = topsis.score_start(nodes.held[chosen], nodes.capacity[chosen], np.array(_size(stats), float))
+        scores = topsis.score_start(nodes.cautious[chosen], nodes.capacity[chosen], np.array(_size(stats), float))
         return [(nodes.names[chosen[i]], float(scores[i])) for i in rank(-scores)]
 
     def imbalance(self) -> float:
@@ -198,7 +198,7 @@ class UsageModel:
     def _balanced_load(self) -> tuple[Floats, Floats]:
         """What Proxmox balances: all that is booked if Static, and what is seen running if Dynamic."""
         nodes, workloads = self._snapshot().nodes, self._snapshot().workloads
-        load = nodes.held[:, :2]
+        load = nodes.cautious[:, :2]
         if self._ledger.usage.basis == "Dynamic":
             load = moves.without(nodes.expected, nodes.capacity, workloads, workloads.starting, workloads.destination)
         return load[nodes.valid], nodes.capacity[nodes.valid]

@@ -71,7 +71,7 @@ class Admission:
             return
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
         proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
-        reserved = [m for m in proposals if m.name in snapshot.holding and m.key not in pool.unconfirmed]
+        reserved = [m for m in proposals if m.name in snapshot.with_reservation and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in reserved}
         # Moves whose workload was deleted have no reservation, but still load the network.
@@ -79,7 +79,7 @@ class Admission:
         orphans = [
             (nodes.get(m.source or "", NOWHERE), nodes.get(m.target or "", NOWHERE))
             for m in snapshot.migrations
-            if m.phase in UNDER_WAY and m.name not in snapshot.holding
+            if m.phase in UNDER_WAY and m.name not in snapshot.with_reservation
         ]
         running = _Slots(pool.policy.migrations, [*orphans, *(r for w, r in routes.items() if w not in not_begun)])
         for migration in reserved:
@@ -99,7 +99,7 @@ class Admission:
         promised = _Slots(pool.policy.migrations, [*orphans, *routes.values()])
         bundles: dict[object, list[Migration]] = {}
         for migration in proposals:
-            if migration.name not in snapshot.holding:
+            if migration.name not in snapshot.with_reservation:
                 bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
         for bundle in bundles.values():
             self._consider(bundle, promised)
@@ -107,14 +107,18 @@ class Admission:
     def _withdraw_unsafe(self) -> None:
         """Expire moves that have a reservation and have not begun, if they would no longer be admitted."""
         pool, state = self._pool, self._state
-        bundles = {m.spec.bundle or m.key: m for m in state.snapshot.migrations if m.name in state.snapshot.holding}
+        bundles = {
+            m.spec.bundle or m.key: m for m in state.snapshot.migrations if m.name in state.snapshot.with_reservation
+        }
         awaited = {name for migration in state.snapshot.migrations for name in migration.spec.after}
         for migration in bundles.values():
             bundle = lifecycle.bundle_of(pool, migration)
             if lifecycle.has_begun(bundle):
                 continue
             bundle = [member for member in bundle if not member.ended]
-            workloads = [state.workloads.index[m.spec.workload] for m in bundle if m.name in state.snapshot.holding]
+            workloads = [
+                state.workloads.index[m.spec.workload] for m in bundle if m.name in state.snapshot.with_reservation
+            ]
             is_prerequisite = any(member.name in awaited for member in bundle)
             must_repair = migration.planned and migration.spec.reason == "Rule" and not is_prerequisite
             purpose = purpose_of(migration.goal, pool.policy)
@@ -126,7 +130,7 @@ class Admission:
 
     def _consider(self, bundle: list[Migration], slots: _Slots) -> None:
         pool, state = self._pool, self._state
-        begun = any(member.name in state.snapshot.holding for member in lifecycle.bundle_of(pool, bundle[0]))
+        begun = any(member.name in state.snapshot.with_reservation for member in lifecycle.bundle_of(pool, bundle[0]))
         # A drain may have hundreds waiting. The planner keeps checking those, so their fit can wait for a slot.
         queued = _NO_SLOT if slots.full and bundle[0].planned and not begun else None
         outcome = self._not_ready(bundle) or queued or self._step(bundle)
@@ -203,7 +207,7 @@ class Admission:
         pool = self._pool
         for member in lifecycle.bundle_of(pool, migration):
             if not member.ended:
-                if member.name not in self._state.snapshot.holding:
+                if member.name not in self._state.snapshot.with_reservation:
                     return Rejection("WaitingForBundle", f"{member.name} of its bundle has no reservation yet")
                 if self._writes.pending(member.spec.workload):
                     return _ADMITTING

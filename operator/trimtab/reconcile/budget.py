@@ -23,10 +23,12 @@ def is_recorded(pool: Pool, migration: Migration, now: float) -> bool:
 
 def _missing_entry(pool: Pool, migration: Migration, now: float) -> BalancingMove | None:
     policy = pool.policy_resource
-    if policy is None or not pool.holds_room(migration) or not migration.balancing:
+    if policy is None or not pool.has_reservation(migration) or not migration.balancing:
         return None
-    name, hold = migration.spec.workload, pool.workloads[migration.spec.workload].last_move.hold
-    if hold is None or hold.time <= now - HOUR:
+    name, reservation = migration.spec.workload, pool.workloads[migration.spec.workload].last_move.hold
+    if reservation is None or reservation.time <= now - HOUR:
         return None
-    listed = any((move.workload, move.time) == (name, hold.time) for move in reversed(policy.status.balancing_moves))
-    return None if listed else BalancingMove(workload=name, time=hold.time)
+    listed = any(
+        (move.workload, move.time) == (name, reservation.time) for move in reversed(policy.status.balancing_moves)
+    )
+    return None if listed else BalancingMove(workload=name, time=reservation.time)

@@ -19,7 +19,7 @@ class Fact(NamedTuple):
     message: str
 
 
-def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) -> S:
+def with_facts(status: S, resource: Resource, facts: Iterable[Fact], now: float) -> S:
     """`status` with exactly these conditions. A transition time changes only with the condition's status."""
     generation, conditions = resource.metadata.generation, []
     for fact in sorted(facts):
@@ -46,7 +46,7 @@ def stamped(status: S, resource: Resource, facts: Iterable[Fact], now: float) ->
     return status.replace(observed_generation=generation, conditions=tuple(conditions))
 
 
-def trouble(problems: Sequence[Problem]) -> list[Fact]:
+def problem_facts(problems: Sequence[Problem]) -> list[Fact]:
     """Not Ready, naming each field. It is also Stalled unless the problem can clear without a person."""
     reason, message = problems[0].reason, "; ".join(map(str, problems))
     stalled = [Fact("Stalled", True, reason, message)] if reason in ("InvalidSpec", "KeyMissing") else []

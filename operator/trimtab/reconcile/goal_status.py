@@ -6,7 +6,7 @@ from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_names
 from trimtab.planning.results import Blocked, Plan, RuleReport
-from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.wording import counted, listed
 
 
@@ -58,14 +58,14 @@ def headroom(plan: Plan) -> Fact:
 def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float) -> RuleStatus:
     """`report` is None for an invalid rule, which is not applied."""
     if report is None:
-        return stamped(rule.status.replace(members=None, violations=None), rule, trouble(rule.problems()), now)
+        return with_facts(rule.status.replace(members=None, violations=None), rule, problem_facts(rule.problems()), now)
     satisfied = _satisfied(rule.name, report)
     if absent := absent_names(pool, rule):
-        ready = trouble(absent)
+        ready = problem_facts(absent)
     else:  # A preference that is not met must not block a deployment.
         ready = [satisfied._replace(type="Ready", status=satisfied.status or rule.spec.enforcement == "Preferred")]
     status = rule.status.replace(members=report.members, violations=report.violations)
-    return stamped(status, rule, [satisfied, *ready], now)
+    return with_facts(status, rule, [satisfied, *ready], now)
 
 
 def _satisfied(name: str, report: RuleReport) -> Fact:

@@ -1,8 +1,7 @@
 """Ended Migrations: when their failures halt the pool, and when they can be deleted."""
 
-from trimtab.api.migration import Migration
+from trimtab.api.migration import RECORDED, Migration
 from trimtab.model.pool import Pool
-from trimtab.reconcile.tracking import RECORDED
 
 
 def failure_streak(pool: Pool) -> list[Migration]:

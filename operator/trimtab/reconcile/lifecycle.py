@@ -6,6 +6,7 @@ from trimtab.api.migration import (
     CANCEL_REQUESTED,
     ENDED,
     EXPECTED_ANNOTATION,
+    RECORDED,
     Expected,
     Migration,
     MigrationStatus,
@@ -13,8 +14,8 @@ from trimtab.api.migration import (
 )
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
-from trimtab.reconcile.conditions import Fact, stamped
-from trimtab.reconcile.tracking import RECORDED, concerns, is_recorded_on
+from trimtab.reconcile.conditions import Fact, with_facts
+from trimtab.reconcile.tracking import concerns, is_recorded_on
 
 # An executor that is running claims a move well within this time.
 CLAIM_SECONDS = 10
@@ -25,16 +26,16 @@ def in_phase(
 ) -> MigrationStatus:
     """The whole status for a phase that the operator sets, or that it finds."""
     old, workload = migration.status, pool.workloads.get(migration.spec.workload)
-    hold = workload.last_move.hold if workload and pool.holds_room(migration) else None
+    reservation = workload.last_move.hold if workload and pool.has_reservation(migration) else None
     status = old.replace(
         phase=phase,
         source=migration.source or (workload.node_name if workload and phase == "Admitted" else None),
-        target=migration.target or (hold.target if hold else None),
+        target=migration.target or (reservation.target if reservation else None),
         message=_executors_message(migration) if phase == migration.phase != "Proposed" else None,
-        allocation=old.allocation or (hold.allocation if hold else None),
+        allocation=old.allocation or (reservation.allocation if reservation else None),
         expected=old.expected or _expected(migration),
         progress=old.progress if phase == "Running" else None,
-        workload_uid=old.workload_uid or (workload.metadata.uid or None if workload and hold else None),
+        workload_uid=old.workload_uid or (workload.metadata.uid or None if workload and reservation else None),
         observed_start_time=None if phase == "Admitted" else old.observed_start_time,  # It may be claimed anew.
         observed_completion_time=migration.end_time,
     )
@@ -51,7 +52,7 @@ def in_phase(
     # A move that a person asked for, perhaps through Git, needs that person again if it does not happen.
     if not migration.planned and (reason == "InvalidSpec" or phase in ("Failed", "Expired", "Cancelled")):
         facts = (*facts, Fact("Stalled", True, reason, message))
-    return stamped(status, migration, [Fact("Ready", phase == "Succeeded", reason, message), *facts], now)
+    return with_facts(status, migration, [Fact("Ready", phase == "Succeeded", reason, message), *facts], now)
 
 
 def ended(pool: Pool, migration: Migration, phase: Phase, message: str, now: float) -> MigrationStatus:
@@ -157,7 +158,7 @@ def _withdrawn(pool: Pool, migration: Migration, now: float) -> tuple[Phase, str
         for member in bundle:
             if member.ended and not _ended_before(member, migration, now):
                 return "Expired", f"It goes together with {member.name}, which ended as {member.phase}."
-    if pool.holds_room(migration):
+    if pool.has_reservation(migration):
         if not has_begun(bundle) and (why := _needless(pool, bundle)):
             return "Expired", why
     elif not migration.planned and migration.phase == "Proposed":

@@ -20,7 +20,7 @@ from trimtab.planning.results import Plan
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
 from trimtab.reconcile.audit import audit
-from trimtab.reconcile.conditions import Fact, overridden, stamped, trouble
+from trimtab.reconcile.conditions import Fact, overridden, problem_facts, with_facts
 from trimtab.reconcile.history import is_halted
 from trimtab.reconcile.writes import Writes
 
@@ -51,7 +51,7 @@ class PoolStatuses:
         if policy is not None:
             problems = problems_of(pool, policy, now)
             message = " ".join(["The policy is in effect.", *(f"{absent}." for absent in absent_in_overrides(pool))])
-            facts = trouble(problems) if problems else [Fact("Ready", True, "InForce", message)]
+            facts = problem_facts(problems) if problems else [Fact("Ready", True, "InForce", message)]
             if plan.faults:
                 facts.append(Fact("Degraded", True, "PlannerFault", plan.fault_message))
             if is_halted(pool):
@@ -64,7 +64,7 @@ class PoolStatuses:
                 survives_node_loss=not plan.without_headroom,
                 nodes_without_headroom=plan.without_headroom[:_MOST_NAMED],
             )
-            writes.set_status(policy, stamped(summary, policy, [*facts, balanced, goal_status.headroom(plan)], now))
+            writes.set_status(policy, with_facts(summary, policy, [*facts, balanced, goal_status.headroom(plan)], now))
 
         counts = count_by_node(snapshot.workloads.node, len(snapshot.nodes)).tolist()
         self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
@@ -89,7 +89,7 @@ class PoolStatuses:
                     goal_status.free(name, occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes)
                 )
             facts.append(goal_status.consistent(differences.get(index, [])))
-            status = stamped(
+            status = with_facts(
                 node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(state, index)), node, facts, now
             )
             status = _with_requested(status, state, index)
@@ -137,7 +137,7 @@ class PoolStatuses:
     def _readiness(self, node: ComputeNode, snapshot: Snapshot, index: int, now: float) -> list[Fact]:
         pool, nodes, spec, name = self._pool, snapshot.nodes, node.spec, node.name
         if problems := problems_of(pool, node, now):
-            return trouble(problems)
+            return problem_facts(problems)
         if spec.availability == "Offline":
             return [
                 Fact(
@@ -177,7 +177,7 @@ class PoolStatuses:
         if not problems:
             return Status()
         # No generation either: a driver that keeps sending the same fault must not cause a write each time.
-        status = stamped(report.status, report, trouble(problems), now)
+        status = with_facts(report.status, report, problem_facts(problems), now)
         return Status(conditions=tuple(c.replace(observed_generation=None) for c in status.conditions))
 
 

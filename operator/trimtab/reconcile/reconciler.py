@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from trimtab.api.migration import RECORDED
 from trimtab.api.policy import PolicySpec, SchedulingPolicy
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
@@ -21,7 +22,7 @@ from trimtab.reconcile.pool_status import PoolStatuses
 from trimtab.reconcile.proposals import new_migrations
 from trimtab.reconcile.quick_pass import QuickPass
 from trimtab.reconcile.refresh import ScoreRefresh
-from trimtab.reconcile.tracking import RECORDED, track
+from trimtab.reconcile.tracking import track
 from trimtab.reconcile.writes import Vacated, Write, Writes
 
 # A limit on routine statuses, so that a large import does not delay a decision.
@@ -128,7 +129,7 @@ class Reconciler:
         self._still_planned = {move.migration for move in planned.moves if move.migration}
         for name, why in planned.dropped.items():
             migration = pool.migrations.get(name)
-            if migration and migration.phase == "Proposed" and not pool.holds_room(migration):
+            if migration and migration.phase == "Proposed" and not pool.has_reservation(migration):
                 writes.set_status(migration, lifecycle.ended(pool, migration, "Expired", f"Dropped: {why}.", now))
         # A workload's next proposal waits until the end of its last one is recorded, so that it never has two.
         busy = {m.spec.workload for m in pool.migrations.values() if not m.status.condition(RECORDED)}

@@ -41,7 +41,7 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Rejection | None:
         growth.booked[0], growth.shared_cpu[0] = size, 0 if wanted and wanted.pinned else size[CPU]
     growth.booked[0] -= state.parts.booked[workload]
     growth.shared_cpu[0] -= state.parts.shared_cpu[workload]
-    growth.held[0, MEMORY] = growth.booked[0, MEMORY]
+    growth.cautious[0, MEMORY] = growth.booked[0, MEMORY]
     with state.savepoint():
         allocations.count(current, -1)
         short = fit.limits.needs_of(size * (growth.booked > 0), growth.table)[0] > fit.limits.free()[node]

@@ -22,7 +22,7 @@ from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.placement.replicas import Replicas
 from trimtab.planning.placement.strategies import RefusedError
 from trimtab.planning.results import Blocked
-from trimtab.reconcile.conditions import Fact, stamped, trouble
+from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.reconcile.writes import Writes
 from trimtab.wording import counted
 
@@ -105,7 +105,7 @@ def scale(pool: Pool, fit: Fit, group: ReplicaSet, model: int, writes: Writes) -
     else:
         ready = Fact("Ready", True, "Scaled", f"{counted(len(members), 'replica is', 'replicas are')} placed.")
     status = _with_counts(workload_set, replicas, members, fit, placed=len(members) - len(pending))
-    writes.set_status(workload_set, stamped(status, workload_set, [ready], state.now))
+    writes.set_status(workload_set, with_facts(status, workload_set, [ready], state.now))
     return blocked
 
 
@@ -113,7 +113,7 @@ def flag_invalid(pool: Pool, writes: Writes, now: float) -> None:
     """An invalid set keeps the replicas that it has."""
     for workload_set in pool.sets.values():
         if problems := problems_of(pool, workload_set, now):
-            writes.set_status(workload_set, stamped(workload_set.status, workload_set, trouble(problems), now))
+            writes.set_status(workload_set, with_facts(workload_set.status, workload_set, problem_facts(problems), now))
 
 
 def _surplus(

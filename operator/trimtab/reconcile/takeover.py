@@ -10,7 +10,7 @@ from trimtab.model.pool import Pool
 from trimtab.reconcile.writes import Write, Writes
 
 
-def stamp(pool: Pool, term: str, now: float) -> list[Write]:
+def write_term(pool: Pool, term: str, now: float) -> list[Write]:
     """Write the term to the workloads that wait for a node, an allocation or a move, and to those moves."""
     workloads, writes = pool.snapshot(now).workloads, Writes(pool)
     names = {workloads.names[index] for index in np.flatnonzero(workloads.pending | workloads.unmet).tolist()}

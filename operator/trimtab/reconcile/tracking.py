@@ -5,10 +5,9 @@ its uid in the same write as its effect, and only after that does the Migration 
 """
 
 from trimtab.api.allocation import Allocation
-from trimtab.api.migration import RECORDED as RECORDED
-from trimtab.api.migration import UNDER_WAY, Migration
+from trimtab.api.migration import RECORDED, UNDER_WAY, Migration
 from trimtab.api.usage_report import UsageReport
-from trimtab.api.workload import ComputeWorkload, Failure, Hold, LastMove, MigrationRecord, WorkloadStatus
+from trimtab.api.workload import ComputeWorkload, Failure, LastMove, MigrationRecord, Reservation, WorkloadStatus
 from trimtab.model.pool import HOUR, Pool
 from trimtab.model.samples import from_future
 from trimtab.planning.constraints.mobility import live_failures
@@ -20,7 +19,7 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
     if status.node_name is None and workload.spec.node_name in pool.nodes:
         status = status.replace(node_name=workload.spec.node_name, observed_node_name=workload.spec.node_name)
     status = _follow_migrations(pool, workload, status, now)
-    abandoned = abandoned_hold(pool, workload) if _last(status).hold == workload.last_move.hold else None
+    abandoned = abandoned_reservation(pool, workload) if _last(status).hold == workload.last_move.hold else None
 
     declared = workload.spec.node_name
     if declared is not None and declared in pool.nodes and declared != status.observed_node_name:
@@ -35,7 +34,7 @@ def with_reservation(
     status: WorkloadStatus, migration: Migration, target: str, allocation: Allocation | None, now: float
 ) -> WorkloadStatus:
     last, since = _last(status), migration.status.admission_time or migration.status.observed_start_time or now
-    hold = Hold(
+    reservation = Reservation(
         migration_name=migration.name,
         migration_uid=migration.metadata.uid,
         target=target,
@@ -43,7 +42,7 @@ def with_reservation(
         allocation=allocation,
     )
     times = tuple(time for time in last.balancing_times if time > now - HOUR)
-    last = last.replace(hold=hold, balancing_times=(*times, hold.time) if migration.balancing else times)
+    last = last.replace(hold=reservation, balancing_times=(*times, reservation.time) if migration.balancing else times)
     return _with_sequence(status.replace(last_move=last).with_keys_of(allocation), migration)
 
 
@@ -51,8 +50,10 @@ def concerns(migration: Migration, workload: ComputeWorkload) -> bool:
     """Whether a Migration is about this workload, and not about an earlier one of its name."""
     if not workload.metadata.uid or migration.workload_uid in (None, workload.metadata.uid):
         return True
-    hold = workload.last_move.hold  # It may have taken over the running move of the earlier one.
-    return (hold is not None and hold.migration_uid == migration.metadata.uid) or is_recorded_on(workload, migration)
+    reservation = workload.last_move.hold  # It may have taken over the running move of the earlier one.
+    return (reservation is not None and reservation.migration_uid == migration.metadata.uid) or is_recorded_on(
+        workload, migration
+    )
 
 
 def is_recorded_on(workload: ComputeWorkload, migration: Migration) -> bool:
@@ -103,7 +104,7 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
     ended = [m for m in migrations if m.ended and not m.status.condition(RECORDED)]
     waiting = any(is_recorded_on(workload, migration) for migration in ended)
     for deleted in [m for m in pool.deleted_migrations.values() if m.spec.workload == workload.name]:
-        if deleted.phase in ("Proposed", "Admitted") and pool.holds_room(deleted):
+        if deleted.phase in ("Proposed", "Admitted") and pool.has_reservation(deleted):
             status = _release(status)  # Nobody had claimed it, and now nobody can.
         elif deleted.ended and not deleted.status.condition(RECORDED) and not is_recorded_on(workload, deleted):
             ended += [deleted] if concerns(deleted, workload) else []
@@ -114,7 +115,7 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
         status = _record_end(pool, status, first, now)
 
     for migration in migrations:
-        if migration.ended and migration.status.condition(RECORDED) and pool.holds_room(migration):
+        if migration.ended and migration.status.condition(RECORDED) and pool.has_reservation(migration):
             status = _release(status)
     for migration in pool.migrations_of(workload.name):
         if migration.phase not in UNDER_WAY or not migration.target or _last(status).hold:
@@ -131,8 +132,8 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
 
 
 def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: float) -> WorkloadStatus:
-    hold = _last(status).hold if pool.holds_room(migration) else None
-    target, time = migration.target or (hold and hold.target), min(migration.end_time or now, now)
+    reservation = _last(status).hold if pool.has_reservation(migration) else None
+    target, time = migration.target or (reservation and reservation.target), min(migration.end_time or now, now)
     if migration.phase == "Succeeded":
         if target and migration.source in (None, status.node_name):
             start = migration.status.admission_time or migration.status.observed_start_time
@@ -143,18 +144,18 @@ def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: f
         earlier = live_failures(_last(status).failures, pool.policy, now)
         failures = (*earlier, Failure(target=target or None, time=time))[-pool.policy.migrations.max_attempts :]
         status = _with_last(status, _last(status).replace(failures=failures))
-    return _with_sequence(_release(status) if hold else status, migration, last_uid=_identity(migration))
+    return _with_sequence(_release(status) if reservation else status, migration, last_uid=_identity(migration))
 
 
-def abandoned_hold(pool: Pool, workload: ComputeWorkload) -> Hold | None:
+def abandoned_reservation(pool: Pool, workload: ComputeWorkload) -> Reservation | None:
     """The reservation of a Migration that was deleted while it may have been running."""
-    hold = workload.last_move.hold
-    migration = pool.migrations.get(hold.migration_name) if hold else None
-    return None if migration is not None and pool.holds_room(migration) else hold
+    reservation = workload.last_move.hold
+    migration = pool.migrations.get(reservation.migration_name) if reservation else None
+    return None if migration is not None and pool.has_reservation(migration) else reservation
 
 
 def _reported_node(
-    pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, abandoned: Hold | None, now: float
+    pool: Pool, workload: ComputeWorkload, status: WorkloadStatus, abandoned: Reservation | None, now: float
 ) -> str | None:
     """The node that reports place the workload on, if they leave no doubt."""
     last, policy = _last(status), pool.policy

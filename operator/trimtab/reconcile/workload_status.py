@@ -11,8 +11,8 @@ from trimtab.planning.constraints.mobility import Mobility, describe_blocker
 from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.results import Blocked, Scoring
 from trimtab.planning.state.state import State
-from trimtab.reconcile.conditions import Fact, overridden, stamped, trouble
-from trimtab.reconcile.tracking import abandoned_hold
+from trimtab.reconcile.conditions import Fact, overridden, problem_facts, with_facts
+from trimtab.reconcile.tracking import abandoned_reservation
 
 MOST_SCORES = 5
 
@@ -57,7 +57,7 @@ def with_conditions(
         )
 
     if problems:
-        facts = trouble(problems)
+        facts = problem_facts(problems)
     elif blocked is not None and node is None:
         facts = [Fact("Ready", False, blocked.reason, blocked.message)]
     elif node is not None and pool.nodes[node].spec.availability == "Offline":
@@ -69,14 +69,14 @@ def with_conditions(
         facts = [scheduled._replace(type="Ready")]
     if node is not None:
         facts += _limitations(pool, state, workload, blocked)
-    return stamped(workload.status, workload, [scheduled, *facts, *overridden(workload)], now)
+    return with_facts(workload.status, workload, [scheduled, *facts, *overridden(workload)], now)
 
 
 def _limitations(pool: Pool, state: State, workload: ComputeWorkload, blocked: Blocked | None) -> list[Fact]:
     """Conditions that are present only while they are False."""
     index, facts = state.workloads.index[workload.name], []
     blocker = Mobility(state, Evenness.purpose(pool.policy)).of_record(state.workloads.records[index])
-    if reservation := abandoned_hold(pool, workload):
+    if reservation := abandoned_reservation(pool, workload):
         message = (
             f"{reservation.migration_name} was deleted while it may have been running,"
             f" so its reservation on {reservation.target} stays."

@@ -88,6 +88,9 @@ class Writes:
 
 
 def _occupied(status: WorkloadStatus) -> Vacated:
-    hold = status.last_move.hold if status.last_move else None
-    nodes, records = (status.node_name, hold.target if hold else None), (status.allocation, hold and hold.allocation)
+    reservation = status.last_move.hold if status.last_move else None
+    nodes, records = (
+        (status.node_name, reservation.target if reservation else None),
+        (status.allocation, reservation and reservation.allocation),
+    )
     return Vacated({node for node in nodes if node}, [record for record in records if record])

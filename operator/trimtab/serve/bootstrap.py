@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.crds import definition
-from trimtab.api.driver import Notice
+from trimtab.api.driver import DriverMessage
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, Cluster
 from trimtab.cluster.pause_lock import LEASE_NAME, leases_path
@@ -45,7 +45,7 @@ def ensure_namespace(cluster: Cluster, name: str) -> None:
 def report_exit(cluster: Cluster, driver: DriverEntry, ending: str, output: Iterable[str]) -> None:
     """In its Driver object, since a driver that cannot start never writes that itself."""
     errors = [line.removeprefix("Error: ") for line in list(output) if line.startswith("Error: ")]
-    notice = Notice(reason="Exited", message=f"The driver {ending}: {'; '.join(errors) or 'see the log'}")
+    notice = DriverMessage(reason="Exited", message=f"The driver {ending}: {'; '.join(errors) or 'see the log'}")
     Health(cluster, driver.namespace, driver.driver_name, driver.platform).show(notice, [], time.time())
 
 

@@ -52,7 +52,7 @@ def for_start(state: State, workload: int) -> list[Candidate]:
         reasons = fit.reasons([workload])
         scores = Placer(state).score([workload], fit, reasons).scores
         criteria = _criteria(fit, workload, np.array([state.nodes.index[name] for name, _ in scores], np.intp))
-        loads = (np.maximum(state.totals.held[:, :2], 0) + state.workloads.size[workload]) / state.nodes.capacity
+        loads = (np.maximum(state.totals.cautious[:, :2], 0) + state.workloads.size[workload]) / state.nodes.capacity
         fitting = []
         for row, (name, score) in enumerate(scores):
             cpu, memory = loads[state.nodes.index[name]].tolist()
@@ -98,7 +98,7 @@ def _criteria(fit: Fit, workload: int, nodes: Ints) -> dict[str, Floats]:
         own = dict(zip(("cpuGivenOut", "memoryGivenOut"), shares.T, strict=True))
     else:
         scored = np.flatnonzero(state.nodes.scored)
-        load, capacity = np.maximum(state.totals.held[scored], 0), state.nodes.capacity[scored]
+        load, capacity = np.maximum(state.totals.cautious[scored], 0), state.nodes.capacity[scored]
         costs = topsis.start_costs(load, capacity, state.workloads.size[workload])
         own = dict(zip(TOPSIS_WEIGHTS, costs[:, np.searchsorted(scored, nodes)] - 1, strict=True))
     first: dict[str, Floats | Ints | Mask] = {

@@ -12,7 +12,7 @@ from trimtab.planning.placement.placer import Placer
 from trimtab.planning.search.best_move import RETURN_COOLDOWNS, no_return_until
 from trimtab.planning.state.state import State
 from trimtab.reconcile.conditions import overridden
-from trimtab.reconcile.tracking import abandoned_hold
+from trimtab.reconcile.tracking import abandoned_reservation
 from trimtab.reconcile.workload_status import with_conditions
 from trimtab.views import candidates
 from trimtab.views.dry_run import DryRun
@@ -39,7 +39,7 @@ def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
     conditions = with_conditions(dry_run.pool, state, tracked, None, dry_run.unallocated.get(name)).conditions
     failing = {(c.reason, c.message) for c in conditions if c.status == "False" and c.type in ("Ready", "Measured")}
     result.state += [] if problems else map(Finding._make, sorted(failing))
-    if abandoned_hold(dry_run.pool, workload):
+    if abandoned_reservation(dry_run.pool, workload):
         result.movement += [Finding(c.reason, c.message) for c in conditions if c.type == "Movable"]
     else:
         _movement(dry_run, result, state, index)

@@ -42,7 +42,7 @@ def preview_drain(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevie
             awaited.update(name for member in plan.moves if member.step == move.step for name in member.after)
     return DrainPreview(
         tuple(move for move in plan.moves if move.step in steps),
-        tuple(m for m in of_drain(pool, nodes) if not m.planned or pool.holds_room(m)),
+        tuple(m for m in of_drain(pool, nodes) if not m.planned or pool.has_reservation(m)),
         tuple(blocker for name in nodes for blocker in plan.drain_blockers.get(name, ())),
     )
 
@@ -63,7 +63,9 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
     tied = [w for w in fit.rules.bundles.group(index) if w != index and state.at[w] == state.at[index]]
     movers, blockers = [index, *tied] if together else [index], fit.blockers()
     for mover in movers:
-        own = (m for m in pool.migrations_of(names[mover]) if not m.ended and (not m.planned or pool.holds_room(m)))
+        own = (
+            m for m in pool.migrations_of(names[mover]) if not m.ended and (not m.planned or pool.has_reservation(m))
+        )
         if other := next(own, None):
             return Rejection("Moving", f"{names[mover]} already has the move {other.name}")
         if (blocker := Reason.of(blockers[mover])) not in (Reason.NONE, Reason.LOCKED):

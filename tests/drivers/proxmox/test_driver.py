@@ -12,7 +12,7 @@ from tests.support.builders import migration, policy
 from tests.support.harness import wait_for
 from trimtab.api.migration import Migration
 from trimtab.cluster.client import Cluster, load_configuration, path_of
-from trimtab.drivers.executor import PATIENCE_SECONDS, Executor
+from trimtab.drivers.executor import IDLE_TIMEOUT_SECONDS, Executor
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.mover import ProxmoxMover
@@ -120,7 +120,7 @@ def test_a_lost_reply_starts_nothing_twice(driver, pve, server, lost):
     driver.admit("vm-100", "b")
     server.intercept = lambda method, _: lost if method == "POST" else None
     for _ in range(3):
-        driver.step(after=PATIENCE_SECONDS)
+        driver.step(after=IDLE_TIMEOUT_SECONDS)
     assert driver.status().phase == "Running"
     pve.finish(100)
     driver.step()
@@ -137,7 +137,7 @@ def test_a_request_that_starts_no_task_fails_after_the_timeout(driver, pve, serv
     pve.ha_round()
     driver.step()
     assert driver.status().phase == "Running"
-    driver.step(after=PATIENCE_SECONDS)
+    driver.step(after=IDLE_TIMEOUT_SECONDS)
     assert (driver.status().phase, sum(method == "POST" for method, _ in server.requests)) == ("Failed", 1)
 
 
@@ -156,7 +156,7 @@ def test_a_temporary_error_spends_no_attempt(driver, pve, server, hindrance):
     assert hindrance.removeprefix("late ") in driver.step()
     assert (driver.status().phase, pve.tasks) == ("Admitted", [])
     server.intercept, pve.guests[100].lock, pve.privileges = lambda *_: None, None, privileges
-    driver.step(after=PATIENCE_SECONDS)
+    driver.step(after=IDLE_TIMEOUT_SECONDS)
     assert (driver.status().phase, len(pve.tasks)) == ("Running", 1)
 
 

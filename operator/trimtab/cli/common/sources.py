@@ -8,13 +8,13 @@ from trimtab.api.parsing import parse
 from trimtab.cli.common.connection import Connection, UnansweredError, pool_of
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.manifests.documents import InputError
-from trimtab.manifests.loading import Lay, Manifests, load
+from trimtab.manifests.loading import Manifests, Transform, load
 from trimtab.model.pool import Pool
 
 
-def from_files(paths: Sequence[str], namespace: str, lay: Lay = lambda body: body) -> Manifests:
+def from_files(paths: Sequence[str], namespace: str, transform: Transform = lambda body: body) -> Manifests:
     try:
-        return load(paths, namespace, lay)
+        return load(paths, namespace, transform)
     except InputError as error:
         raise Failure(*error.lines) from error
 

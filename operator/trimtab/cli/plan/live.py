@@ -10,7 +10,7 @@ from trimtab.api.parsing import parse
 from trimtab.cli.common.connection import Connection, pool_of
 from trimtab.cli.common.sources import from_files
 from trimtab.cli.common.terminal import warn
-from trimtab.drivers.ownership import SET_ANNOTATION, keeper_of, patch_for
+from trimtab.drivers.ownership import SET_ANNOTATION, driver_of, patch_for
 from trimtab.drivers.platform import Found
 from trimtab.manifests.loading import Manifests
 from trimtab.manifests.overlay import applied, merged
@@ -28,7 +28,7 @@ def read_with_files(
     """The pools that the files concern, and the load of their nodes without the files."""
     stored = connection.read(None) if everywhere else {}
 
-    def lay(manifest: Json) -> Json:
+    def transform(manifest: Json) -> Json:
         namespace, key = manifest["metadata"]["namespace"], (manifest["kind"], manifest["metadata"]["name"])
         if namespace not in stored:
             stored.update(connection.read(namespace))
@@ -36,7 +36,7 @@ def read_with_files(
         result = applied(manifest, live, format_instant(now))
         return _after_driver(key[0], result, live) if live else result
 
-    manifests = from_files(paths, connection.namespace, lay)
+    manifests = from_files(paths, connection.namespace, transform)
     if not stored and not everywhere:
         stored.update(connection.read(connection.namespace))
     faults = []
@@ -64,7 +64,7 @@ def _after_driver(kind: str, result: Json, live: Json) -> Json:
         spec = json.loads(live["metadata"]["annotations"][SET_ANNOTATION])["spec"]
     except (KeyError, TypeError, ValueError, RecursionError):
         return result
-    name, driver = live["metadata"]["name"], keeper_of(live)
+    name, driver = live["metadata"]["name"], driver_of(live)
     if not driver or not isinstance(spec, dict):
         return result
     patch = patch_for(Found(KINDS[kind], name, spec), result, driver).get("spec", {})

@@ -12,7 +12,7 @@ import libvirt
 from pydantic import BaseModel, ValidationError
 
 from trimtab.api.base import Json
-from trimtab.drivers.health import notice_of
+from trimtab.drivers.health import as_driver_message
 from trimtab.drivers.libvirt import mobility
 from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.libvirt.connections import Connection, Connections, in_background, message_of, or_none
@@ -164,7 +164,7 @@ class LibvirtMover:
         if isinstance(error, libvirt.libvirtError):
             return MoveState(host, failure=f"libvirt: {message_of(error)}.")
         if error:
-            return MoveState(host, failure=notice_of(error).message)
+            return MoveState(host, failure=as_driver_message(error).message)
         return MoveState(host, failure=f"The migration ended, and left it on {host}. libvirt's log there says why.")
 
     def cancel(self, move: Move) -> None:

@@ -9,7 +9,7 @@ from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.naming import object_name
-from trimtab.drivers.ownership import keeper_of
+from trimtab.drivers.ownership import driver_of
 from trimtab.drivers.platform import Inventory, PlatformError, Stored
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
 from trimtab.drivers.proxmox.ha import HighAvailability
@@ -117,7 +117,7 @@ class ProxmoxReader:
                 continue
             if not host.online or self._inspector.exists(host.node, *guest):
                 hidden.append(name)
-            elif keeper_of(body) is None:  # It was imported, and went before the driver came.
+            elif driver_of(body) is None:  # It was imported, and went before the driver came.
                 left_over.append(name)
         if left_over:
             message = f"Proxmox no longer has {listed(sorted(left_over))}, and no driver manages them. Delete them."

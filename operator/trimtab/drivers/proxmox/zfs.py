@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from trimtab.api.driver import Notice
+from trimtab.api.driver import DriverMessage
 from trimtab.api.quantities import GIB
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
 from trimtab.wording import listed
@@ -27,7 +27,7 @@ def cache_of(host: Host, guests: Iterable[Guest], listing: Listing) -> int:
     return _unexplained(host, sum(taken))
 
 
-def warnings(listing: Listing, running: Mapping[str, list[Guest]]) -> list[Notice]:
+def warnings(listing: Listing, running: Mapping[str, list[Guest]]) -> list[DriverMessage]:
     estimated, hidden = [], []
     for name, host in sorted(listing.hosts.items()):
         if host.online and _has_zfs(listing, host):
@@ -44,7 +44,11 @@ def warnings(listing: Listing, running: Mapping[str, list[Guest]]) -> list[Notic
         "ZfsCacheCounted": hidden
         and f"On {listed(hidden)}, ZFS's cache counts as load, so they look fuller than they are.",
     }
-    return [Notice(reason=reason, message=f"{message} {_OVERRIDE}") for reason, message in messages.items() if message]
+    return [
+        DriverMessage(reason=reason, message=f"{message} {_OVERRIDE}")
+        for reason, message in messages.items()
+        if message
+    ]
 
 
 def _has_zfs(listing: Listing, host: Host) -> bool:

@@ -52,7 +52,7 @@ class Limits:
         workloads = np.asarray(workloads, np.intp)
         size, parts = self._state.workloads.size.take(workloads, axis=0), self._state.parts.table[workloads]
         if self._starts:
-            parts[:, Column.HELD_MEMORY] = size[:, MEMORY] * self._state.workloads.running[workloads]
+            parts[:, Column.CAUTIOUS_MEMORY] = size[:, MEMORY] * self._state.workloads.running[workloads]
         needs = self.needs_of(size, parts)
         if len(starts) == len(workloads):
             return needs

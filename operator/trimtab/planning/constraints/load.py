@@ -11,8 +11,8 @@ from trimtab.planning.constraints.base import Constraint, Limit
 
 # CPU that is only counted by size never overloads.
 _LOADS = {
-    Column.HELD_MEASURED_CPU: CPU,
-    Column.HELD_MEMORY: MEMORY,
+    Column.CAUTIOUS_MEASURED_CPU: CPU,
+    Column.CAUTIOUS_MEMORY: MEMORY,
     Column.TREND_MEASURED_CPU: CPU,
     Column.TREND_MEMORY: MEMORY,
 }

@@ -136,7 +136,9 @@ class BalancingGoal(Goal):
 def moves_left(state: State) -> dict[str, int]:
     """The balancing moves that each setting still allows, with those under way counted."""
     policy, snapshot = state.policy.rebalancing, state.snapshot
-    under_way = sum(migration.balancing and migration.name in snapshot.holding for migration in snapshot.migrations)
+    under_way = sum(
+        migration.balancing and migration.name in snapshot.with_reservation for migration in snapshot.migrations
+    )
     return {
         f"maxMovesPerHour ({policy.max_moves_per_hour})": policy.max_moves_per_hour - snapshot.started_this_hour,
         f"maxMoves ({policy.max_moves})": policy.max_moves - under_way,

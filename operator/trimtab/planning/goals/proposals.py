@@ -18,7 +18,7 @@ class OpenProposals:
         self._state, self.dropped = state, dict[str, str]()
         bundles: dict[str, list[Migration]] = {}
         for migration in state.snapshot.migrations:
-            is_open = migration.phase == "Proposed" and migration.name not in state.snapshot.holding
+            is_open = migration.phase == "Proposed" and migration.name not in state.snapshot.with_reservation
             if migration.planned and is_open and migration.spec.workload in state.workloads.index:
                 bundles.setdefault(migration.spec.bundle or migration.name, []).append(migration)
         self._bundles = _in_order(bundles)
@@ -89,7 +89,7 @@ def still_possible(moves: Sequence[Move], state: State) -> bool:
     check = StepCheck(state)
     with state.savepoint(), state.anticipating():
         for bundle in (list(group) for _, group in groupby(moves, key=lambda move: move.step)):
-            if bundle[0].migration in state.snapshot.holding:
+            if bundle[0].migration in state.snapshot.with_reservation:
                 continue  # It has been admitted meanwhile, and already counts as done.
             routes = [(move.workload, move.source, move.target) for move in bundle]
             if isinstance(step := check.resolve(routes, purpose_of(bundle[0].goal, state.policy)), Rejection):

@@ -86,7 +86,7 @@ class Placer:
             if state.policy.placement.method == "MostIdle":
                 scores = 1 / (1 + np.round(busyness(state), 12))
             elif len(fitting):
-                load, capacity = np.maximum(state.totals.held[self._scored], 0), state.nodes.capacity[self._scored]
+                load, capacity = np.maximum(state.totals.cautious[self._scored], 0), state.nodes.capacity[self._scored]
                 scores[self._scored] = topsis.score_start(load, capacity, state.workloads.size[workloads,].sum(axis=0))
             order = penalties - scores
         if state.policy.consolidation.enabled:

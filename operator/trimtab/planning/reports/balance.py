@@ -47,7 +47,9 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
     if any(name in faults for name in names):
         return Balance(False, "PlannerFault", "The search for rebalancing moves failed.")
     own = [goal for goal in goals if isinstance(goal, BalancingGoal) and goal.name in names]
-    under_way = any(migration.goal in names and migration.name in snapshot.holding for migration in snapshot.migrations)
+    under_way = any(
+        migration.goal in names and migration.name in snapshot.with_reservation for migration in snapshot.migrations
+    )
     rebalances, after = (
         any(goal.own(state.steps) for goal in own),
         exceeded(state, mid_sentence=True) if state.steps else "",

@@ -20,7 +20,7 @@ from trimtab.planning.state.tally import Tally
 
 T = TypeVar("T")
 
-_CPU_LOADS = [Column.HELD_CPU, Column.EXPECTED_CPU, Column.TREND_CPU]
+_CPU_LOADS = [Column.CAUTIOUS_CPU, Column.EXPECTED_CPU, Column.TREND_CPU]
 _FOR_FIT = np.arange(len(Column)) < Column.EXPECTED_CPU  # The other columns are for balance.
 
 
@@ -30,7 +30,7 @@ class State:
         nodes, workloads = snapshot.nodes, snapshot.workloads
         self.snapshot, self.nodes, self.workloads, self.policy, self.now = snapshot, nodes, workloads, policy, now
         self.totals = Totals.of(
-            np.column_stack([nodes.booked, nodes.shared_cpu, nodes.held, nodes.expected, nodes.trend])
+            np.column_stack([nodes.booked, nodes.shared_cpu, nodes.cautious, nodes.expected, nodes.trend])
         )
         self.parts = Totals.of(workloads.parts)  # each workload's part in its node's totals
         self.starting = count_by_node(workloads.node[workloads.starting & workloads.running], len(nodes))
@@ -133,7 +133,7 @@ class State:
         leaving = np.flatnonzero(workloads.moving)
         sources = workloads.node[leaving]
         credit.table[:] = sum_by_node(sources, self.parts.table[leaving] * _FOR_FIT, len(self.nodes))
-        credit.held[:] = self.nodes.held - self.nodes.expected
+        credit.cautious[:] = self.nodes.cautious - self.nodes.expected
 
         def count(sign: int) -> None:
             self._add(slice(None), credit.table, sign)
