@@ -1,7 +1,7 @@
 """What all resources share: metadata, conditions, and the description of a kind."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -24,8 +24,10 @@ Json = dict[str, Any]
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 DNS_LABEL_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 _NAME = re.compile(NAME_PATTERN)
+_DNS_LABEL = re.compile(DNS_LABEL_PATTERN)
 _LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 Name = Annotated[str, StringConstraints(min_length=1, max_length=253, pattern=NAME_PATTERN)]
+Label = Annotated[str, StringConstraints(pattern=DNS_LABEL_PATTERN)]
 Flag = Annotated[bool, Strict()]
 # The API server takes `5.0` for an integer, but not `"5"` or `true`.
 WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -118,6 +120,17 @@ class Override:
 
 def is_name(name: object) -> bool:
     return isinstance(name, str) and len(name) <= 253 and bool(_NAME.fullmatch(name))
+
+
+def is_namespace(name: object) -> bool:
+    return isinstance(name, str) and bool(_DNS_LABEL.fullmatch(name))
+
+
+def value_at(tree: Any, path: Iterable[str]) -> Any:
+    """None if there is nothing at that path."""
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
 
 
 def label_problems(field: str, labels: Mapping[str, object]) -> list[Problem]:

@@ -2,14 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from trimtab.api.base import DNS_LABEL_PATTERN, WHOLE, Flag, Model, Name, keyed_by
+from trimtab.api.base import WHOLE, Flag, Label, Model, Name, keyed_by
 from trimtab.api.inventory import Word
 from trimtab.api.quantities import Bytes
 
 CpuPolicy = Literal["Shared", "Pinned", "DedicatedSlice", "SharedSlice"]
-Label = Annotated[str, StringConstraints(pattern=DNS_LABEL_PATTERN)]
 # One value or a list of them. A schema cannot say that, so the operator checks it.
 LabelValues = Annotated[
     tuple[str, ...],

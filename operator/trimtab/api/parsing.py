@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from trimtab.api.base import NAME_PATTERN, Json, Problem, Resource
+from trimtab.api.base import DNS_LABEL_PATTERN, NAME_PATTERN, Json, Problem, Resource
 from trimtab.api.spelling import field_suggestion, nearest
 
 R = TypeVar("R", bound=Resource)
@@ -21,6 +21,10 @@ _MESSAGES = {
     "dict_type": "must be a mapping",
     "tuple_type": "must be a list",
     "string_type": "must be a string; put it in quotes",
+}
+_PATTERN_MESSAGES = {
+    NAME_PATTERN: "must be lower-case letters, digits, '-' and '.'",
+    DNS_LABEL_PATTERN: "must be a name of lower-case letters, digits and '-', of at most 63 characters",
 }
 
 
@@ -56,13 +60,14 @@ def _problems(model: type[Resource], errors: list[ErrorDetails]) -> list[Problem
         path = details["loc"]
         if path[0] != "status" and (len(problems) < _MAX_PROBLEMS or path[:2] not in fields):
             fields.add(path[:2])
-            problems.append(Problem(_dotted(path), _message(details) + _hint(model, details)))
+            problems.append(Problem(dotted(path), error_message(details) + _hint(model, details)))
     return problems
 
 
-def _message(details: ErrorDetails) -> str:
-    if details.get("ctx", {}).get("pattern") == NAME_PATTERN:
-        return "must be the name of an object: lower-case letters, digits, '-' and '.'"
+def error_message(details: ErrorDetails) -> str:
+    """One of pydantic's errors, in words that follow the field's name."""
+    if message := _PATTERN_MESSAGES.get(details.get("ctx", {}).get("pattern", "")):
+        return message
     plain = details["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
     return _MESSAGES.get(details["type"], plain)
 
@@ -77,7 +82,7 @@ def _hint(model: type[Resource], details: ErrorDetails) -> str:
     return ""
 
 
-def _dotted(path: Path) -> str:
+def dotted(path: Path) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
 
 

@@ -7,25 +7,14 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BaseModel, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
-from trimtab.api.base import DNS_LABEL_PATTERN, NAME_PATTERN, Json, Name
+from trimtab.api.base import Json, Name
 from trimtab.api.driver import PLATFORM_NAME_ANNOTATION
+from trimtab.api.parsing import dotted, error_message
 from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.platform import PlatformError
 from trimtab.manifests.documents import InputError, read_documents
 
 M = TypeVar("M", bound=BaseModel)
-
-_MESSAGES = {
-    "missing": "is required",
-    "extra_forbidden": "is not a known field",
-    "model_type": "must be a mapping",
-    "tuple_type": "must be a list",
-    "string_type": "must be a string; put it in quotes",
-}
-_PATTERN_MESSAGES = {
-    NAME_PATTERN: "must be lower-case letters, digits, '-' and '.'",
-    DNS_LABEL_PATTERN: "must be up to 63 lower-case letters, digits and '-'",
-}
 
 
 def _distinct(hosts: dict[str, str]) -> dict[str, str]:
@@ -60,9 +49,4 @@ def load_config(model: type[M], path: Path | None, overrides: Json | None = None
 
 
 def _problem(details: ErrorDetails) -> str:
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in details["loc"])[1:]
-    field = field.removesuffix(".[key]")
-    if message := _PATTERN_MESSAGES.get(details.get("ctx", {}).get("pattern", "")):
-        return f"{field}: {message}"
-    plain = details["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
-    return ": ".join(filter(None, [field, _MESSAGES.get(details["type"], plain)]))
+    return ": ".join(filter(None, [dotted(details["loc"]).removesuffix(".[key]"), error_message(details)]))

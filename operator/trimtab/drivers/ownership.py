@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from trimtab.api.base import GROUP, Json, Resource
+from trimtab.api.base import GROUP, Json, Resource, value_at
 from trimtab.api.crds import schema
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION, DRIVER_LABEL
 from trimtab.drivers.platform import Found
@@ -56,7 +56,7 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
         dict[Path, Any](),
     )
     for path in wanted.keys() | before.keys():
-        field, present = path[1], _at(stored, path)
+        field, present = path[1], value_at(stored, path)
         if field in found.unsure:
             owned |= {path: before[path]} if path in before else {}
         elif field in platform_fields or present in (
@@ -72,14 +72,14 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
                 owned[path] = wanted[path]
             if present != wanted.get(path):
                 changes[path] = wanted.get(path)
-    if _at(stored, ("metadata", "annotations", IMPORTED_ANNOTATION)) is not None:
+    if value_at(stored, ("metadata", "annotations", IMPORTED_ANNOTATION)) is not None:
         changes["metadata", "annotations", IMPORTED_ANNOTATION] = None
     if owned != noted:
         changes["metadata", "annotations", SET_ANNOTATION] = _note(owned)
     patch = _tree(changes)
     for field, change in patch.get("spec", {}).items():
         # An emptied mapping goes too: to a rule, `nodes: {}` is not the same as no nodes.
-        old = _at(stored, ("spec", field))
+        old = value_at(stored, ("spec", field))
         if isinstance(old, dict) and change == dict.fromkeys(old):
             patch["spec"][field] = None
     return patch
@@ -96,7 +96,7 @@ def set_by_driver(stored: Json) -> Json:
 
 def _default(model: type[Resource], path: Path) -> object:
     """What the API server fills in. Such a value is not a person's."""
-    return _at(_schema(model), (*(step for key in path for step in ("properties", key)), "default"))
+    return value_at(_schema(model), (*(step for key in path for step in ("properties", key)), "default"))
 
 
 @cache
@@ -128,15 +128,17 @@ def _imported(stored: Json) -> dict[Path, Any]:
     labels = stored["metadata"].get("labels") or {}
     metadata = {
         "labels": {key: value for key, value in labels.items() if f".{GROUP}/" in key},
-        "annotations": {DISPLAY_NAME_ANNOTATION: _at(stored, ("metadata", "annotations", DISPLAY_NAME_ANNOTATION))},
+        "annotations": {
+            DISPLAY_NAME_ANNOTATION: value_at(stored, ("metadata", "annotations", DISPLAY_NAME_ANNOTATION))
+        },
     }
-    explanation = {"mobilityNote": _at(stored, ("spec", "mobilityNote"))} if spec else {}
+    explanation = {"mobilityNote": value_at(stored, ("spec", "mobilityNote"))} if spec else {}
     return dict(_leaves({"metadata": metadata, "spec": spec | explanation}))
 
 
 def _read_note(stored: Json, annotation: str) -> Json:
     try:
-        note = json.loads(_at(stored, ("metadata", "annotations", annotation)) or "{}")
+        note = json.loads(value_at(stored, ("metadata", "annotations", annotation)) or "{}")
     except (ValueError, RecursionError):
         return {}
     return note if isinstance(note, dict) else {}
@@ -160,9 +162,3 @@ def _tree(fields: Mapping[Path, Any]) -> Json:
             branch = branch[key]
         branch[path[-1]] = value
     return root
-
-
-def _at(tree: Any, path: Path) -> Any:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree

@@ -1,7 +1,6 @@
 """A backup made with `kubectl get -o yaml`, and what its objects become under new uids. This does no I/O."""
 
 import copy
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,11 +9,12 @@ from typing import Any
 from trimtab.api.base import (
     API_VERSION,
     CREATED_ANNOTATION,
-    DNS_LABEL_PATTERN,
     GROUP,
     RESTORED_ANNOTATION,
     Json,
     is_name,
+    is_namespace,
+    value_at,
 )
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.migration import RECORDED, Migration
@@ -164,25 +164,25 @@ def _problems(body: Json) -> Iterator[str]:
         yield "metadata.name: is not the name of an object"
     if not isinstance(metadata.get("uid"), str) or not metadata["uid"]:
         yield "metadata.uid: is required; a backup comes from `kubectl get -o yaml`"
-    if not isinstance(metadata.get("namespace"), str) or not re.fullmatch(DNS_LABEL_PATTERN, metadata["namespace"]):
+    if not is_namespace(metadata.get("namespace")):
         yield "metadata.namespace: is not the name of a namespace"
     for name, shape in _METADATA_TYPES.items():
         if not isinstance(metadata.get(name, shape()), shape):
             yield f"metadata.{name}: must be a {'list' if shape is list else 'mapping'}"
-    if not all(isinstance(_at(owner, ("uid",)), str) for owner in metadata.get("ownerReferences", ())):
+    if not all(isinstance(value_at(owner, ("uid",)), str) for owner in metadata.get("ownerReferences", ())):
         yield "metadata.ownerReferences: each needs a uid"
     for name in ("spec", "status", "data"):
         if not isinstance(body.get(name, {}), dict):
             yield f"{name}: must be a mapping"
     for path in (("status", "conditions"), ("metadata", "managedFields")):
-        items = _at(body, path)
+        items = value_at(body, path)
         if items is not None and not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
             yield f"{'.'.join(path)}: must be a list of mappings"
 
 
 def _references(body: Json) -> list[str]:
     owners = [owner["uid"] for owner in body["metadata"].get("ownerReferences", ())]
-    return [*owners, str(_at(body, ("spec", "workloadUID")))]
+    return [*owners, str(value_at(body, ("spec", "workloadUID")))]
 
 
 def _drop_absent_owners(pool: PoolBackup) -> None:
@@ -200,18 +200,12 @@ def _drop_absent_owners(pool: PoolBackup) -> None:
 
 def _clear_recorded_conditions(pool: PoolBackup) -> None:
     """kubectl lists workloads before Migrations. If a move ended in between, the operator must record it again."""
-    reserving = {str(_at(body, ("status", "lastMove", "hold", "migrationUID"))) for body in pool.objects.values()}
+    reserving = {str(value_at(body, ("status", "lastMove", "hold", "migrationUID"))) for body in pool.objects.values()}
     for body in pool.objects.values():
-        if uid_of(body) in reserving and (conditions := _at(body, ("status", "conditions"))):
+        if uid_of(body) in reserving and (conditions := value_at(body, ("status", "conditions"))):
             body["status"]["conditions"] = [condition for condition in conditions if condition.get("type") != RECORDED]
 
 
 def _remap(tree: Json, path: tuple[str, ...], uids: Uids) -> None:
-    if isinstance(uid := _at(tree, path), str) and uid in uids:
-        _at(tree, path[:-1])[path[-1]] = uids[uid]
-
-
-def _at(tree: Any, path: tuple[str, ...]) -> Any:
-    for name in path:
-        tree = tree.get(name) if isinstance(tree, dict) else None
-    return tree
+    if isinstance(uid := value_at(tree, path), str) and uid in uids:
+        value_at(tree, path[:-1])[path[-1]] = uids[uid]

@@ -1,12 +1,11 @@
 """Pools from manifests, refusing what the API server would refuse."""
 
 import difflib
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from trimtab.api.base import API_VERSION, DNS_LABEL_PATTERN, GROUP, Json, Problem, Resource, is_name, label_problems
+from trimtab.api.base import API_VERSION, GROUP, Json, Problem, Resource, is_name, is_namespace, label_problems
 from trimtab.api.driver import Driver
 from trimtab.api.kinds import ALL_KINDS, KINDS
 from trimtab.api.parsing import parse
@@ -22,7 +21,6 @@ _METADATA_FIELDS = {
     *("deletionTimestamp", "deletionGracePeriodSeconds", "labels", "annotations", "ownerReferences", "finalizers"),
     "managedFields",
 }
-_NAMESPACE = re.compile(DNS_LABEL_PATTERN)
 
 # Completes a manifest that has a valid kind, name and namespace, before its fields are read.
 Transform = Callable[[Json], Json]
@@ -128,8 +126,7 @@ def _envelope_problems(body: Json, metadata: Json) -> Iterator[Problem]:
     yield from _unknown_fields(body, metadata)
     if not is_name(metadata.get("name")):
         yield Problem("metadata.name", "must be a string of up to 253 lower-case letters, digits, '-' and '.'")
-    namespace = "default" if metadata.get("namespace") in (None, "") else metadata["namespace"]
-    if not isinstance(namespace, str) or not _NAMESPACE.fullmatch(namespace):
+    if metadata.get("namespace") not in (None, "") and not is_namespace(metadata["namespace"]):
         yield Problem("metadata.namespace", "must be a string of up to 63 lower-case letters, digits and '-'")
     labels = metadata.get("labels")
     yield from label_problems("metadata.labels", labels) if isinstance(labels, dict) else ()

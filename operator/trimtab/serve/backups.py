@@ -17,10 +17,10 @@ from trimtab.sandbox.files import replacing, temporary_path
 from trimtab.serve.bootstrap import pool_leases
 from trimtab.serve.config import BackupSettings
 from trimtab.serve.errors import ProblemLog
+from trimtab.serve.folder import LATEST_BACKUP
 
 logger = logging.getLogger(__name__)
 
-LATEST = "latest.json"
 _RETRY_SECONDS = 60  # also the wait after a start, in which the drivers fill the pools
 
 
@@ -66,7 +66,7 @@ class Backups:
             stream.write(b"\n]}\n")
             stream.flush()
             # A copy, since an SMB share or a FAT disk has no links. If it fails, the whole backup is tried again.
-            with temporary.open("rb") as whole, replacing(self._directory / LATEST) as latest:
+            with temporary.open("rb") as whole, replacing(self._directory / LATEST_BACKUP) as latest:
                 shutil.copyfileobj(whole, latest)
         for file in [file for file in reversed(older) if file != path][self._settings.keep - 1 :]:
             file.unlink()

@@ -1,12 +1,11 @@
 """The config file of `trimtab serve`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from trimtab.api.base import DNS_LABEL_PATTERN, Json, Model
+from trimtab.api.base import Json, Label, Model
 from trimtab.drivers.config_file import Text, load_config
 from trimtab.drivers.platform import PlatformError
 from trimtab.serve.errors import ServeError
@@ -18,21 +17,14 @@ def _no_nul(text: str) -> str:
     return text
 
 
-def _label(text: str) -> str:
-    if not re.fullmatch(DNS_LABEL_PATTERN, text):
-        raise ValueError("must be a name of lower-case letters, digits and '-', of at most 63 characters")
-    return text
-
-
-_Label = Annotated[str, AfterValidator(_label)]
 _Argument = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_no_nul)]
 _Folder = Annotated[Text, AfterValidator(_no_nul)]
 
 
 class DriverEntry(Model):
     platform: Text
-    namespace: _Label = "default"
-    name: _Label | None = None
+    namespace: Label = "default"
+    name: Label | None = None
     args: tuple[_Argument, ...] = ()
     config: Json | None = None
 

@@ -20,6 +20,7 @@ from trimtab.serve.errors import ServeError
 logger = logging.getLogger(__name__)
 
 LAYOUT = 1
+LATEST_BACKUP = "latest.json"
 _MIB = 1 << 20
 # etcd sets aside 64 MiB for each file of its log, and keeps the next one ready.
 _FREE_MIB, _FIRST_FREE_MIB = 96, 192
@@ -127,7 +128,7 @@ class DataFolder:
     def damaged(self, finding: str) -> ServeError:
         # `mv` would put it inside an earlier damaged folder, and that one's old backup would be restored.
         path, aside = shlex.quote(str(self.path)), unused_path(Path(f"{self.path}.damaged"))
-        backup = self.backups / "latest.json"
+        backup = self.backups / LATEST_BACKUP
         if backup.is_relative_to(self.path):
             backup = aside / backup.relative_to(self.path)
         return ServeError(

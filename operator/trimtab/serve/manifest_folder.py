@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trimtab.api.base import API_VERSION, Json, is_name
+from trimtab.api.base import API_VERSION, Json, is_name, is_namespace
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.manifests.documents import SUFFIXES, InputError, read_objects
 
@@ -91,7 +91,7 @@ def _key_of(body: Any) -> ObjectKey:
         raise ValueError(f"kind: {kind!r} is not applied; this folder takes Trimtab's kinds and Namespaces")
     if not isinstance(metadata := body.get("metadata"), dict) or not is_name(metadata.get("name")):
         raise ValueError(f"{kind}: metadata.name: must be a name of lower-case letters, digits, '-' and '.'")
-    if not is_name(namespace := metadata.get("namespace") or "default"):
+    if not is_namespace(namespace := metadata.get("namespace") or "default"):
         raise ValueError(f"{kind} {metadata['name']}: metadata.namespace: is not the name of a namespace")
     key = ObjectKey(kind, "" if kind == NAMESPACE else namespace, metadata["name"])
     if body.get("apiVersion") != (version := "v1" if kind == NAMESPACE else API_VERSION):
