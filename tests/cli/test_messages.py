@@ -52,6 +52,19 @@ def said(findings):
             id="overload that a drain will cause is not reported as present",
         ),
         pytest.param(
+            [node("a"), node("b", state="Cordoned"), draining("c"), node("d", state="Cordoned")],
+            "Rebalancing needs 2 schedulable nodes, and the pool has 1."
+            " Not counted in the imbalance: b and d are cordoned; c is draining.",
+            id="nodes that are left out for one reason are named together",
+        ),
+        pytest.param(
+            [PAIR, fixed("a", 30), workload("db", "a", 27, mobility="Never"), fixed("b", 9)],
+            "Memory is uneven: 89% on a, 14% on b. The imbalance is above thresholdPercent (20), but no move helps."
+            " db cannot leave a: it has mobility Never."
+            " Change the workload's spec.mobility, or override it in the policy. The same goes for fixed-a.",
+            id="workloads that stay for the same cause are named",
+        ),
+        pytest.param(
             [PAIR, draining("c"), fixed("a", 32), workload("w", "c", 32)],
             "Memory is uneven: 50% on a, 0% on b. After the moves for drains and rules, the imbalance is within"
             " thresholdPercent (20). Not counted in the imbalance: c is draining.",
@@ -80,6 +93,20 @@ def test_a_node_that_looks_free_is_said_to_be_reserved_for_a_drain():
     plan = plan_of(nodes, guests, rule("r", "Apart", ["locked", "other"]))
     assert plan.balance.causes[0].startswith("other cannot leave c. 0/2 other nodes are available")
     assert plan.balance.causes[-1] == "A drain has reserved a place for locked on b."
+    report = why("other", nodes, guests, rule("r", "Apart", ["locked", "other"]))
+    assert said(report["movement"]) == "other fits on b now, but a drain has reserved a place there for locked."
+    assert report["remedies"] == ["Let the drain finish, or add a node."]
+
+
+def test_a_reservation_that_leaves_enough_capacity_is_not_blamed():
+    guests = [workload("locked", "a", lockedBy="backup"), workload("other", "c", 4)]
+    report = why("other", draining("a"), node("b"), node("c", state="Cordoned"), guests)
+    assert said(report["movement"]).startswith("other has no blocker")
+
+
+def test_a_rule_names_each_workload_that_is_missing():
+    report = why("r", PAIR, rule("r", "Apart", ["x", "y", "z"]))
+    assert "there is no x in this namespace, nor y or z" in said(report["state"])
 
 
 def test_a_blocker_has_the_figure_and_the_remedy():

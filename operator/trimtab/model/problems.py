@@ -11,6 +11,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.pool import Pool
 from trimtab.model.samples import absurd_problems, future_problems
+from trimtab.wording import listed
 
 
 def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
@@ -50,7 +51,7 @@ def absent_names(pool: Pool, rule: PlacementRule) -> list[Problem]:
         ("nodes", rule.spec.nodes, pool.nodes, "UnknownNode"),
     ):
         if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
-            more = f", and {len(absent) - 1} more are missing" if len(absent) > 1 else ""
+            more = f", nor {listed(absent[1:], 3)}".replace(" and ", " or ") if absent[1:] else ""
             meant = [
                 name
                 for name, each in objects.items()

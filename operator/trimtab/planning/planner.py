@@ -57,6 +57,7 @@ def plan(
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
         balance = report_balance(state, goals, faults, thresholds)
         rules, unrepaired = report_rules(state, violations, at)
+        reservations = tuple((state.workloads.names[w], state.nodes.names[node]) for w, node in state.reservations)
         steps = proposals.reclaim(search.steps)
     if policy.rebalancing.mode == "Paused":  # The search was only to name the blockers.
         steps = [step for step in steps if step.migrations]
@@ -80,6 +81,7 @@ def plan(
         dropped=proposals.dropped,
         exceeded_since=window.exceeded_since,
         faults=faults,
+        reservations=reservations,
     )
 
 

@@ -177,6 +177,7 @@ class Plan:
     dropped: Mapping[str, str] = field(default_factory=dict)  # proposals that no longer make sense, and why
     exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
     faults: Mapping[GoalName, Exception] = field(default_factory=dict)  # goals whose code failed
+    reservations: tuple[tuple[str, str], ...] = ()  # the workload and node of each place that is kept for a drain
 
     @property
     def fault_message(self) -> str:

@@ -32,6 +32,8 @@ def audit(state: State) -> dict[int, list[str]]:
         if state.allocations.of(workload, node := int(workloads.node[workload])) is None:
             unallocated.setdefault(node, []).append(workloads.names[workload])
     for node, names in unallocated.items():
-        message = f"spec.capacity: nothing can be allocated for {listed(names)}; free capacity on this node"
+        message = (
+            f"spec.capacity: too little is free to allocate {listed(names)}; see `trimtab why workload/{names[0]}`"
+        )
         faults.setdefault(node, []).append(message)
     return {node: found for node, found in faults.items() if found}

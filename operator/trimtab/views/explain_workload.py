@@ -4,7 +4,7 @@ from trimtab.api.migration import BALANCING, GoalName
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Mask
 from trimtab.model.problems import problems_of
-from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.mobility import failed_targets
 from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.evenness import Evenness
@@ -167,6 +167,9 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
             result.remedies.append("Free more capacity, or add a node.")
         elif dry_run.plan.moves:
             result.add("OthersMove", f"The plan moves other workloads instead of {name}.")
+    elif reserved := _reserved_for_drains(dry_run, state, fit, bundle, reasons == 0):
+        result.movement.append(Finding("OthersMove", f"{name} {reserved}."))
+        result.remedies.append("Let the drain finish, or add a node.")
     else:
         if dry_run.plan.balance.reason == "MovesPlanned":
             others = listed(move.workload for move in dry_run.plan.moves)
@@ -184,6 +187,19 @@ def _taken_by_plan(dry_run: DryRun, state: State, name: str, fitting: Mask) -> s
     takers += [scoring.workload for scoring in dry_run.plan.placements if scoring.node in nodes]
     why = f"the plan puts {listed(takers, 3)} there first" if takers else "not as part of the whole plan"
     return f"{name} fits on {listed(nodes, 3)} now, but {why}."
+
+
+def _reserved_for_drains(dry_run: DryRun, state: State, fit: Fit, bundle: list[int], fitting: Mask) -> str:
+    """Empty unless the places that are kept for drains leave the bundle no node."""
+    nodes = [node for node, fits in zip(state.nodes.names, fitting, strict=True) if fits]
+    places = [(workload, node) for workload, node in dry_run.plan.reservations if node in nodes]
+    with state.savepoint():
+        for workload, node in places:
+            state.reserve(state.workloads.index[workload], state.nodes.index[node], allocate=False)
+        if not fit.reasons(bundle).all():
+            return ""
+    takers = listed((workload for workload, _ in places), 3)
+    return f"fits on {listed(nodes, 3)} now, but a drain has reserved a place there for {takers}"
 
 
 def _no_return(state: State, bundle: list[int]) -> list[Finding]:

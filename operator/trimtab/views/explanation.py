@@ -67,7 +67,8 @@ class Explanation:
     def add_balance(self, dry_run: DryRun) -> None:
         balance = dry_run.plan.balance
         placed = "After placements: " * bool(dry_run.placed)
-        self.add(balance.reason, placed + dry_run.plan.message)
+        self.add(balance.reason, placed + f"{dry_run.plan.figures} {balance.summary}".strip())
+        self.movement += [Finding(balance.reason, cause) for cause in balance.causes]
         self.add_operator_balance(dry_run)
 
     def add_operator_balance(self, dry_run: DryRun) -> None:

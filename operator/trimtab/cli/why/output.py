@@ -34,8 +34,8 @@ _CRITERIA = {
 }
 _LEGENDS = {
     "Topsis": (
-        "Typical and peak: the pool's load with the workload on that node. Lower is better."
-        " Scores are relative, so equal nodes all get 0."
+        "Typical and peak: the pool's load with the workload on that node, where lower is better."
+        " The highest score wins, and equal nodes all get 0."
     ),
     "MostIdle": "The score is 1 / (1 + the two shares).",
     "Pack": "The score is 1 / (1 + the costs).",
@@ -99,9 +99,12 @@ def _scores(report: Json, most: int | None) -> list[RenderableType]:
         legend += " Preferences and empty nodes count before the score."
     if report["kind"] == "Migration" and report["move"]["reason"] != "Manual":
         legend += " A planned move's target is chosen for the whole plan, and need not score best."
+    footnote = "CPU/MEM counts the workload at its full size."
+    if any(entry["node"] == report["node"] for entry in scores):
+        footnote += " * marks the node that it is on, or goes to."
     listing = table(("#", "NODE", *headers), rows, right=["#", *headers])
     title = f"Scores by {report['method']}, as if it were placed now"
-    return section(title, listing, *rest, text(legend, "dim"))
+    return section(title, listing, *rest, text(legend, "dim"), text(footnote, "dim"))
 
 
 def _figures(values: list[float], are_shares: bool) -> list[str]:

@@ -42,7 +42,7 @@ def warnings(listing: Listing, running: Mapping[str, list[Guest]]) -> list[Drive
         "ZfsCacheEstimated": estimated
         and f"On {listed(estimated)}, memory that no guest uses is assumed to be ZFS's cache.",
         "ZfsCacheCounted": hidden
-        and f"On {listed(hidden)}, ZFS's cache counts as load, so they look fuller than they are.",
+        and f"On {listed(hidden)}, ZFS's cache counts as load, so memory looks fuller than it is.",
     }
     return [
         DriverMessage(reason=reason, message=f"{message} {_OVERRIDE}")

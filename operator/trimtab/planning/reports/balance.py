@@ -1,6 +1,6 @@
 """Whether the pool is even, and if it is not, why nothing more moves."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -87,8 +87,11 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
 def _not_counted(state: State) -> str:
     """A sentence, after a space, on the nodes that the imbalance leaves out."""
     closed = fit_for(state, PLACEMENT).closed
-    nodes = [f"{state.nodes.names[n]} {Reason.of(closed[n]).phrase}" for n in np.flatnonzero(closed).tolist()]
-    return f" Not counted in the imbalance: {listed(nodes)}." if nodes else ""
+    parts = []
+    for reason in map(Reason.of, dict.fromkeys(closed[closed != 0].tolist())):
+        names = _names(state, closed == reason)
+        parts.append(f"{listed(names)} {reason.plural if names[1:] else reason.phrase}")
+    return f" Not counted in the imbalance: {'; '.join(parts)}." if parts else ""
 
 
 def _names(state: State, nodes: Mask) -> list[str]:
@@ -125,18 +128,13 @@ def _balanced(state: State, after: str) -> Balance:
 def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[str, ...]]:
     """A reason, and the commonest causes for the workloads of the `hot` nodes, each with one example."""
     fit, policy = fit_for(state, Evenness.purpose(state.policy)), state.policy.rebalancing
-    blockers, groups, counts, examples = (
-        fit.blockers(),
-        MigrationGroups(fit, hot),
-        Counter[object](),
-        dict[object, str](),
-    )
+    blockers, groups = fit.blockers(), MigrationGroups(fit, hot)
+    staying, examples = defaultdict[object, list[int]](list), dict[object, str]()
 
-    def note(cause: object, workload: int, count: int, text: str, verb: str = "cannot leave") -> None:
-        counts[cause] += int(count)
-        examples.setdefault(
-            cause, f"{state.workloads.names[workload]} {verb} {state.nodes.names[state.at[workload]]}{text}"
-        )
+    def note(cause: object, workloads: Sequence[int], text: str, verb: str = "cannot leave") -> None:
+        staying[cause] += workloads
+        name, node = state.workloads.names[workloads[0]], state.nodes.names[state.at[workloads[0]]]
+        examples.setdefault(cause, f"{name} {verb} {node}{text}")
 
     asked = np.flatnonzero(groups.count <= budget)[:_MOST_ASKED]
     has_target = groups.targets(asked).any(axis=1)
@@ -147,26 +145,32 @@ def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[s
         gain += ", both now and at the workloads' recent peaks"
     for group in asked[has_target]:
         text = f": no move of it reduces the imbalance {gain}. Add a node, or use smaller workloads."
-        note("gain", groups.leader[group], groups.count[group], text, "stays on")
+        note("gain", groups.members(group), text, "stays on")
     for group in asked[~has_target]:
         rejections = fit.rejections(groups.members(group))
-        note(rejections.nearest, groups.leader[group], groups.count[group], f". {rejections.sentences}")
-    for group in np.flatnonzero(groups.count > budget):
+        note(rejections.nearest, groups.members(group), f". {rejections.sentences}")
+    for group in np.flatnonzero(groups.count > budget).tolist():
         text = f": its group has {groups.count[group]} workloads, and the budget allows {counted(budget, 'move')}."
-        note("budget", groups.leader[group], groups.count[group], f"{text} Raise maxMoves or maxMovesPerHour.")
+        note("budget", groups.members(group), f"{text} Raise maxMoves or maxMovesPerHour.")
     here = state.on(hot)
-    for code, first, count in zip(*np.unique(blockers[here], return_index=True, return_counts=True), strict=True):
+    for code in np.unique(blockers[here]):
         if blocker := Reason.of(code):
-            workload = np.flatnonzero(here).item(first)
-            text = f": it {describe_blocker(state, workload, blocker)} {blocker_remedy(blocker, fit.purpose)}"
-            note(blocker, workload, count, text)
+            alike = np.flatnonzero(here & (blockers == code)).tolist()
+            note(
+                blocker,
+                alike,
+                f": it {describe_blocker(state, alike[0], blocker)} {blocker_remedy(blocker, fit.purpose)}",
+            )
     if tied := _tied_to_blocked(groups, here & (blockers == 0)):
-        note("tied", tied[0], len(tied), ": it must stay with a workload that cannot move.")
+        note("tied", tied, ": it must stay with a workload that cannot move.")
 
-    sentences = [
-        examples[cause] + f" The same goes for {counted(count - 1, 'more workload')}." * (count > 1)
-        for cause, count in counts.most_common(_MOST_CAUSES)
-    ] or [f"The load on {listed(_names(state, hot))} does not come from workloads: check what else runs there."]
+    sentences = []
+    for cause in sorted(staying, key=lambda cause: -len(staying[cause]))[:_MOST_CAUSES]:
+        others = listed((state.workloads.names[workload] for workload in staying[cause][1:]), 3)
+        sentences.append(examples[cause] + f" The same goes for {others}." * bool(others))
+    if not sentences:
+        nodes = listed(_names(state, hot))
+        sentences.append(f"The load on {nodes} does not come from workloads: check what else runs there.")
     if reserved := [f"{state.workloads.names[w]} on {state.nodes.names[node]}" for w, node in state.reservations]:
         sentences.append(f"A drain has reserved a place for {listed(reserved, 3)}.")
     reason = "NoImprovingMove" if has_target.any() else "NoRoom" if len(asked) else "NoMovableWorkloads"
