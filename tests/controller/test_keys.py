@@ -11,7 +11,6 @@ from tests.support.harness import wait_for
 from tests.support.shared import ROOT
 from tests.support.volume_keys import ROLE, allow_keys, secrets, whole_vm
 from tests.support.world import message, reason
-from trimtab.controller.keys import VERBS
 
 
 def status_writes(method, path):
@@ -98,5 +97,5 @@ def test_the_small_cloud(pool):
 
 def test_the_role_grants_exactly_what_is_used():
     assert yaml.safe_load(ROLE.read_text())["rules"] == [
-        {"apiGroups": [""], "resources": ["secrets"], "verbs": list(VERBS)}
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "delete", "list", "patch"]}
     ]

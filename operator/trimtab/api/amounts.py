@@ -25,7 +25,7 @@ class Resources(Amounts):
     @property
     def counted(self) -> dict[str, int]:
         """The counted resources (all but cpu and memory) by name, in thousandths."""
-        return self.__pydantic_extra__
+        return self.model_extra or {}
 
     def problems(self, field: str) -> list[Problem]:
         if len(self.counted) > MAX_COUNTED:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, StringConstraints, model_validator
@@ -54,11 +55,9 @@ def cel(*rules: tuple[str, str]) -> Json:
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules]}
 
 
-_set = object.__setattr__
-# pydantic keeps the names of the fields that were given, in a set for each object. Emptying each set instead of sharing
-# this one takes 3.9 kB for a workload and not 2.7. The `__pydantic_*__` attributes used here are those that BaseModel
-# documents.
-_UNTRACKED: set[str] = set()
+@cache
+def _field_names(model: type[BaseModel]) -> frozenset[str]:
+    return frozenset(model.model_fields)
 
 
 class Model(BaseModel):
@@ -73,25 +72,14 @@ class Model(BaseModel):
     )
 
     def model_post_init(self, _: object, /) -> None:
-        _set(self, "__pydantic_fields_set__", _UNTRACKED)
-
-    @classmethod
-    def trusted(cls, **fields: object) -> Self:
-        """Skip validation, given valid values for all fields. It takes 2 µs, and `model_construct` takes 6."""
-        model = cls.__new__(cls)
-        _set(model, "__dict__", fields)
-        _set(model, "__pydantic_fields_set__", _UNTRACKED)
-        _set(model, "__pydantic_extra__", None)
-        _set(model, "__pydantic_private__", None)
-        return model
+        # pydantic notes which fields were given. Nothing asks, and for a large pool those sets add up.
+        self.model_fields_set.clear()
 
     def replace(self, **changes: object) -> Self:
-        """A changed copy without cached properties. `model_copy` would keep them, and copy the set of field names."""
-        fields = self.__dict__
-        if len(fields) != len(self.__pydantic_fields__):
-            fields = {name: fields[name] for name in self.__pydantic_fields__}
-        model = self.trusted(**(fields | changes))
-        _set(model, "__pydantic_extra__", self.__pydantic_extra__)
+        """A changed copy, without the cached properties that `model_copy` keeps."""
+        model = self.model_copy(update=changes)
+        for name in vars(model).keys() - _field_names(type(self)):
+            del vars(model)[name]
         return model
 
     def to_json(self) -> Json:
@@ -178,7 +166,7 @@ class Metadata(Model):
         if self.creation_timestamp is not None and CREATED_ANNOTATION in self.annotations:
             with suppress(ValueError):
                 first = parse_instant(self.annotations[CREATED_ANNOTATION])
-                _set(self, "creation_timestamp", min(first, self.creation_timestamp))
+                object.__setattr__(self, "creation_timestamp", min(first, self.creation_timestamp))
         return self
 
 

@@ -15,9 +15,6 @@ from trimtab.model.pool import Pool
 
 logger = logging.getLogger(__name__)
 
-# manifests/rbac-keys.yaml grants exactly these on Secrets.
-VERBS = ("create", "delete", "list", "patch")
-
 _KEY_BYTES, _IV_BYTES = 32, 12
 _CHECK_SECONDS = 5
 

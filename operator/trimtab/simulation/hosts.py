@@ -54,11 +54,12 @@ class Hosts:
         rows = zip(self._workloads, self._at.tolist(), self._running.tolist(), used.tolist(), strict=True)
         for name, node, running, (cpu, memory) in rows:
             if running and node != NOWHERE:
-                entries[node].append(ReportedWorkload.trusted(cpu=cpu, memory=int(memory), name=name))
+                entries[node].append(ReportedWorkload.model_construct(cpu=cpu, memory=int(memory), name=name))
         for metadata, listed, (cpu, memory) in zip(self._metadata, entries, self._load(used).tolist(), strict=True):
-            usage = HostUsage.trusted(cpu=cpu, memory=int(memory), reclaimable_memory=0)
+            usage = HostUsage.model_construct(cpu=cpu, memory=int(memory), reclaimable_memory=0)
             yield UsageReport(
-                metadata=metadata, spec=ReportSpec.trusted(sample_time=now, usage=usage, workloads=tuple(listed))
+                metadata=metadata,
+                spec=ReportSpec.model_construct(sample_time=now, usage=usage, workloads=tuple(listed)),
             )
 
     def _used(self, step: int) -> Floats:
