@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import gc
 import json
+import os
 import re
 import ssl
 import threading
@@ -43,6 +45,7 @@ def admin(box):
 @pytest.fixture
 def connect(gate, tmp_path, admin, monkeypatch):
     monkeypatch.setattr(feed, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(login, "RETRY_SECONDS", 0)
     monkeypatch.setattr(supervision, "FIRST_PAUSE_SECONDS", 0.01)
 
     def connect(cluster=None, **user):
@@ -274,7 +277,7 @@ def test_requests_and_watches_act_as_the_user_that_the_kubeconfig_names(pool, ga
     assert (headers["Impersonate-User"], headers.get_all("Impersonate-Group")) == (name, groups)
 
 
-def test_a_redirect_is_not_followed(connect):
+def test_a_redirect_is_not_followed(pool, connect):
     asked = []
 
     class Handler(QuietHandler):
@@ -284,9 +287,46 @@ def test_a_redirect_is_not_followed(connect):
             self.send_header("Location", "/elsewhere")
             self.end_headers()
 
-    with closing(RelayServer(Handler)) as server, pytest.raises(ApiError, match="307"):
-        connect({"server": server.url}).request("GET", "/version")
-    assert asked == ["/version"]
+    with closing(RelayServer(Handler)) as server:
+        with pytest.raises(ApiError, match="307"):
+            (cluster := connect({"server": server.url})).request("GET", "/version")
+        with watching(cluster, pool):
+            wait_for(lambda: len(asked) > 6)
+    assert "/elsewhere" not in asked
+
+
+def test_a_run_of_kopf_that_has_ended_is_not_kept_in_memory(pool, gate, connect, caplog):
+    caplog.set_level("CRITICAL")  # Captured records would keep it, through their tracebacks.
+    gate.script(*[(410, None)] * 3, only="computenodes?watch")
+    with watching(connect(), pool):
+        wait_for(lambda: len(gate.seen("computenodes?watch")) == 4)
+        gc.collect()
+        assert sum(type(each).__name__ == "_KopfRun" for each in gc.get_objects()) <= 2
+
+
+def test_a_plugin_that_hangs_keeps_no_request_waiting_and_is_run_again(connect, plugin, admin, monkeypatch, tmp_path):
+    monkeypatch.setattr(login, "HUNG_SECONDS", 0)
+    plugin.gives(token="expired")
+    cluster = connect(exec=plugin.settings)
+    os.mkfifo(tmp_path / "never")
+    plugin.does("cat never")
+    with pytest.raises(ApiError, match="401"):
+        cluster.request(*WHO, timeout=1)
+    wait_for(lambda: plugin.runs() == 2)
+    plugin.does("cat reply")
+    plugin.gives(token=admin)
+    assert not is_account(cluster)
+    (tmp_path / "never").write_text("")
+
+
+def test_a_plugin_that_gives_nothing_new_is_not_run_for_every_request(connect, plugin, monkeypatch):
+    monkeypatch.setattr(login, "RETRY_SECONDS", 3600)
+    plugin.gives(token="expired")
+    cluster = connect(exec=plugin.settings)
+    for _ in range(3):
+        with pytest.raises(ApiError, match="401"):
+            cluster.request("GET", "/apis")
+    assert plugin.runs() == 2
 
 
 def test_a_token_file_goes_before_a_token_and_a_later_change_of_the_kubeconfig_does_not_count(

@@ -99,6 +99,12 @@ def test_kinds_that_a_starting_api_server_leaves_out_are_still_watched(pool, pro
     assert "the API server did not list these kinds: computenodes" in pool.log()
 
 
+def test_crds_that_go_before_the_watches_begin_end_the_operator(pool, proxy):
+    proxy.refuse = lambda _, path: 404 if "Serving" in pool.log() and "trimtab.dev" in path else None
+    pool.start_operator(kubeconfig=proxy.kubeconfig)
+    assert (pool.operator.wait(45), "Trimtab's CRDs were removed" in pool.log()) == (2, True)
+
+
 def test_the_pool_is_still_led_after_its_watches_have_failed(pool, proxy):
     pool.apply(node("a"), workload("old", "a", 48))
     pool.start_operator(kubeconfig=proxy.kubeconfig)

@@ -34,7 +34,7 @@ def test_unknown_context(box):
     assert "--context" in complaint(box.kubeconfig, "--context", "other")
 
 
-def test_missing_rights(pool):
+def test_missing_permissions(pool):
     assert "--namespace" in complaint(pool.kubeconfig())
     line = complaint(pool.kubeconfig(), "-n", "default")
     assert "missing RBAC permissions in the namespace default: get schedulingpolicies" in line
@@ -42,11 +42,16 @@ def test_missing_rights(pool):
 
 
 @pytest.mark.live
-def test_missing_crds_and_then_no_server():
+def test_missing_or_older_crds_and_then_no_server():
     with Sandbox() as bare:
         assert "trimtab crds | kubectl apply" in complaint(bare.kubeconfig)
 
+        bare.install_crds(render_stream().replace("balancingMoves:", "older:"))
+        wait_for(lambda: "older" in bare.kubectl("explain", "schedulingpolicy.status", check=False).stdout)
+        assert "they lack SchedulingPolicy status.balancingMoves" in complaint(bare.kubeconfig)
+
         bare.install_crds(render_stream())
+        wait_for(lambda: "balancingMoves" in bare.kubectl("explain", "schedulingpolicy.status").stdout)
         operator = bare.spawn("operator", [*TRIMTAB, "operator"])
         bare.kubectl("apply", "-f", "-", stdin=yaml.safe_dump(node("a")))
         bare.kubectl("wait", "--for=condition=Ready", "cnode/a")

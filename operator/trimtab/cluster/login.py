@@ -15,6 +15,8 @@ from trimtab.cluster.errors import ClusterError
 logger = logging.getLogger(__name__)
 
 RELOAD_SECONDS = 60
+RETRY_SECONDS = 5  # after a load that brought nothing new
+HUNG_SECONDS = 60  # The client gives a plugin no time limit, so after this long another is started beside it.
 
 
 class Login(client.Configuration):
@@ -26,6 +28,8 @@ class Login(client.Configuration):
         super().__init__(retries=False)
         self.connection_pool_maxsize = 32
         self._load, self._user, self._lock = load, user, threading.Lock()
+        self._loading: threading.Thread | None = None
+        self._not_before = -math.inf
         self._load_credentials()
 
     @property
@@ -34,22 +38,27 @@ class Login(client.Configuration):
         return time.monotonic() > self.loaded + (math.inf if "exec" in self._user else RELOAD_SECONDS)
 
     def reload(self, since: float, timeout: float) -> None:
-        """Unless another thread has done it since that time. If it fails, the old credentials stay."""
-        if self._lock.acquire(timeout=timeout):
-            try:
-                if self.loaded <= since:
-                    self._load_credentials()
-            except Exception as error:  # An auth-provider's library may raise anything, and quote a token.
-                known = isinstance(error, ClusterError | OSError | config.ConfigException)
-                logger.warning("The credentials were not renewed: %s", error if known else type(error).__name__)
-            finally:
-                self._lock.release()
+        """Unless that has happened since that time. After `timeout` seconds, it goes on in the background."""
+        with self._lock:
+            if self.loaded <= since and time.monotonic() >= self._not_before:
+                self._not_before = time.monotonic() + HUNG_SECONDS
+                self._loading = threading.Thread(target=self._reload, name="credentials", daemon=True)
+                self._loading.start()
+        if self._loading:
+            self._loading.join(timeout)
+
+    def _reload(self) -> None:
+        """If it fails, the old credentials stay."""
+        before = self.headers, self.cert_file
+        try:
+            self._load_credentials()
+        except Exception as error:  # An auth-provider's library may raise anything, and quote a token.
+            known = isinstance(error, ClusterError | OSError | config.ConfigException)
+            logger.warning("The credentials were not renewed: %s", error if known else type(error).__name__)
+        self._not_before = time.monotonic() + RETRY_SECONDS * (before == (self.headers, self.cert_file))
 
     def _load_credentials(self) -> None:
-        try:
-            self._load(self)
-        finally:
-            self.loaded = time.monotonic()
+        self._load(self)
         token = self.api_key.get("BearerToken", "").strip()
         if not (token.isascii() and token.isprintable()):  # An HTTP library would quote it in its error.
             raise ClusterError("the kubeconfig's token is not on one line")
@@ -59,8 +68,9 @@ class Login(client.Configuration):
                 raise ClusterError(f"the credential plugin {plugin} gave no credentials: run it to see why")
             if "tokenFile" in self._user:
                 raise ClusterError(f"the token file {self._user['tokenFile']} is empty")
-        self.headers = [("User-Agent", "trimtab"), *_impersonation(self._user)]
-        self.headers += [("Authorization", token)] if token else []
+        authorization = [("Authorization", token)] if token else []
+        self.headers: list[tuple[str, str]] = [("User-Agent", "trimtab"), *_impersonation(self._user), *authorization]
+        self.loaded: float = time.monotonic()
 
 
 def _impersonation(user: Json) -> Iterator[tuple[str, str]]:

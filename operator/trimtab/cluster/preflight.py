@@ -1,6 +1,6 @@
 """What a process needs of a cluster, checked before it starts so that whatever is missing gets one clear line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from trimtab.api.base import API_VERSION, Resource
 from trimtab.cluster.client import ApiError, Cluster, ClusterError
@@ -15,9 +15,12 @@ def check(
     models: Iterable[type[Resource]],
     permissions: Sequence[Permission] = (),
     scopes: Sequence[str | None] = (),
+    writes: Collection[type[Resource]] = (),
 ) -> None:
+    """`writes` are the kinds whose whole status the process relies on."""
     try:
         _check_crds(cluster, models)
+        _check_status_fields(cluster, writes)
         for namespace in scopes:
             _check_permissions(cluster, permissions, namespace)
     except ApiError as error:
@@ -36,6 +39,22 @@ def _check_crds(cluster: Cluster, models: Iterable[type[Resource]]) -> None:
     served = set() if group is None else {resource["name"] for resource in group["resources"]}
     if missing := [model.plural for model in models if model.plural not in served]:
         raise ClusterError(f"the cluster lacks Trimtab's CRDs ({', '.join(missing)}): {INSTALL_CRDS}")
+
+
+def _check_status_fields(cluster: Cluster, models: Collection[type[Resource]]) -> None:
+    """The CRDs of an earlier release would silently drop the newer fields, and moves would wait for them."""
+    document = cluster.find(f"/openapi/v3/apis/{API_VERSION}") if models else None
+    schemas = document["components"]["schemas"] if document else {}
+    served = {name.rpartition(".")[2]: schema for name, schema in schemas.items() if name.startswith("dev.trimtab.")}
+    missing = [
+        f"{model.kind} status.{field.alias}"
+        for model in models
+        if model.kind in served  # The document follows a new CRD only after a moment.
+        for field in type(model.model_fields["status"].default).model_fields.values()
+        if field.alias not in served[model.kind]["properties"]["status"]["properties"]
+    ]
+    if missing:
+        raise ClusterError(f"Trimtab's CRDs are older than this release (they lack {missing[0]}): {INSTALL_CRDS}")
 
 
 def _check_permissions(cluster: Cluster, permissions: Sequence[Permission], namespace: str | None) -> None:

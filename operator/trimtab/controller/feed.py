@@ -17,7 +17,7 @@ from kubernetes.client.rest import should_bypass_proxies
 
 from trimtab.api.base import GROUP, VERSION, Json
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import CONNECT_SECONDS, READ_SECONDS, ApiError, Cluster, ClusterError
+from trimtab.cluster.client import CONNECT_SECONDS, READ_SECONDS, ApiError, Cluster, ClusterError, path_of
 from trimtab.cluster.preflight import INSTALL_CRDS
 
 logger = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ RETRY_SECONDS = 2
 _SILENCE_SECONDS = 70  # A healthy watch gets a bookmark every minute.
 _DISCOVERY_SECONDS = 10
 _CHECK_SECONDS = 0.25
+_CRDS_REMOVED = f"Trimtab's CRDs were removed: {INSTALL_CRDS}"
 
 OnEvent = Callable[[str, Json, bool], object]  # given a kind, an object, and whether it was deleted
 IsNew = Callable[[str, Json], bool]
@@ -72,10 +73,15 @@ async def watch(cluster: Cluster, namespaces: Sequence[str], on_event: OnEvent, 
     except Exception as error:  # kopf's error classes are private.
         logger.debug("kopf has failed.", exc_info=True)
         if getattr(error, "status", None) == 404:
-            raise ClusterError(f"Trimtab's CRDs were removed: {INSTALL_CRDS}") from error
+            raise ClusterError(_CRDS_REMOVED) from error
         raise ApiError(0, f"{type(error).__name__}: {error.__cause__ or error}") from error
     finally:
         run.cancelled = True
+    # An API server that is starting leaves kinds out of its list too, but answers for them with 503 and not 404.
+    for model in (model for model in KINDS.values() if model.plural in run.unwatched):
+        path = f"{path_of(model, next(iter(namespaces), None))}?limit=1"
+        if await asyncio.to_thread(cluster.find, path) is None:
+            raise ClusterError(_CRDS_REMOVED)
     raise ApiError(0, f"the API server did not list these kinds: {', '.join(sorted(run.unwatched))}")
 
 
@@ -83,6 +89,7 @@ class _KopfRun:
     def __init__(self, cluster: Cluster, namespaces: Sequence[str], deliver: OnEvent, is_new: IsNew) -> None:
         self._cluster, self._namespaces, self._deliver, self._is_new = cluster, namespaces, deliver, is_new
         self._stop, self._sessions, self._logged_in = asyncio.Event(), AsyncExitStack(), False
+        self._bodies: dict[str, aiohttp.StreamReader] = {}  # the last one for each path
         self.cancelled = False
         self.unwatched = {model.plural for model in KINDS.values()}
 
@@ -106,6 +113,10 @@ class _KopfRun:
                 # kopf looks the kinds up once, and would never watch those that a starting API server leaves out.
                 if self.cancelled or (self.unwatched and time.monotonic() > deadline):
                     self._stop.set()
+        for body in self._bodies.values():
+            # aiohttp raises one shared exception in every closed body. Its traceback would keep this whole run alive.
+            if error := body.exception():
+                error.with_traceback(None)
         task.result()
 
     def _on_stray_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -162,7 +173,10 @@ class _KopfRun:
         started, status = time.monotonic(), 0
         try:
             response = await send(request)
-            status = response.status
+            status, self._bodies[request.url.path] = response.status, response.content
+            if 300 <= status < 400:  # aiohttp would follow it, and the credentials would be added again.
+                response.close()
+                raise aiohttp.ClientConnectionError(f"{status} {response.reason}")
             return response
         finally:
             self._cluster.observer(request.method, status, time.monotonic() - started)

@@ -42,7 +42,7 @@ _LARGE_POOL = 1000  # nodes and workloads
 def serve(cluster: Cluster, namespaces: Sequence[str], lease_seconds: int, monitor: Monitor) -> None:
     """Run until SIGINT or SIGTERM. Without namespaces, serve all."""
     scopes: list[str | None] = [*sorted(set(namespaces))] or [None]
-    preflight.check(cluster, KINDS.values(), PERMISSIONS, scopes)
+    preflight.check(cluster, KINDS.values(), PERMISSIONS, scopes, writes=KINDS.values())
     sys.setswitchinterval(_SWITCH_SECONDS)
     asyncio.run(Operator(cluster, scopes, lease_seconds, monitor).run())
 
