@@ -11,7 +11,7 @@ def test_a_move_is_followed_to_its_end_and_no_second_one_starts(pool):
     platform = Platform()
 
     def step():
-        Executor(pool.api, pool.name, "test", platform, lambda _: True).step()  # as after a restart
+        return Executor(pool.api, pool.name, "test", platform, lambda _: True).step()  # as after a restart
 
     pool.apply(policy(), node("b"), draining("a"), workload("w", "a", 20), workload("v", "a", 20))
     pool.start_operator()
@@ -26,7 +26,10 @@ def test_a_move_is_followed_to_its_end_and_no_second_one_starts(pool):
     step()
     assert ([m.phase for m in pool.migrations()], len(platform.started)) == (["Running"] * 2, 2)
 
-    platform.move_state = MoveState(None)
+    platform.move_state = MoveState(None, failure="It runs on both a and b.")
+    assert ["It runs on both" in notice.message for notice in step()] == [True, True]
+    assert [m.phase for m in pool.migrations()] == ["Running"] * 2
+    platform.move_state = MoveState(None, gone=True)
     step()
     assert {m.spec.workload: m.phase for m in pool.migrations()} == {"v": "Expired", "w": "Running"}
     platform.move_state = MoveState("b")

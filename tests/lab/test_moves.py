@@ -143,8 +143,9 @@ def test_a_move_outlives_the_driver(site):
     site.start_driver()
     assert (site.ended(), site.lab["b"].libvirt.lookupByName("big").autostart()) == ("Succeeded", 1)
 
-    # The next driver follows it, and can cancel it.
-    kill_driver_during_move("b", "c")
+    # The next driver follows it, and can cancel it. It would find the domain even without the workload.
+    domain = kill_driver_during_move("b", "c")
+    assert json.loads(site.status.execution.marker)["uuid"] == domain.UUIDString()
     before = site.status.progress
     site.start_driver()
     wait_for(lambda: site.status.progress != before)

@@ -61,6 +61,11 @@ class Reason(IntEnum):
     NO_SLICES = "SlicesUnsupported", "does not allow slices", "do not allow slices"
     NOT_LISTED = "NotInOnly", "is not in nodes.only", "are not in nodes.only"
     OFFLINE = "NodeOffline", "is offline", "are offline"
+    ORPHANED_MOVE = (
+        "OrphanedMove",
+        "is the target of a deleted workload's move",
+        "are the targets of deleted workloads' moves",
+    )
     OVERLOAD = "WouldOverload", "would exceed overloadPercent"
     PINNED_CPUS = "InsufficientPinnedCpus", "lacks free CPUs to pin", "lack free CPUs to pin"
     PREFERENCE = "PreferredRule", "would break a preference"

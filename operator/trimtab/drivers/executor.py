@@ -126,6 +126,7 @@ class Executor:
             uid = migration.metadata.annotations.get(RESTORED_ANNOTATION, migration.metadata.uid)
             attempt, execution = self._attempts.get(uid) or _Attempt(), migration.status.execution
             if workload := self._workload_to_move(migration, attempt):
+                execution = execution if migration.phase == "Running" else None  # Else it is of an earlier claim.
                 marker, task = (execution.marker, execution.task) if execution else ("", None)
                 ends, attempts[uid] = (migration.source, migration.target), attempt
                 move = Move(migration.name, uid, workload, *ends, marker, task, migration.status.allocation)
@@ -205,7 +206,7 @@ class Executor:
         execution = migration.status.execution
         if execution and execution.claim != attempt.claim:  # It was handed back and claimed anew.
             attempt.claim, attempt.idle_since = execution.claim, None
-        if attempt.orphaned and state.node is None and not state.busy:
+        if attempt.orphaned and state.gone and not state.busy:
             self._end(migration, "Expired", f"The workload {move.workload.name} was deleted.")
         elif state.busy or state.node is None:
             attempt.idle_since = None

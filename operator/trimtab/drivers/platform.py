@@ -101,6 +101,7 @@ class MoveState:
     failure: str | None = None  # the platform's message for a failed request
     task: str | None = None  # the platform's name for the request, for people
     progress: Progress | None = None
+    gone: bool = False  # the platform says for certain that it has the workload nowhere
 
 
 class Mover(Protocol):

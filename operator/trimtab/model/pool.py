@@ -90,7 +90,9 @@ class Pool:
             self.remove(resource.key)
             old = None
         self._objects[resource.kind][resource.name] = resource
-        if old and resource.metadata.deletion_timestamp and not old.metadata.deletion_timestamp:
+        if old is None:
+            self.bulk_deletion.note_created(resource)
+        elif resource.metadata.deletion_timestamp and not old.metadata.deletion_timestamp:
             self.bulk_deletion.note(old)
         self._changed(old, resource)
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trimtab.api.migration import Migration
+from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.workload_set import SetSpec
-from trimtab.model.arrays import Floats, Ints, Mask
+from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask, count_by_node
 from trimtab.model.records import NodeRecord, WorkloadRecord
 from trimtab.model.rules import RuleScopes
 from trimtab.model.table import Records
@@ -116,3 +116,17 @@ class Snapshot:
     addressed: bool = False  # whether a node has a network, so that every workload asks for addresses
     may_make_keys: bool = True
     started_this_hour: int = 0  # balancing moves
+
+    @cached_property
+    def orphaned_routes(self) -> list[tuple[int, int]]:
+        """Source and target of the moves under way whose workload, and with it the reservation, was deleted."""
+        return [
+            (self.nodes.index.get(m.source or "", NOWHERE), self.nodes.index.get(m.target or "", NOWHERE))
+            for m in self.migrations
+            if m.phase in UNDER_WAY and m.name not in self.with_reservation
+        ]
+
+    @cached_property
+    def orphaned_arrivals(self) -> Ints:
+        """(nodes,): how many of those go to each. Their sizes are not known any more."""
+        return count_by_node(np.array([target for _, target in self.orphaned_routes], np.intp), len(self.nodes))

@@ -11,7 +11,7 @@ import numpy as np
 
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.policy import MigrationPolicy
-from trimtab.model.arrays import CPU, NOWHERE
+from trimtab.model.arrays import CPU
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.planning.constraints.fit import fit_for
@@ -61,30 +61,24 @@ class Admission:
         self._pool, self._state, self._writes, self._still_planned = pool, state, writes, still_planned
         self._check, self._halted = StepCheck(state), is_halted(pool)
         self._started_this_hour = state.snapshot.started_this_hour
+        why = pool.bulk_deletion.why_paused(state.now)
+        self._paused = Rejection("BulkDeletion", why) if why else None
 
-    def run(self, paused: bool = False) -> None:
-        """While `paused`, moves are still withdrawn, but none is admitted."""
+    def run(self) -> None:
         pool, snapshot, workloads = self._pool, self._state.snapshot, self._state.workloads
         self._withdraw_unsafe()
         budget.record_moves(pool, self._writes, self._state.now)
-        if paused:
-            return
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
         proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
         reserved = [m for m in proposals if m.name in snapshot.with_reservation and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in reserved}
         # Moves whose workload was deleted have no reservation, but still load the network.
-        nodes = self._state.nodes.index
-        orphans = [
-            (nodes.get(m.source or "", NOWHERE), nodes.get(m.target or "", NOWHERE))
-            for m in snapshot.migrations
-            if m.phase in UNDER_WAY and m.name not in snapshot.with_reservation
-        ]
+        orphans = snapshot.orphaned_routes
         running = _Slots(pool.policy.migrations, [*orphans, *(r for w, r in routes.items() if w not in not_begun)])
         for migration in reserved:
             route = routes.get(np.intp(workloads.index[migration.spec.workload]))
-            if rejection := self._locked([migration]) or self._bundle_incomplete(migration):
+            if rejection := self._locked([migration]) or self._paused or self._bundle_incomplete(migration):
                 self._wait([migration], rejection)
             elif route is None or not running.free(*route):
                 self._wait([migration], _NO_SLOT)
@@ -133,7 +127,7 @@ class Admission:
         begun = any(member.name in state.snapshot.with_reservation for member in lifecycle.bundle_of(pool, bundle[0]))
         # A drain may have hundreds waiting. The planner keeps checking those, so their fit can wait for a slot.
         queued = _NO_SLOT if slots.full and bundle[0].planned and not begun else None
-        outcome = self._not_ready(bundle) or queued or self._step(bundle)
+        outcome = self._not_ready(bundle) or queued or self._paused or self._step(bundle)
         if isinstance(outcome, Step) and not begun and not any(slots.free(s, t) for _, s, t in outcome.moves()):
             outcome = _NO_SLOT
         if isinstance(outcome, Rejection):

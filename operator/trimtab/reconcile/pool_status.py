@@ -9,6 +9,7 @@ from trimtab.api.base import Status
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.node import ComputeNode, NodeStatus, ScoreBasis
 from trimtab.api.quantities import MAX_BYTES, MAX_CORES
+from trimtab.api.reasons import Reason
 from trimtab.api.usage_report import UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node, rank
 from trimtab.model.pool import Pool
@@ -45,7 +46,7 @@ class PoolStatuses:
 
     def write(self, writes: Writes, snapshot: Snapshot, plan: Plan, now: float) -> None:
         pool = self._pool
-        balanced, policy = self._balanced(plan), pool.policy_resource
+        balanced, policy = self._balanced(plan, now), pool.policy_resource
         state = State(snapshot, pool.policy, now, presume=False)
         differences = audit(state)
         if policy is not None:
@@ -67,6 +68,7 @@ class PoolStatuses:
             writes.set_status(policy, with_facts(summary, policy, [*facts, balanced, goal_status.headroom(plan)], now))
 
         counts = count_by_node(snapshot.workloads.node, len(snapshot.nodes)).tolist()
+        arriving = (count_by_node(snapshot.workloads.target, len(snapshot.nodes)) + snapshot.orphaned_arrivals).tolist()
         self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
         placed_on = {placement.node for placement in plan.placements}
         drifted: list[tuple[ComputeNode, NodeStatus]] = []
@@ -77,14 +79,14 @@ class PoolStatuses:
             # Without a policy there is no other place to say why nothing moves.
             facts = [*self._readiness(node, snapshot, index, now), *overridden(node), *([] if policy else [balanced])]
             if node.spec.state == "Draining":
-                left = counts[index] + int((snapshot.workloads.target == index).sum())
+                left = counts[index] + arriving[index]
                 facts.append(
                     goal_status.drained(
-                        name, left, plan.drain_blockers.get(name, ()), self._drain_delay(snapshot, plan, name)
+                        name, left, plan.drain_blockers.get(name, ()), self._drain_delay(snapshot, plan, name, now)
                     )
                 )
             if pool.policy.consolidation.enabled:
-                occupied = bool(counts[index] or (snapshot.workloads.target == index).any()) or name in placed_on
+                occupied = bool(counts[index] or arriving[index]) or name in placed_on
                 facts.append(
                     goal_status.free(name, occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes)
                 )
@@ -113,8 +115,8 @@ class PoolStatuses:
             ):
                 writes.set_status(rule, goal_status.rule_status(self._pool, rule, plan.rules.get(rule.name), now))
 
-    def _drain_delay(self, snapshot: Snapshot, plan: Plan, node: str) -> Fact | None:
-        """Why the moves off a draining node do not run, if a person has to act."""
+    def _drain_delay(self, snapshot: Snapshot, plan: Plan, node: str, now: float) -> Fact | None:
+        """Why the moves off a draining node do not run, if they are paused or a person has to act."""
         mode = self._pool.policy.rebalancing.mode
         if Drain.name in plan.faults:
             return Fact("Drained", False, "PlannerFault", plan.fault_message)
@@ -125,10 +127,16 @@ class PoolStatuses:
             return Fact(
                 "Drained", False, "AwaitingApproval", "The Migrations wait for approval: see `trimtab approve`."
             )
-        return None
+        return self._paused("Drained", now)
 
-    def _balanced(self, plan: Plan) -> Fact:
+    def _paused(self, condition: str, now: float) -> Fact | None:
+        why = self._pool.bulk_deletion.why_paused(now)
+        return Fact(condition, False, "BulkDeletion", f"Waiting: {why}.") if why else None
+
+    def _balanced(self, plan: Plan, now: float) -> Fact:
         balance, automatic = plan.balance, self._pool.policy.rebalancing.mode == "Auto" and not is_halted(self._pool)
+        if balance.reason == "MovesPlanned" and (paused := self._paused("Balanced", now)):
+            return paused
         if balance.reason == "MovesPlanned" and not automatic:
             message = f"{balance.message} Each move runs once it is approved: see `trimtab approve`."
             return Fact("Balanced", False, "AwaitingApproval", message)
@@ -166,6 +174,9 @@ class PoolStatuses:
             message = f"{name} is unschedulable, because one of its workloads has invalid spec.resources. Correct that."
             return [Fact("Ready", False, "UnknownLoad", message)]
         if spec.state == "Active" and spec.availability == "Online":
+            if snapshot.orphaned_arrivals[index]:
+                message = f"{name} is unschedulable while it {Reason.ORPHANED_MOVE.phrase}. See `kubectl get mig`."
+                return [Fact("Ready", True, Reason.ORPHANED_MOVE.word, message)]
             return [Fact("Ready", True, "Active", f"{name} is schedulable.")]
         reason = spec.availability if spec.state == "Active" else spec.state
         field = "availability" if spec.state == "Active" else "state"

@@ -33,9 +33,9 @@ class QuickPass:
             self.state, self._templates = self._new_state(presume=True)
         self.placer = Placer(self.state, workload_status.MOST_SCORES)
 
-    def admit(self, still_planned: Container[str], paused: bool) -> None:
+    def admit(self, still_planned: Container[str]) -> None:
         if self.state.snapshot.migrations:
-            Admission(self._pool, self.state, self._writes, still_planned).run(paused)
+            Admission(self._pool, self.state, self._writes, still_planned).run()
 
     def place(self, unplaced_before: Mapping[str, Blocked]) -> None:
         """A workload that fits nowhere for the same reasons as before has its status already."""

@@ -86,7 +86,7 @@ class Reconciler:
             n: freed for n, freed in self._vacated.items() if n in pool.workloads and not self._confirmed([n])
         }
         quick = QuickPass(pool, writes, self._vacated, now)
-        quick.admit(self._still_planned, paused=pool.bulk_deletion.under_way(now))
+        quick.admit(self._still_planned)
         quick.place(self._unplaced)
         self._unplaced = quick.unplaced
         names |= {name for name, _ in quick.unallocated.items() ^ self._unallocated.items()}

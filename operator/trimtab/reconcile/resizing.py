@@ -42,6 +42,8 @@ def allocate_in_place(fit: Fit, workload: int) -> Allocation | Rejection | None:
     growth.booked[0] -= state.parts.booked[workload]
     growth.shared_cpu[0] -= state.parts.shared_cpu[workload]
     growth.cautious[0, MEMORY] = growth.booked[0, MEMORY]
+    if current is not None and state.snapshot.orphaned_arrivals[node] and (growth.booked > 0).any():
+        return rejected(Reason.ORPHANED_MOVE)
     with state.savepoint():
         allocations.count(current, -1)
         short = fit.limits.needs_of(size * (growth.booked > 0), growth.table)[0] > fit.limits.free()[node]

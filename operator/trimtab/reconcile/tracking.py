@@ -51,9 +51,16 @@ def concerns(migration: Migration, workload: ComputeWorkload) -> bool:
     if not workload.metadata.uid or migration.workload_uid in (None, workload.metadata.uid):
         return True
     reservation = workload.last_move.hold  # It may have taken over the running move of the earlier one.
-    return (reservation is not None and reservation.migration_uid == migration.metadata.uid) or is_recorded_on(
-        workload, migration
-    )
+    if reservation is not None and reservation.migration_uid == migration.metadata.uid:
+        return True
+    # Or that move ended before any pass could hand it over. One that expired has no result to hand over.
+    unrecorded = migration.ended and migration.phase != "Expired" and not migration.status.condition(RECORDED)
+    return (unrecorded and _is_on_source(workload, migration)) or is_recorded_on(workload, migration)
+
+
+def _is_on_source(workload: ComputeWorkload, migration: Migration) -> bool:
+    """An object that was re-created on a move's source is taken for the VM that is being moved."""
+    return migration.source is not None and workload.spec.node_name == workload.node_name == migration.source
 
 
 def is_recorded_on(workload: ComputeWorkload, migration: Migration) -> bool:
@@ -124,9 +131,8 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
             # Somebody else admitted or started it. It needs a reservation all the same.
             if migration.status.admission_time is None or status.node_name is not None:
                 status = with_reservation(status, migration, migration.target, migration.status.allocation, now)
-        elif migration.phase == "Running" and workload.spec.node_name == status.node_name == migration.source:
-            # The object was re-created on the move's source, so it is the VM that is being moved. The old
-            # allocation may have been given to others meanwhile: it gets a new one when it arrives.
+        elif migration.phase == "Running" and _is_on_source(workload.replace(status=status), migration):
+            # The old allocation may have been given to others meanwhile: it gets a new one when it arrives.
             status = with_reservation(status, migration, migration.target, None, now)
     return status
 

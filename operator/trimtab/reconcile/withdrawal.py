@@ -34,4 +34,5 @@ def no_longer_safe(state: State, workloads: Sequence[int], purpose: Purpose, mus
         if must_repair and rules.cost(state, workloads) <= repaired:
             return "no rule needs it any more"
         reason = fit_for(state, needed).check(Step(tuple(workloads), sources, targets, needed))
-    return None if reason in (Reason.NONE, Reason.STALE, Reason.MEMORY_IN_USE) else f"the target {reason.phrase}"
+    harmless = Reason.NONE, Reason.STALE, Reason.MEMORY_IN_USE, Reason.ORPHANED_MOVE  # Both moves fitted together.
+    return None if reason in harmless else f"the target {reason.phrase}"

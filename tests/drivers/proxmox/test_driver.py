@@ -351,6 +351,19 @@ def test_a_move_runs_once_though_driver_and_operator_are_killed_during_it(pool, 
     assert SECRET not in pool.log("drivers") + pool.kubectl("get", "trimtab,events", "-o=json").stdout
 
 
+def test_the_running_move_of_a_deleted_workload_expires_once_its_guest_is_gone(driver, pool, pve):
+    pve.guests[100] = Guest("a")
+    driver.admit("vm-100", "b")
+    driver.step()
+    pool.kubectl("delete", "cwl", "vm-100")
+    driver.step()
+    assert driver.status().phase == "Running"
+    pve.finish(100, "migration aborted")
+    del pve.guests[100]
+    driver.step()
+    assert driver.status().phase == "Expired"
+
+
 def test_a_migration_expires_when_someone_moves_or_deletes_its_guest(driver, pool, pve):
     pve.guests |= {100: Guest("a"), 101: Guest("a")}
     driver.sync()

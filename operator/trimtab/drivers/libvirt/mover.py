@@ -37,6 +37,7 @@ _KEEP_FILES = libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | libvirt.VIR_DOMAIN_UNDEFI
 class _Marker(BaseModel):
     """What to do about a move, kept in its Migration for whichever process sees it end."""
 
+    uuid: str = ""  # The workload may be deleted during the move. Earlier versions did not write it.
     live: bool
     persistent: bool
     autostart: bool  # libvirt drops this setting in a migration
@@ -83,7 +84,9 @@ class LibvirtMover:
         if busy := domain.state.lock or ((presence.job or in_transit(copies)) and "another libvirt job"):
             raise NotNowError(f"{domain.name} is locked by {busy}")
 
-        marker = _Marker(live=domain.state.active, persistent=presence.persistent, autostart=presence.autostart)
+        marker = _Marker(
+            uuid=_uuid(move), live=domain.state.active, persistent=presence.persistent, autostart=presence.autostart
+        )
         # Live, which the driver never writes, is a person's override. It leaves the checks to libvirt, which has none
         # for an offline move.
         if move.workload.spec.mobility != "Live" or not marker.live:
@@ -151,7 +154,7 @@ class LibvirtMover:
                 break
 
         if unresolved := self._unresolved(move, marker, copies, sorted(errors.keys() & {move.source, move.target})):
-            return MoveState(None, failure=unresolved)
+            return MoveState(None, failure=unresolved, gone=not (copies or errors))
         if (host := host_of(copies, move.source)) == move.target:
             self._finish(move, marker, copies, errors)
         if host != move.source:
@@ -251,7 +254,7 @@ def _check(move: Move, domain: Domain, source: Host, target: Host) -> None:
 
 
 def _uuid(move: Move) -> str:
-    if not (uuid := move.workload.metadata.labels.get(UUID_LABEL)):
+    if not (uuid := (move.marker and _marker(move).uuid) or move.workload.metadata.labels.get(UUID_LABEL)):
         raise PlatformError("UnknownMove", f"{move.workload.name} lacks the label {UUID_LABEL}")
     return uuid
 

@@ -92,7 +92,7 @@ class ProxmoxMover:
             return MoveState(None, busy=True, task=upid)
         guest = listing_with_quorum(self._api)[0].guests.get(move.workload.name)
         if guest is None:
-            return MoveState(None, failure="Proxmox does not list it.")
+            return MoveState(None, failure="Proxmox does not list it.", gone=True)
         node = object_name(guest.node)
         if task_error and node == move.source:
             raise task_error

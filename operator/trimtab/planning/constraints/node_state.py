@@ -16,6 +16,7 @@ class NodeState(Constraint):
         Reason.MAINTENANCE: "End the maintenance of {nodes}.",
         Reason.STALE: "Check the driver that samples {nodes}: see `kubectl get drivers`.",
         Reason.UNSIZED: "Correct spec.resources of the invalid workloads on {nodes}.",
+        Reason.ORPHANED_MOVE: "Wait for the move to {nodes} to end, or cancel it: see `kubectl get mig`.",
     }
     static = True
 
@@ -43,5 +44,6 @@ class NodeState(Constraint):
             (Reason.MAINTENANCE, nodes.maintenance),
             (Reason.STALE, nodes.stale),
             (Reason.UNSIZED, nodes.unsized),
+            (Reason.ORPHANED_MOVE, self.state.snapshot.orphaned_arrivals > 0),
         ]
         return first_of([(reason, applies[among]) for reason, applies in checks])
