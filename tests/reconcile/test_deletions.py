@@ -177,3 +177,24 @@ def test_an_uneven_pool_says_that_it_waits_for_the_pause():
     world = World(node("a"), node("b"), stored("first"), several("w", 12, "a"), policy())
     world.delete("ComputeWorkload", "first")
     assert (reason(world.tick().policy, "Balanced"), world.migrations()) == ("BulkDeletion", [])
+
+
+@pytest.mark.parametrize(
+    ("then", "waits_for"),
+    [
+        pytest.param([migration("next", "v", target="a")], "WaitingForSlot", id="its slot"),
+        pytest.param([workload("w", "a"), migration("next", "w", target="c")], "Moving", id="its name"),
+    ],
+)
+def test_an_admission_that_is_still_on_its_way_counts_after_its_workload_is_deleted(then, waits_for):
+    settings = policy(migrations={"maxConcurrent": 1})
+    world = World([node(name) for name in "abc"], workload("w", "a"), workload("v", "c"), settings).tick()
+    world.apply(migration("m", "w", target="b"))
+    writes = (write for batch in world.passes() for write in batch)
+    while not ((late := next(writes)).resource.kind == "Migration" and late.resource.phase == "Admitted"):
+        world.commit(late)
+    world.delete("ComputeWorkload", "w")
+    world.apply(then)
+    assert (world.tick().migrations("Admitted"), reason(world.pool.migrations["next"])) == ([], waits_for)
+    world.commit(late)
+    assert [m.name for m in world.tick().migrations("Admitted")] == ["next"]

@@ -18,7 +18,7 @@ _MAX_QUEUED, _BURST, _PER_SECOND_IN_A_BURST = 1000, 100, 10
 # Reasons of a condition that is False without anything being wrong.
 _ROUTINE = {
     *("Admitting", "Admitted", "Running", "AwaitingApproval", "WaitingForSlot", "WaitingForMigration"),
-    *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired"),
+    *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired", "BulkDeletion"),
     *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent", "OutsideWindow"),
     *("InProgress", "RepairPlanned", "Scaling"),
 }

@@ -58,6 +58,8 @@ class Pool:
         self.with_keys: set[str] = set()  # the workloads, and as kind/name the sets, that have or need a key
         # Objects with a write of ours that the API server has not confirmed. Nothing more is decided about them.
         self.unconfirmed: set[Key] = set()
+        # Migrations as an unconfirmed write admits them. It may still be stored after the workload is deleted.
+        self.admitting: dict[Key, Migration] = {}
         # Workloads whose status may be out of date. Whoever writes statuses empties it.
         self.touched: set[str] = set()
         self.bulk_deletion = BulkDeletion(self._objects)
@@ -175,7 +177,7 @@ class Pool:
         policy = self.policy
         self.update_ledger(now)
         self.bulk_deletion.under_way(now)  # So that it ends on a standby too.
-        live = tuple(sorted((m for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
+        live = tuple(sorted((self._at_worst(m) for m in self.migrations.values() if not m.ended), key=lambda m: m.name))
         snapshot = self._arrays(policy, now)
         return replace(
             snapshot,
@@ -187,6 +189,10 @@ class Pool:
             with_reservation=frozenset(migration.name for migration in live if self.has_reservation(migration)),
             started_this_hour=self._started_since(now - HOUR),
         )
+
+    def _at_worst(self, migration: Migration) -> Migration:
+        """Once its reservation is gone, only the phase can show that it may be under way."""
+        return migration if self.has_reservation(migration) else self.admitting.get(migration.key, migration)
 
     def _arrays(self, policy: PolicySpec, now: float) -> Snapshot:
         def state() -> object:
@@ -211,6 +217,7 @@ class Pool:
         resource = new or old
         if resource is None:
             return
+        self.admitting.pop(resource.key, None)
         name, labels = resource.name, new.metadata.labels if new else None
         if isinstance(resource, ComputeWorkloadSet):
             self._note_keys(f"{resource.kind}/{name}", resource.spec.template.spec if new else None)

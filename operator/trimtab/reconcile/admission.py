@@ -87,7 +87,9 @@ class Admission:
                 self._wait([migration], _ADMITTING)
             else:
                 running.take(*route)
-                self._writes.set_status(migration, lifecycle.admitted(pool, migration, self._state.now))
+                status = lifecycle.admitted(pool, migration, self._state.now)
+                self._writes.set_status(migration, status)
+                pool.admitting[migration.key] = migration.replace(status=status)
 
         # Members of a bundle that wait for a slot count as having one, so that nothing gets in before them.
         promised = _Slots(pool.policy.migrations, [*orphans, *routes.values()])
@@ -155,7 +157,8 @@ class Admission:
                 return Rejection("NotPlaced", f"{workload.name} has no node yet")
             if rejection := self._unapproved(migration) or self._waiting_for_others(migration):
                 return rejection
-            if workload.last_move.hold or any(m.phase in UNDER_WAY for m in pool.migrations_of(workload.name)):
+            others = pool.migrations_of(workload.name)
+            if workload.last_move.hold or any(m.phase in UNDER_WAY or m.key in pool.admitting for m in others):
                 return Rejection("Moving", f"{workload.name} has another move under way")
             unchecked = migration.planned and migration.name not in self._still_planned
             if unchecked or self._writes.pending(workload.name) or migration.key in pool.unconfirmed:
