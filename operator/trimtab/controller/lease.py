@@ -3,8 +3,9 @@
 No two clocks are compared. A holder stops two thirds of the duration after it sent its last renewal, and another takes
 over a whole duration after it saw that renewal.
 
-The libraries' own elections are not safe enough. kopf's peering covers a whole operator and compares clocks, and the
-kubernetes client's takes a thread for each lock and cannot tell a writer whether its term still lasts.
+The libraries' elections do not fit. kopf's peering covers a whole operator and compares clocks, and the kubernetes
+client's cannot tell a writer whether its term still lasts. docs/faults.md counts the writes that come late in a
+takeover, and docs/benchmarks.md has how long one takes.
 """
 
 import asyncio

@@ -5,7 +5,6 @@ import functools
 import itertools
 import logging
 import signal
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,8 +32,6 @@ logger = logging.getLogger(__name__)
 _RESYNC_SECONDS = 5
 _REMEMBER_DELETIONS_SECONDS = 300
 _HANG_SECONDS = 60
-# While a search runs, the event loop waits this long for the interpreter after every call that gives it up.
-_SWITCH_SECONDS = 0.0005
 _SLOW_REQUEST_SECONDS = 0.5
 _LARGE_POOL = 1000  # nodes and workloads
 
@@ -43,7 +40,6 @@ def serve(cluster: Cluster, namespaces: Sequence[str], lease_seconds: int, monit
     """Run until SIGINT or SIGTERM. Without namespaces, serve all."""
     scopes: list[str | None] = [*sorted(set(namespaces))] or [None]
     preflight.check(cluster, KINDS.values(), PERMISSIONS, scopes, writes=KINDS.values())
-    sys.setswitchinterval(_SWITCH_SECONDS)
     asyncio.run(Operator(cluster, scopes, lease_seconds, monitor).run())
 
 

@@ -39,8 +39,8 @@ def leave_in(seconds: float) -> None:
 def leave() -> NoReturn:
     """Exit with 0, without Python's own shutdown.
 
-    That would wait for threads, which a silent server can keep for half a minute. It would also take OpenSSL apart
-    under the daemon threads that are still in a request.
+    That waits for requests: with one to a silent server, the process took over 30 seconds to end, which is a pod's
+    whole grace period. It would also take OpenSSL apart under the daemon threads that are still in a request.
     """
     try:
         _leaving.acquire()
