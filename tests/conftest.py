@@ -1,4 +1,5 @@
 import json
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -9,6 +10,9 @@ from trimtab.cli.main import main
 from trimtab.planning.goals.tier import Faults
 
 pytest_plugins = ["tests.support.live", "tests.support.selection"]
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
