@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import count
 
+from tests.drivers.proxmox.ha_manager import HaManager
+
 GIB = 1 << 30
 USER = "trimtab@pve!driver"
 AUDIT = {"Sys.Audit", "VM.Audit", "Datastore.Audit", "Pool.Audit"}
@@ -44,6 +46,7 @@ class Guest:
     config: dict = field(default_factory=dict)
     row: dict = field(default_factory=dict)  # further fields of its row
     ha: dict = field(default_factory=dict)  # further fields of its HA resource
+    maintenance_node: str | None = None
 
     @property
     def bytes_used(self):
@@ -64,7 +67,7 @@ class Task:
     stop_asked: bool = False
 
 
-class Cluster:
+class Cluster(HaManager):
     def __init__(self, version, hosts, guests):
         self.version, self.hosts, self.guests = version, hosts, guests
         self.storages = {"shared": ("nfs", 1, None), "local": ("dir", 0, None)}  # plugin, shared, only on

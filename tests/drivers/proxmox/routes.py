@@ -55,6 +55,7 @@ ROUTES = [
     Route("GET", "/cluster/status", "Sys.Audit"),
     Route("GET", "/cluster/options", "Sys.Audit"),
     Route("GET", "/cluster/ha/resources", "Sys.Audit"),
+    Route("GET", "/cluster/ha/status/manager_status", "Sys.Audit"),
     Route("GET", "/cluster/ha/groups", "Sys.Audit"),
     Route("GET", "/cluster/ha/rules", "Sys.Audit", versions=("9.1",)),
     Route("GET", f"{_VM}/config", "VM.Audit", published=False),
