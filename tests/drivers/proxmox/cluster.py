@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from tests.drivers.proxmox.ha_manager import HaManager
+from tests.drivers.proxmox.rrd import Records
+from tests.support.builders import NOW
 
 GIB = 1 << 30
 USER = "trimtab@pve!driver"
@@ -76,6 +78,7 @@ class Cluster(HaManager):
         self.minority = set()  # hosts without quorum
         self.unlisted = set()  # ids of rows that the listing leaves out
         self.tasks, self.ha_queue, self.posts = [], [], []
+        self.records = Records(NOW)
         self._numbers = count(1)
 
     @property
@@ -224,6 +227,13 @@ class Cluster(HaManager):
         return task.upid
 
     post_nodes_lxc_migrate = post_nodes_qemu_migrate
+
+    def get_nodes_qemu_rrddata(self, asked, node, vmid, timeframe, cf="AVERAGE"):
+        if vmid not in self.guests:
+            raise ProxmoxRefusalError(500, f"RRD error: opening '/var/lib/rrdcached/db/{vmid}': No such file")
+        return self.records.rows(vmid, self.guests[vmid], timeframe, self.nine)
+
+    get_nodes_lxc_rrddata = get_nodes_qemu_rrddata
 
     def get_nodes_tasks(self, asked, node, vmid=None, source="archive", limit=50):
         tasks = [t for t in self.tasks if t.node == node and vmid in (None, t.vmid) and (t.outcome or source == "all")]

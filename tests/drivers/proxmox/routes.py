@@ -64,6 +64,8 @@ ROUTES = [
     Route("GET", f"{_CONTAINER}/config", "VM.Audit", published=False),
     Route("GET", f"{_CONTAINER}/migrate", "VM.Migrate", versions=("9.1",)),
     Route("POST", f"{_CONTAINER}/migrate", "VM.Migrate", ("target",), ("restart", "bwlimit")),
+    Route("GET", f"{_VM}/rrddata", "VM.Audit", ("timeframe",), ("cf",), published=False),
+    Route("GET", f"{_CONTAINER}/rrddata", "VM.Audit", ("timeframe",), ("cf",), published=False),
     Route("GET", _TASKS, optional=("vmid", "source", "limit")),
     Route("GET", _TASKS + "/{upid}/status"),
     Route("GET", _TASKS + "/{upid}/log", optional=("limit",)),

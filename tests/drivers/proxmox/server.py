@@ -103,6 +103,7 @@ class Server:
         if route.privilege and route.privilege not in self.cluster.privileges:
             where = f"/vms/{given['vmid']}" if "vmid" in given else "/"
             raise ProxmoxRefusalError(403, f"Permission check failed ({where}, {route.privilege})")
-        if "node" in given and self.cluster.hosts[given["node"]].status != "online":
+        forwarded = "node" in given and not path.endswith("/rrddata")  # Every host has a copy of all records.
+        if forwarded and self.cluster.hosts[given["node"]].status != "online":
             raise ProxmoxRefusalError(595, "No route to host")
         return getattr(self.cluster, route.handler)(host, **converted(given))
