@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from tests.drivers.proxmox.ha_manager import HaManager
+from tests.drivers.proxmox.host_api import NEW_CPU, HostApi
 from tests.drivers.proxmox.rrd import Records
 from tests.support.builders import NOW
 
 GIB = 1 << 30
 USER = "trimtab@pve!driver"
-AUDIT = {"Sys.Audit", "VM.Audit", "Datastore.Audit", "Pool.Audit"}
+AUDIT = {"Sys.Audit", "VM.Audit", "Datastore.Audit", "Pool.Audit", "SDN.Audit"}
 
 
 class ProxmoxRefusalError(Exception):
@@ -28,6 +29,13 @@ class Host:
     merged: float = 0  # the share of the guests' memory that KSM saves
     measuring: bool = True
     uptime: int = 1000
+    model: str = "Xeon"
+    flags: str = NEW_CPU
+    bridges: tuple = ("vmbr0",)
+    pending_bridges: tuple = ()
+    vnets: tuple = ()
+    storages: dict = field(default_factory=dict)  # further fields of its storage rows, by storage
+    row: dict = field(default_factory=dict)  # further fields of its row
 
 
 @dataclass
@@ -42,10 +50,13 @@ class Guest:
     lock: str | None = None
     hastate: str | None = None
     disks: list = field(default_factory=lambda: ["shared:disk-0"])
+    disk_size: int = 8  # GiB each
+    snapshots: tuple = ()
     cdrom: str | None = None
     devices: list = field(default_factory=list)
     mapped: dict = field(default_factory=dict)
     config: dict = field(default_factory=dict)
+    pending: dict = field(default_factory=dict)  # changes that wait for its next start
     row: dict = field(default_factory=dict)  # further fields of its row
     ha: dict = field(default_factory=dict)  # further fields of its HA resource
     maintenance_node: str | None = None
@@ -69,12 +80,13 @@ class Task:
     stop_asked: bool = False
 
 
-class Cluster(HaManager):
+class Cluster(HostApi, HaManager):
     def __init__(self, version, hosts, guests):
         self.version, self.hosts, self.guests = version, hosts, guests
         self.storages = {"shared": ("nfs", 1, None), "local": ("dir", 0, None)}  # plugin, shared, only on
         self.privileges = AUDIT | {"VM.Migrate", "Sys.Modify"}
         self.rules, self.groups, self.options, self.replicas = [], [], {}, {}
+        self.no_access = set()  # paths on which the token has the role NoAccess
         self.minority = set()  # hosts without quorum
         self.unlisted = set()  # ids of rows that the listing leaves out
         self.tasks, self.ha_queue, self.posts = [], [], []
@@ -120,7 +132,8 @@ class Cluster(HaManager):
 
     def get_access_permissions(self, asked):
         granted = dict.fromkeys(self.privileges, 1)
-        return dict.fromkeys(("/", "/nodes", "/pool", "/storage", "/vms"), granted) if granted else {}
+        paths = ("/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms")
+        return {path: granted for path in paths if granted and path not in self.no_access}
 
     def get_cluster_status(self, asked):
         nodes = [
@@ -131,9 +144,9 @@ class Cluster(HaManager):
         return [cluster, *nodes] if len(nodes) > 1 else nodes
 
     def get_cluster_resources(self, asked):
-        rows = [self._host_row(asked, name, host) for name, host in self.hosts.items()]
+        rows = [self._host_row(asked, name, host) | host.row for name, host in self.hosts.items()]
         if "VM.Audit" in self.privileges:
-            rows += [self._guest_row(vmid, guest) for vmid, guest in self.guests.items()]
+            rows += [self._guest_row(vmid, guest) for vmid, guest in self.guests.items() if not self.is_hidden(vmid)]
         for name, (plugin, shared, only) in self.storages.items() if "Datastore.Audit" in self.privileges else ():
             storage = {
                 "type": "storage",
@@ -141,8 +154,14 @@ class Cluster(HaManager):
                 "plugintype": plugin,
                 "shared": shared,
                 "status": "available",
+                "disk": 100 * GIB,
+                "maxdisk": 4000 * GIB,
             }
-            rows += [storage | {"id": f"storage/{node}/{name}", "node": node} for node in only or self.hosts]
+            rows += [
+                storage | {"id": f"storage/{node}/{name}", "node": node} | host.storages.get(name, {})
+                for node, host in self.hosts.items()
+                if node in (only or self.hosts)
+            ]
         rows += [{"id": "network/a/zone/local", "type": "network", "node": "a"}] * self.nine
         return [row for row in rows if row["id"] not in self.unlisted]
 
@@ -167,13 +186,16 @@ class Cluster(HaManager):
             raise ProxmoxRefusalError(500, "cannot index groups: ha groups have been migrated to rules")
         return self.groups
 
-    def get_nodes_qemu_config(self, asked, node, vmid):
-        self._guest(node, vmid, unlocked=False)
-        return {"digest": "0"}
+    def get_nodes_qemu_config(self, asked, node, vmid, current="0"):
+        guest = self._guest(node, vmid, unlocked=False)
+        drives = {f"scsi{number}": f"{volume},size={guest.disk_size}G" for number, volume in enumerate(guest.disks)}
+        drives["ide2"] = f"{guest.cdrom or 'none'},media=cdrom"
+        return {"digest": "0"} | drives | guest.config | ({} if current == "1" else guest.pending)
 
     def get_nodes_lxc_config(self, asked, node, vmid):
         guest = self._guest(node, vmid, unlocked=False)
-        return {"digest": "0", "rootfs": f"{guest.disks[0]},size=8G"} | guest.config
+        config = {"digest": "0", "rootfs": f"{guest.disks[0]},size={guest.disk_size}G"} | guest.config | guest.pending
+        return config | ({"parent": guest.snapshots[-1]} if guest.snapshots else {})
 
     def get_nodes_qemu_migrate(self, asked, node, vmid):
         guest, rejections = self._guest(node, vmid), {}
@@ -181,13 +203,12 @@ class Cluster(HaManager):
             missing, apart = self._missing_storage(guest, host), self._apart_from(vmid, host)
             rejections[host] = {"unavailable_storages": missing} if missing else {}
             rejections[host] |= {"blocking-ha-resources": apart} if apart else {}
-        disks = [(volume, 0) for volume in self._local_disks(guest)] + [(guest.cdrom, 1)] * bool(guest.cdrom)
         along = {"dependent-ha-resources": [self._sid(each) for each in self._partners(vmid, "positive")]}
         return (along | {"has-dbus-vmstate": 1} if self.nine else {}) | {
             "running": int(guest.status != "stopped"),
             "allowed_nodes": [host for host, why in rejections.items() if not why],
             "not_allowed_nodes": rejections,
-            "local_disks": [{"volid": v, "size": GIB, "cdrom": cdrom, "is_unused": 0} for v, cdrom in disks],
+            "local_disks": self.local_volumes(guest),
             "local_resources": guest.devices,
             "mapped-resources": list(guest.mapped),
             "mapped-resource-info": guest.mapped,
@@ -224,6 +245,7 @@ class Cluster(HaManager):
             task.doomed = "locked, or running" if locked or (running and not options.get("restart")) else None
         elif guest.devices or (running and self._local_disks(guest) and not options.get("with-local-disks")):
             task.doomed = "can't migrate local disks or devices"
+        task.doomed = task.doomed or self.late_refusal(vmid, target)
         return task.upid
 
     post_nodes_lxc_migrate = post_nodes_qemu_migrate
@@ -277,7 +299,8 @@ class Cluster(HaManager):
         row |= {"status": guest.status, "name": f"guest{vmid}", "template": 0, "maxcpu": guest.cores}
         row |= {"maxmem": int(guest.memory * GIB), "mem": guest.bytes_used}
         row["cpu"] = guest.cores_used / guest.cores * (guest.status != "stopped")
-        row |= {"memhost": guest.bytes_used * (guest.type == "qemu")} if self.nine else {}
+        in_cgroup = GIB // 16 if "hugepages" in guest.config else guest.bytes_used
+        row |= {"memhost": in_cgroup * (guest.type == "qemu")} if self.nine else {}
         return row | {key: getattr(guest, key) for key in ("lock", "hastate") if getattr(guest, key)} | guest.row
 
     def _guest(self, node, vmid, unlocked=True):
@@ -300,10 +323,10 @@ class Cluster(HaManager):
         return [{"sid": self._sid(each), "cause": "resource-affinity"} for each in others]
 
     def _local_disks(self, guest):
-        return [volume for volume in guest.disks if not self.storages[volume.partition(":")[0]][1]]
+        return [volume for volume in guest.disks if volume[0] == "/" or not self.storages[volume.partition(":")[0]][1]]
 
     def _missing_storage(self, guest, host):
-        names = {volume.partition(":")[0] for volume in guest.disks}
+        names = {volume.partition(":")[0] for volume in guest.disks if volume[0] != "/"}
         return sorted(name for name in names if host not in (self.storages[name][2] or self.hosts))
 
     def _begin(self, vmid, target, user):
