@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_command
-from trimtab.cli.importers.proxmox import access_options
+from trimtab.cli.importers.proxmox import access_options, proxlb_option
 from trimtab.drivers.proxmox.api import Api
 from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.mover import ProxmoxMover
@@ -19,8 +19,14 @@ from trimtab.drivers.proxmox.reader import ProxmoxReader
 @click.option(
     "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."
 )
+@proxlb_option
 def proxmox(
-    _: DriverContext, addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, bwlimit: int | None
+    _: DriverContext,
+    addresses: tuple[str, ...],
+    token_file: Path | None,
+    ca_file: Path | None,
+    bwlimit: int | None,
+    proxlb_tags: bool,
 ) -> DriverParts:
     """Keep a pool in sync with a Proxmox VE cluster, and carry out its moves.
 
@@ -31,4 +37,4 @@ def proxmox(
     """
     api = Api(addresses, token_file, ca_file)
     inspector = Inspector(api)
-    return DriverParts(ProxmoxReader(api, inspector), ProxmoxMover(api, inspector, bwlimit))
+    return DriverParts(ProxmoxReader(api, inspector, proxlb_tags=proxlb_tags), ProxmoxMover(api, inspector, bwlimit))

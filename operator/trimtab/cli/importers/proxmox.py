@@ -39,11 +39,19 @@ def access_options(required: bool) -> Callable[[F], F]:
     return lambda command: address(token(authority(command)))
 
 
+proxlb_option = click.option(
+    "--proxlb-tags/--no-proxlb-tags",
+    default=True,
+    help="Whether to obey ProxLB's tags: plb_affinity*, plb_anti_affinity*, plb_pin_* and plb_ignore*. Default: yes.",
+)
+
+
 @click.command()
 @click.option("-f", "--filename", "path", metavar="FILE", help="Saved output of /cluster/resources, or - for stdin.")
 @access_options(required=False)
 @click.option("--reclaimable-memory", metavar="BYTES", help="The size of ZFS's cache on each host, such as 64Gi.")
 @click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
+@proxlb_option
 def proxmox(
     path: str | None,
     addresses: tuple[str, ...],
@@ -51,6 +59,7 @@ def proxmox(
     ca_file: Path | None,
     reclaimable_memory: str | None,
     policy: bool,
+    proxlb_tags: bool,
 ) -> None:
     """Print the nodes, guests, usage and HA rules of a Proxmox VE cluster.
 
@@ -69,7 +78,7 @@ def proxmox(
     except ValueError as error:
         raise Failure(f"--reclaimable-memory: {error}") from error
     try:
-        inventory = _saved(path) if path else _live(addresses, token_file, ca_file)
+        inventory = _saved(path, proxlb_tags) if path else _live(addresses, token_file, ca_file, proxlb_tags)
     except PlatformError as error:
         raise Failure(f"{path}: {error}" if path else error) from error
     if cache is not None:
@@ -77,12 +86,12 @@ def proxmox(
     print_inventory(inventory, policy=policy, reclaimable_memory=cache)
 
 
-def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None) -> "Inventory":
+def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, proxlb_tags: bool) -> "Inventory":
     api = Api(addresses, token_file, ca_file)
-    return ProxmoxReader(api, Inspector(api), inspection_seconds=float("inf")).read({}, None)
+    return ProxmoxReader(api, Inspector(api), inspection_seconds=float("inf"), proxlb_tags=proxlb_tags).read({}, None)
 
 
-def _saved(path: str) -> "Inventory":
+def _saved(path: str, proxlb_tags: bool) -> "Inventory":
     advice = "save the output of `pvesh get /cluster/resources --output-format json`"
     try:
         documents = [document for _, document in read_documents([path])]
@@ -90,4 +99,4 @@ def _saved(path: str) -> "Inventory":
         raise Failure(*(f"{line}; {advice}" for line in error.lines)) from error
     if len(documents) != 1 or not isinstance(documents[0], list | dict):
         raise Failure(f"{path}: is not one listing in JSON; {advice}")
-    return from_saved_listing(documents[0])
+    return from_saved_listing(documents[0], proxlb_tags)

@@ -5,32 +5,48 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trimtab.api.base import Json
+from trimtab.api.driver import DriverMessage
 from trimtab.api.rule import PlacementRule
 from trimtab.drivers.naming import distinct_name, object_name
 from trimtab.drivers.platform import Found
 from trimtab.drivers.proxmox.listing import Guest, Listing
 from trimtab.wording import listed
 
+_KNOWN_RULES = (  # by type and affinity
+    ("node-affinity", None),
+    ("node-affinity", "positive"),
+    ("node-affinity", "negative"),
+    ("resource-affinity", "positive"),
+    ("resource-affinity", "negative"),
+)
+
 
 @dataclass(frozen=True)
-class _NodeAffinity:
+class NodeAffinity:
     """A rule of version 9, or a group of version 8."""
 
+    kind: str  # rule or group
     name: str
+    members: Collection[str]
     priorities: Mapping[str, int]
     strict: bool
-    failback: Mapping[str, bool]  # by member
-    group: str | None = None
+    avoids: bool = False  # The nodes are those to keep off, and have no priorities.
+    failback: bool = True  # A rule leaves this to each member.
+
+    def ranks(self, hosts: Collection[str]) -> dict[str, int]:
+        """The hosts that it prefers to the rest."""
+        return {name: self.priorities.get(name, 0) for name in hosts if (name in self.priorities) != self.avoids}
 
 
 @dataclass(frozen=True)
 class HighAvailability:
-    """Each field is a reply of the API."""
+    """Each field but the last is a reply of the API. Guests are named by their `sid`."""
 
     resources: Sequence[Json] = ()
     rules: Sequence[Json] = ()
     groups: Sequence[Json] = ()
     options: Json = field(default_factory=dict)
+    has_rules: bool | None = None  # False for version 8, and None for a saved listing
 
     @cached_property
     def _crs(self) -> Mapping[str, object]:
@@ -56,21 +72,54 @@ class HighAvailability:
             f"`ha-manager set {guest.sid} --auto-rebalance 0`."
         )
 
+    def unknown_rule_note(self, guest: Guest) -> str | None:
+        """For a guest whose every move might break a rule."""
+        names = [rule["rule"] for rule in self._unknown_rules if guest.sid in _split(rule.get("resources"))]
+        return f"Trimtab does not know what the HA rule {names[0]} means." if names and guest.managed else None
+
     def failback_limit(self, guest: Guest, listing: Listing) -> tuple[set[str], str] | None:
         """The hosts on which HA would leave a guest, and what to do if that is in the way."""
-        affinity = self._affinity_of.get(guest.sid) if guest.managed else None
-        if affinity is None or not affinity.failback[guest.sid]:
+        affinity = self.affinity_of(guest.sid) if guest.managed else None
+        if affinity is None or not self.fails_back(guest.sid):
             return None
-        hosts = {name: rank for name, rank in affinity.priorities.items() if name in listing.hosts}
-        top = max((rank for name, rank in hosts.items() if listing.hosts[name].available), default=None)
-        if top is None:
-            return None
-        best = {name for name, rank in hosts.items() if rank >= top}
-        off = f"groupset {affinity.group} --nofailback 1" if affinity.group else f"set {guest.sid} --failback 0"
+        best = self.best_hosts(guest.sid, listing)
+        if affinity.strict and guest.sid in affinity.members and best >= self.allowed_hosts(guest.sid, listing):
+            return None  # The rule says as much, and turning failback off would not help.
+        group = affinity.kind == "group"
+        off = f"groupset {affinity.name} --nofailback 1" if group else f"set {guest.sid} --failback 0"
         return best, (
             f"HA's failback would return it to {listed(sorted(best))}. {_maintenance(guest)} "
             f"To turn failback off, run `ha-manager {off}`."
         )
+
+    def fails_back(self, sid: str) -> bool:
+        affinity = self.affinity_of(sid)
+        return _flag(self._settings.get(sid, {}).get("failback", 1)) and (affinity is None or affinity.failback)
+
+    def allowed_hosts(self, sid: str, listing: Listing) -> set[str]:
+        """Where a failover may take it."""
+        affinity = self.affinity_of(sid)
+        return set(affinity.ranks(listing.hosts) if affinity and affinity.strict else listing.hosts)
+
+    def best_hosts(self, sid: str, listing: Listing) -> set[str]:
+        """Those that rank no lower than the best one that is available."""
+        ranks = affinity.ranks(listing.hosts) if (affinity := self.affinity_of(sid)) else {}
+        top = max((rank for name, rank in ranks.items() if listing.hosts[name].available), default=None)
+        return set(listing.hosts) if top is None else {name for name, rank in ranks.items() if rank >= top}
+
+    def affinity_of(self, sid: str) -> NodeAffinity | None:
+        """Guests that are kept together share the node affinity that any of them has."""
+        return next(filter(None, map(self._affinities.get, (sid, *sorted(self.together_with(sid))))), None)
+
+    def together_with(self, sid: str) -> frozenset[str]:
+        """Itself included. HA merges the rules that share a guest."""
+        return self._bundles.get(sid) or frozenset([sid])
+
+    def apart_from(self, sid: str) -> set[str]:
+        """Keeping two guests apart also parts those that are kept with them."""
+        own = self.together_with(sid)
+        others = {other for members in self._related["negative"] if members & own for other in members}
+        return {each for other in others for each in self.together_with(other)} - own
 
     def placement_rules(self, listing: Listing, workloads: Collection[str]) -> Iterator[Found]:
         """Over the `workloads` that exist as objects."""
@@ -80,41 +129,90 @@ class HighAvailability:
             if len(names := sorted(guests[sid] for sid in members if sid in guests)) >= fewest:
                 yield Found(PlacementRule, distinct_name(name), {"workloads": {"names": names}, **spec})
 
-        for each in self._node_affinities:
+        for each in self.node_affinities:
             nodes = {"names": sorted(object_name(name) for name in each.priorities if name in listing.hosts)}
-            enforcement = "Required" if each.strict else "Preferred"
-            yield from rule(each.name, each.failback, 1, type="OnNodes", nodes=nodes, enforcement=enforcement)
+            type_, enforcement = "OffNodes" if each.avoids else "OnNodes", "Required" if each.strict else "Preferred"
+            name = f"ha-{each.kind}-{each.name}"
+            yield from rule(name, each.members, 1, type=type_, nodes=nodes, enforcement=enforcement)
         for entry in self._rules_of("resource-affinity"):
-            type_ = "Together" if entry.get("affinity") == "positive" else "Apart"
+            type_ = "Together" if entry["affinity"] == "positive" else "Apart"
             members = _split(entry.get("resources"))
             yield from rule(f"ha-rule-{entry['rule']}", members, 2, type=type_, enforcement="Required")
+
+    def rule_warnings(self) -> Iterator[DriverMessage]:
+        if dropped := [f"{r['rule']} ({_errors(r)})" for r in self.rules if _enabled(r) and r.get("errors")]:
+            yield DriverMessage(
+                reason="HaRuleDropped",
+                message=f"HA ignores rules that have errors, and so does Trimtab: {listed(dropped, 3)}. "
+                "Correct them under Datacenter, HA, Affinity Rules.",
+            )
+        unknown = [f"{r['rule']} (type {r.get('type')!r}, affinity {r.get('affinity')!r})" for r in self._unknown_rules]
+        if unknown:
+            yield DriverMessage(
+                reason="HaRuleUnknown",
+                message=f"Trimtab does not know what these HA rules mean, so it does not move their guests: "
+                f"{listed(unknown, 3)}. Update Trimtab, or disable them.",
+            )
+
+    @cached_property
+    def node_affinities(self) -> list[NodeAffinity]:
+        found = []
+        for rule in self._rules_of("node-affinity"):
+            members, avoids = _split(rule.get("resources")), rule.get("affinity") == "negative"
+            found.append(NodeAffinity("rule", rule["rule"], members, _ranks(rule), _flag(rule.get("strict")), avoids))
+        for group in self.groups:
+            name, strict, failback = group["group"], _flag(group.get("restricted")), not _flag(group.get("nofailback"))
+            members = [sid for sid, entry in self._settings.items() if entry.get("group") == name]
+            found.append(NodeAffinity("group", name, members, _ranks(group), strict, failback=failback))
+        return found
 
     @cached_property
     def _settings(self) -> Mapping[str, Json]:
         return {entry["sid"]: entry for entry in self.resources}
 
     @cached_property
-    def _node_affinities(self) -> list[_NodeAffinity]:
-        found = []
-        for rule in self._rules_of("node-affinity"):
-            members = _split(rule.get("resources"))
-            failback = {sid: _flag(self._settings.get(sid, {}).get("failback", 1)) for sid in members}
-            found.append(_NodeAffinity(f"ha-rule-{rule['rule']}", _ranks(rule), _flag(rule.get("strict")), failback))
-        for group in self.groups:
-            name = group["group"]
-            members = [sid for sid, entry in self._settings.items() if entry.get("group") == name]
-            failback = dict.fromkeys(members, not _flag(group.get("nofailback")))
-            found.append(
-                _NodeAffinity(f"ha-group-{name}", _ranks(group), _flag(group.get("restricted")), failback, name)
-            )
-        return found
+    def _affinities(self) -> Mapping[str, NodeAffinity]:
+        return {sid: affinity for affinity in self.node_affinities for sid in affinity.members}
 
     @cached_property
-    def _affinity_of(self) -> Mapping[str, _NodeAffinity]:
-        return {sid: affinity for affinity in self._node_affinities for sid in affinity.failback}
+    def _related(self) -> Mapping[str, list[set[str]]]:
+        related: dict[str, list[set[str]]] = {"positive": [], "negative": []}
+        for rule in self._rules_of("resource-affinity"):
+            related[rule["affinity"]].append(set(_split(rule.get("resources"))))
+        return related
+
+    @cached_property
+    def _bundles(self) -> Mapping[str, frozenset[str]]:
+        bundles: dict[str, frozenset[str]] = {}
+        for members in self._related["positive"]:
+            merged = frozenset(members).union(*(bundles.get(sid, ()) for sid in members))
+            bundles |= dict.fromkeys(merged, merged)
+        return bundles
+
+    @cached_property
+    def _in_force(self) -> list[Json]:
+        return [rule for rule in self.rules if _enabled(rule) and not rule.get("errors")]
+
+    @cached_property
+    def _unknown_rules(self) -> list[Json]:
+        return [rule for rule in self._in_force if not _known(rule)]
 
     def _rules_of(self, type_: str) -> list[Json]:
-        return [rule for rule in self.rules if rule.get("type") == type_ and not _flag(rule.get("disable"))]
+        return [rule for rule in self._in_force if rule.get("type") == type_ and _known(rule)]
+
+
+def _enabled(rule: Json) -> bool:
+    return not _flag(rule.get("disable"))
+
+
+def _known(rule: Json) -> bool:
+    return (rule.get("type"), rule.get("affinity")) in _KNOWN_RULES
+
+
+def _errors(rule: Json) -> str:
+    """Proxmox lists them for each field."""
+    fields = rule["errors"].values() if isinstance(rule["errors"], dict) else [rule["errors"]]
+    return "; ".join(str(text) for texts in fields for text in (texts if isinstance(texts, list) else [texts]))
 
 
 def _maintenance(guest: Guest) -> str:

@@ -1,6 +1,5 @@
 """From what Proxmox says to a pool's objects."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import MAX_MOBILITY_NOTE, ComputeWorkload
 from trimtab.drivers.naming import label_text, object_name
 from trimtab.drivers.platform import Found, Inventory, PlatformError
-from trimtab.drivers.proxmox import zfs
+from trimtab.drivers.proxmox import proxlb, returns, tags, zfs
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
 from trimtab.drivers.proxmox.mobility import HostDependencies, MoveLimits, move_limits
@@ -33,6 +32,8 @@ class ClusterState:
     # By workload. None is for one that is yet to be inspected; one that is left out is taken to have no dependencies.
     dependencies: Mapping[str, HostDependencies | None] = field(default_factory=dict)
     replicas: Mapping[int, Collection[str]] = field(default_factory=dict)  # by id
+    returning: Mapping[str, str] = field(default_factory=dict)  # the host that HA sends a workload back to
+    proxlb_tags: bool = True
 
 
 def describe(state: ClusterState, stored: Mapping[str, str | None], now: float | None) -> Inventory:
@@ -58,12 +59,16 @@ def describe(state: ClusterState, stored: Mapping[str, str | None], now: float |
             incomplete.add(guest.node)
             unknown.append(name)
     for name, host in sorted(listing.hosts.items()):
-        inventory.found.append(_node(host, name in incomplete))
+        inventory.found.append(_node(host, name in incomplete or name in state.returning.values()))
         if host.online and host.cpu is not None and host.mem is not None:
             inventory.found.append(_report(host, running[name], listing, now))
         else:
             inventory.kept.add((UsageReport.kind, object_name(name)))
     inventory.found += state.ha.placement_rules(listing, workloads)
+    guests = [listing.guests[name] for name in workloads]
+    if state.proxlb_tags:
+        proxlb.add_rules(inventory, guests, listing)
+    inventory.warnings += [*returns.warnings(state.returning), *state.ha.rule_warnings(), *tags.warnings(guests)]
     _warn(inventory, state, unknown, running)
     return inventory
 
@@ -83,7 +88,8 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
     )
     mobility, hosts, notes = limits.mobility, limits.hosts, limits.notes
     unsure = {"mobility", "nodes", "mobilityNote"} if dependencies is None else set()
-    if note := state.ha.rebalancer_note(guest):
+    ignored = proxlb.ignore_note(guest) if state.proxlb_tags else None
+    if note := ignored or state.ha.rebalancer_note(guest) or state.ha.unknown_rule_note(guest):
         mobility, notes, unsure = "Never", (note,), set()
     elif (limit := state.ha.failback_limit(guest, listing)) and listing.hosts.keys() - limit[0]:
         hosts, notes = frozenset(limit[0] if hosts is None else limit[0] & hosts), (limit[1], *notes)
@@ -103,6 +109,8 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
         spec["mobilityNote"] = " ".join(notes)[:MAX_MOBILITY_NOTE]
     if guest.locked_by:
         spec["lockedBy"] = guest.locked_by[:253]
+    elif home := state.returning.get(guest.workload):
+        spec["lockedBy"] = f"HA (returning to {home})"[:253]
     if guest.in_transit:  # Its configuration reaches the target before the move is over.
         unsure.add("nodeName")
     annotations = {DISPLAY_NAME_ANNOTATION: guest.name[:253]} if guest.name else {}
@@ -110,9 +118,9 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
 
 
 def _labels(guest: Guest) -> dict[str, str]:
-    named = {"type": guest.type, "name": guest.name, "pool": guest.pool}
+    named = {"type": guest.type, "name": guest.name, "pool": guest.pool, "ha": "true" if guest.managed else ""}
     labels = {f"{_PREFIX}/{key}": label_text(value) for key, value in named.items() if label_text(value)}
-    return labels | {f"tag.{_PREFIX}/{tag}": "true" for tag in map(label_text, re.split(r"[;,\s]+", guest.tags)) if tag}
+    return labels | tags.labels(guest)
 
 
 def _report(host: Host, guests: list[Guest], listing: Listing, now: float | None) -> Found:

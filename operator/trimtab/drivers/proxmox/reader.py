@@ -11,12 +11,14 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.naming import object_name
 from trimtab.drivers.ownership import driver_of
 from trimtab.drivers.platform import Inventory, PlatformError, Stored
+from trimtab.drivers.proxmox import failover
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.inventory import ClusterState, describe
 from trimtab.drivers.proxmox.listing import Host, Listing, guest_of, read_listing
 from trimtab.drivers.proxmox.privileges import Privileges
+from trimtab.drivers.proxmox.returns import returning_guests
 from trimtab.wording import counted, listed
 
 
@@ -39,8 +41,11 @@ class ProxmoxReader:
     keeps: Sequence[type[Resource]] = (ComputeNode, ComputeWorkload, PlacementRule, UsageReport)
     consults: Sequence[type[Resource]] = ()
 
-    def __init__(self, api: Api, inspector: Inspector, inspection_seconds: float = 10) -> None:
+    def __init__(
+        self, api: Api, inspector: Inspector, inspection_seconds: float = 10, proxlb_tags: bool = True
+    ) -> None:
         self._api, self._inspector, self._inspection_seconds = api, inspector, inspection_seconds
+        self._proxlb_tags = proxlb_tags
         self._uptimes: dict[str, int | None] = {}
 
     def read(self, stored: Stored, now: float | None) -> Inventory:
@@ -55,11 +60,13 @@ class ProxmoxReader:
         fixed = [guest for guest in guests if not privileges.has("VM.Migrate", f"/vms/{guest.vmid}")]
         closed = {guest.workload for guest in fixed if guest.type == "qemu"}
         ha, replicas = self._high_availability(), replication_targets(api)
+        returning = returning_guests(api, ha, listing, stored.get(ComputeNode.kind, {}))
         asked = [g for g in guests if g.workload not in closed and (h := listing.hosts.get(g.node)) and h.online]
         dependencies, errors = self._inspector.dependencies(asked, listing, self._inspection_seconds)
         dependencies = dict.fromkeys({guest.workload for guest in guests} - closed) | dependencies
         places = {name: body.get("spec", {}).get("nodeName") for name, body in workloads.items()}
-        inventory = describe(ClusterState(listing, ha, dependencies, replicas), places, now)
+        state = ClusterState(listing, ha, dependencies, replicas, returning=returning, proxlb_tags=self._proxlb_tags)
+        inventory = describe(state, places, now)
 
         self._keep_unlisted(inventory, listing, missing, workloads)
         self._drop_stuck_reports(inventory, listing)
@@ -82,6 +89,7 @@ class ProxmoxReader:
         if any(t and t.hosts is None and not t.blocker for name, t in dependencies.items() if name.startswith("vm-")):
             message = "Proxmox does not say which nodes have a running VM's storage. Update qemu-server to 8.3.9."
             inventory.warn("OldVersion", message)
+        inventory.warnings += failover.warnings(ha, listing, inventory, stored)
         return inventory
 
     def _high_availability(self) -> HighAvailability:
@@ -100,7 +108,7 @@ class ProxmoxReader:
             if old or in_use or error.status not in (500, 501):
                 raise
             groups = []
-        return HighAvailability(resources, rules, groups, options)
+        return HighAvailability(resources, rules, groups, options, has_rules=not old)
 
     def _keep_unlisted(
         self, inventory: Inventory, listing: Listing, missing: list[str], workloads: Mapping[str, Json]
