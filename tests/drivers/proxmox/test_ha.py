@@ -9,7 +9,8 @@ import pytest
 from tests.drivers.proxmox.cluster import Guest
 from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, api_of
 from tests.drivers.proxmox.test_import import HOST, VM, Imported
-from tests.support.builders import routes
+from tests.support.builders import routes, rule
+from tests.support.harness import wait_for
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.reader import ProxmoxReader
@@ -271,3 +272,29 @@ def test_version_8_has_only_groups(pve, warning):
     pve.groups.append({"group": "trimtab-1-db", "nodes": "a,b", "restricted": 1})
     pve.guests[100].ha = pve.guests[101].ha = {"group": "trimtab-1-db"}
     assert warning(OFF) == ""
+
+
+def test_the_driver_under_its_role(pool, pve, server):
+    pve.guests |= {100: managed("a"), 101: managed("c"), 102: Guest("c", row={"tags": "plb_ignore;plb_pin_c"})}
+    pve.begin_maintenance("a", "b")
+    pool.apply(rule("db", "Apart", {HA_LABEL: "true"}))
+
+    def warnings():
+        return {each.reason for each in pool.get("Driver", "proxmox").status.warnings}
+
+    first = pool.start_driver("proxmox", *server.options, "--interval=0.2")
+    wait_for(lambda: pool.get("Driver", "proxmox") and warnings() == {"RuleNotInHa"})
+    assert pool.workload("vm-102").mobility == "Never"
+    first.kill()
+    first.wait()
+
+    pve.rules.append(related("negative", "vm:100,vm:101"))
+    pve.hosts["a"].maintenance = False
+    pve.send_back(100)
+    pool.start_driver("proxmox", *server.options, "--interval=0.2", "--no-proxlb-tags")
+    wait_for(lambda: warnings() == {"HaReturnsGuests"})
+    assert (pool.node("a").spec.availability, pool.workload("vm-102").mobility) == ("Maintenance", "Live")
+    pve.finish(100)
+    pve.ha_round()
+    wait_for(lambda: pool.node("a").spec.availability == "Online")
+    assert pool.workload("vm-100").spec.node_name == "a"
