@@ -106,7 +106,7 @@ def test_sizes_may_add_up_to_more_than_one_amount_can_be():
 def moving(time):
     """w, which uses 10 GiB, is admitted to move from a to b at NOW + 10."""
     nodes = node("a", used=(1, 30, time)), node("b", used=(1, 5, time))
-    world = World(nodes, workload("w", "a", 16, used=(1, 10)), policy({"settleSeconds": 60}, resources=[])).tick(10)
+    world = World(nodes, workload("w", "a", 10, used=(1, 10)), policy({"settleSeconds": 60}, resources=[])).tick(10)
     world.apply(migration("m", "w", target="b"))
     return world.tick()
 
@@ -116,12 +116,12 @@ def test_a_sample_from_before_a_move_is_shifted_by_it(time):
     world = moving(time)
     assert memory(world.pool) == {"a": 30, "b": 15}
     assert memory(world.pool, "expected") == {"a": 20, "b": 15}
-    assert memory(world.pool, "booked") == {"a": 16, "b": 16}
+    assert memory(world.pool, "booked") == {"a": 10, "b": 10}
     world.settle().delete("Migration", "m")
     world.restart()
     for reading in ("cautious", "expected", "trend"):
         assert memory(world.tick().pool, reading) == {"a": 20, "b": 15}
-    assert (memory(world.pool, "booked"), flagged(world, "unsettled")) == ({"a": 0, "b": 16}, [])
+    assert (memory(world.pool, "booked"), flagged(world, "unsettled")) == ({"a": 0, "b": 10}, [])
 
 
 def test_a_sample_soon_after_a_move_is_read_the_cautious_way():

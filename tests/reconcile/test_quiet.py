@@ -30,10 +30,10 @@ def test_the_nodes_that_drifted_most_get_their_figures_first_and_the_rest_in_tim
     world = World(
         [node(name) for name in names], [report(name, (0, 0), NOW) for name in names], policy(resources=[])
     ).tick()
-    world.apply([report(name, (0, round(0.64 * (5 + number), 2)), NOW + 1) for number, name in enumerate(names)])
+    world.apply([report(name, (round(0.16 * (5 + number), 2), 0), NOW + 1) for number, name in enumerate(names)])
     world.tick()
-    assert [name for name in names if not world.node(name).status.memory_percent] == names[:10]
-    assert all(world.tick(10).node(name).status.memory_percent for name in names[:1] + names[9:10])
+    assert [name for name in names if not world.node(name).status.cpu_percent] == names[:10]
+    assert all(world.tick(10).node(name).status.cpu_percent for name in names[:1] + names[9:10])
 
 
 @pytest.mark.parametrize("count", [3, 450])

@@ -159,10 +159,10 @@ class Ledger:
                     return smooth
                 if smooth.time < settled <= sample.time:
                     used = self.workloads.by_slot()["smooth"][self.workloads.slots([workload.name])[0]].tolist()
-                    if smooth.time >= move.start or math.isnan(sum(used)):
+                    if smooth.time >= move.start or math.isnan(used[0]):
                         return sample  # What the average holds of this workload is unknown, so begin again.
-                    sign = 1 if node.name == move.target else -1
-                    cpu, memory = cpu + sign * used[0], memory + sign * used[1]
+                    # It may have taken more memory along than it reports, so that average begins again.
+                    cpu, memory = cpu + (used[0] if node.name == move.target else -used[0]), sample.used[1]
         return self._blend(Sample((cpu, memory), smooth.time), sample)
 
 

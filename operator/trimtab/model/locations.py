@@ -39,7 +39,20 @@ class Locations:
         )
         return both, both - self._sum(self._node, load, self._moving)
 
-    def shifts(self, sample_times: Floats, load: Floats) -> Shifts:
+    def sampled(self, sample_times: Floats) -> tuple[Ints, Ints]:
+        """Pairs of a workload and a node whose sample probably includes it. After a move there may be two, or none."""
+        times, seen, nodes = np.append(sample_times, np.nan), ~self._starting, self._workloads.node.copy()
+        displaced, end = seen & (self._declared != self._node), self._rows["move_end"]
+        absent = ~seen | (displaced & np.isnan(times[self._node])) | (times[self._reached] < end)
+        nodes[self._shifted[absent]] = NOWHERE
+        declared, left = displaced & np.isnan(times[self._declared]), self._probably_on_source(times)
+        return (
+            np.concatenate([np.arange(len(nodes)), self._shifted[declared], self._shifted[left]]),
+            np.concatenate([nodes, self._declared[declared], self._left[left]]),
+        )
+
+    def shifts(self, sample_times: Floats, load: Floats, most: Floats) -> Shifts:
+        """`most` is what each workload may bring to another node."""
         rows, node, target, left, reached = self._rows, self._node, self._target, self._left, self._reached
         times, moving = np.append(sample_times, np.nan), self._moving
         undated, seen = np.isnan(times), ~self._starting
@@ -48,16 +61,13 @@ class Locations:
 
         # An undated sample has each workload where its spec declares it.
         displaced = seen & (self._declared != node)
-        certain = (
-            self._sum(node, load, self._starting | (displaced & undated[node]))
-            - self._sum(self._declared, load, displaced & undated[self._declared])
-            + self._sum(target, load, moving)
+        certain = self._sum(node, load, self._starting | (displaced & undated[node])) - self._sum(
+            self._declared, load, displaced & undated[self._declared]
         )
         # A dated one shows a move only if it was taken after the move had settled. The source's sample is relieved
         # only if it surely included the workload: it is from before this move, and from after the move that led there.
         arrival_unseen, departure_unseen = seen & (times[reached] < settled), seen & (times[left] < settled)
         surely_there = departure_unseen & (times[left] < start) & (times[left] >= rows["previous_end"] + self._settle)
-        probably_there = departure_unseen & (times[left] < end) & (times[left] >= rows["previous_end"])
 
         unsettled = np.zeros(len(times), bool)
         for nodes, in_doubt in (
@@ -68,13 +78,21 @@ class Locations:
         ):
             unsettled[nodes[in_doubt & self._workloads.running[self._shifted]]] = True
         return Shifts(
-            cautious=certain + self._sum(reached, load, arrival_unseen) - self._sum(left, load, surely_there),
+            cautious=certain
+            + self._sum(target, most, moving)
+            + self._sum(reached, most, arrival_unseen)
+            - self._sum(left, load, surely_there),
             expected=certain
+            + self._sum(target, load, moving)
             + self._sum(reached, load, arrival_unseen & (times[reached] < end))
-            - self._sum(left, load, probably_there)
+            - self._sum(left, load, self._probably_on_source(times))
             - self._sum(node, load, moving),
             unsettled=unsettled[:-1],
         )
+
+    def _probably_on_source(self, times: Floats) -> Mask:
+        sampled = times[self._left]
+        return ~self._starting & (sampled < self._rows["move_end"]) & (sampled >= self._rows["previous_end"])
 
     def _sum(self, nodes: Ints, load: Floats, among: Mask) -> Floats:
         """`nodes` and `among` are of the workloads that are starting, moving or have moved."""

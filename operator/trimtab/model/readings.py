@@ -3,6 +3,7 @@
 import numpy as np
 
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, sum_by_node
+from trimtab.model.hidden_memory import attribute
 from trimtab.model.ledger import Ledger
 from trimtab.model.locations import Locations
 from trimtab.model.snapshot import Nodes, Snapshot, Workloads
@@ -12,7 +13,8 @@ from trimtab.model.totals import Column, Totals
 _LOAD = [CPU, MEMORY, CPU]  # spreads a pair over the three columns of a load
 
 
-def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Snapshot:
+def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False, as_reported: bool = False) -> Snapshot:
+    """`as_reported` takes the workloads' memory as it is given, even where it does not explain their node's."""
     positions = ledger.node_positions()
     workloads, workload_rows = _workloads(ledger, positions, now, count_stopped)
     records, rows = ledger.nodes.copy()
@@ -21,6 +23,11 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
     locations = Locations(workloads, workload_rows, positions, capacity, ledger.usage.settle_seconds)
 
     reserved = rows["reserved"][:, _LOAD] * (1, 1, dynamic)
+    used = (rows["used"][:, MEMORY] - reserved[:, MEMORY] - rows["reclaimable"]) * (dynamic and not as_reported)
+    hidden = attribute(workloads, used, capacity[:, MEMORY], locations.sampled(rows["time"]))
+    parts = Totals.of(workloads.parts)
+    parts.cautious[:] = workloads.load
+    parts.cautious[:, MEMORY] += workloads.doubt
     cautious, expected = (reserved + total for total in locations.totals(workloads.load))
     trend, stale, unsettled = expected, np.zeros(count, bool), np.zeros(count, bool)
     if dynamic:
@@ -34,12 +41,12 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
             load[:, MEMORY] -= np.clip((load - otherwise + reserved)[:, MEMORY], 0, rows["reclaimable"])
             return np.where(np.isnan(load), otherwise, np.maximum(load, least))
 
-        shifts = locations.shifts(rows["time"], workloads.load)
+        shifts = locations.shifts(rows["time"], workloads.load, parts.cautious)
         cautious = reading(rows["used"], shifts.cautious, cautious)
         expected = reading(rows["used"], shifts.expected, expected)
         trend = reading(
             rows["smooth"],
-            locations.shifts(rows["smooth_time"], workloads.trend).expected,
+            locations.shifts(rows["smooth_time"], workloads.trend, workloads.trend).expected,
             reserved + locations.totals(workloads.trend)[1],
         )
         unsettled = shifts.unsettled
@@ -60,7 +67,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         capacity=capacity,
         allocatable=np.maximum(rows["capacity"] - rows["reserved"], 0),
         booked=on_both_ends(workloads.booking),
-        shared_cpu=on_both_ends(Totals.of(workloads.parts).shared_cpu[:, None])[:, 0],
+        shared_cpu=on_both_ends(parts.shared_cpu[:, None])[:, 0],
         cautious=cautious,
         expected=expected,
         trend=trend,
@@ -72,6 +79,8 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False) -> Sn
         stale=stale,
         unsized=unsized[:count],
         unsettled=unsettled,
+        hides_workload_memory=hidden.in_workloads,
+        unexplained_memory=hidden.in_node,
         for_slices=rows["for_slices"],
         gpus=rows["gpus"],
     )
@@ -94,7 +103,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
     books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice uses the slice's capacity.
     parts, surge = Totals.of(np.empty((len(size), len(Column)), order="F")), np.empty(size.shape, order="F")
-    booking, load, trend = parts.booked, parts.cautious, parts.trend
+    booking, load, trend = parts.booked, parts.expected, parts.trend
     for column in (CPU, MEMORY):
         own, smooth, counts = size[:, column], rows["smooth"][:, column], sampled[column] & running
         np.multiply(own, books, out=booking[:, column])
@@ -104,7 +113,6 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         surge[:, column] = np.where(counts, rows["peak"][:, column] - smooth, 0)
     parts.shared_cpu[:] = booking[:, CPU] * ~rows["pinned"]
     load[:, MEASURED_CPU], trend[:, MEASURED_CPU] = load[:, CPU] * sampled[CPU], trend[:, CPU] * sampled[CPU]
-    parts.expected[:] = load
     order = ledger.workloads.order()
     workloads = Workloads(
         names=order.names,
@@ -116,6 +124,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         load=load,
         trend=trend,
         surge=surge,
+        doubt=np.zeros(len(size)),
         whole=((size[:, CPU] == 0) & ~sampled[CPU] & running & rows["sized"]).astype(float),
         node=positions[rows["node"]],
         target=positions[rows["target"]],

@@ -36,6 +36,8 @@ class Nodes:
     stale: Mask
     unsized: Mask  # it has a workload of unreadable size
     unsettled: Mask  # its sample may or may not show a recent move
+    hides_workload_memory: Mask  # its workloads hold notably more than they report
+    unexplained_memory: Mask  # notably more is in use than its workloads can hold
     for_slices: Mask
     gpus: Floats  # how many it has
 
@@ -71,10 +73,11 @@ class Workloads:
     size: Floats  # (workloads, 2)
     parts: Floats  # (workloads, Column) each one's part in its node's Totals
     booking: Floats  # (workloads, 2) the size that it takes of its node
-    load: Floats  # (workloads, 3) its sample, or its size where there is none
+    load: Floats  # (workloads, 3) its sample with its share of hidden memory, or else its size
     trend: Floats  # (workloads, 3) the same, smoothed
     surge: Floats  # (workloads, 2) how far its recent peak is above its trend
     # Each (workloads,):
+    doubt: Floats  # the memory that it may hold beyond its load, and so needs on any node but its own
     whole: Floats  # 1 where it has neither a CPU limit nor a sample, and so counts as all cores of its node
     node: Ints  # NOWHERE if it is pending, or on a node that does not exist
     target: Ints  # NOWHERE unless it is moving

@@ -192,7 +192,7 @@ class UsageModel:
 
     def _snapshot(self) -> Snapshot:
         if self._cached is None:
-            self._cached = take_snapshot(self._ledger, now=0)  # Nothing here is dated.
+            self._cached = take_snapshot(self._ledger, now=0, as_reported=True)  # Nothing here is dated.
         return self._cached
 
     def _balanced_load(self) -> tuple[Floats, Floats]:

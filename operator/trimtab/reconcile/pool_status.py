@@ -15,6 +15,7 @@ from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node, rank
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_in_overrides, problems_of
 from trimtab.model.snapshot import Snapshot
+from trimtab.model.warnings import memory_warnings
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.placement.placer import busyness
 from trimtab.planning.results import Plan
@@ -90,6 +91,8 @@ class PoolStatuses:
                 facts.append(
                     goal_status.free(name, occupied, bool(snapshot.nodes.open[index]), name in plan.free_nodes)
                 )
+            for warning in memory_warnings(snapshot.nodes, slice(index, index + 1))[-1:]:
+                facts.append(Fact("Measured", False, warning.reason, warning.message))
             facts.append(goal_status.consistent(differences.get(index, [])))
             status = with_facts(
                 node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(state, index)), node, facts, now

@@ -262,9 +262,10 @@ def test_an_ordinary_cluster_is_balanced(trimtab, pve, imported):
     cache = pool.spec("a", "UsageReport")["usage"].get("reclaimableMemory")
     assert cache == ("38Gi" if pve.nine else None)  # It is 64Gi. KSM hides some, and version 8 all of it.
 
-    for text in (pool.text, imported("--reclaimable-memory=64Gi").text):
+    # Cache of unknown size may be the guests' memory, and then fewer of them fit elsewhere.
+    for text, left in ((pool.text, 0.5 if pve.nine else 0.75), (imported("--reclaimable-memory=64Gi").text, 0.5)):
         [plan] = trimtab.plan(text)["pools"]
-        assert plan["imbalance"]["after"] < plan["imbalance"]["before"] / 2
+        assert plan["imbalance"]["after"] < plan["imbalance"]["before"] * left
         for move in plan["migrations"]:
             vmid = int(move["workload"][3:])
             assert (move["target"] in pve.replicas[vmid], pve.guests[vmid].lock) == (True, None)

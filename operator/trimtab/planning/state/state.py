@@ -184,6 +184,9 @@ class State:
         if workloads.whole[workload]:
             part = part.copy()
             part[_CPU_LOADS] += self.nodes.capacity[node, CPU]
+        if workloads.doubt[workload] and node == workloads.node[workload]:
+            part = part.copy()
+            part[Column.CAUTIOUS_MEMORY] -= workloads.doubt[workload]
         self._add(node, part, sign)
         if workloads.starting[workload] and workloads.running[workload]:
             self._set(self.starting, node, self.starting[node] + sign)
