@@ -1,8 +1,11 @@
 """Small pieces of English for explanations."""
 
+import re
 from collections.abc import Iterable
 
 from trimtab.api.migration import Progress
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def percent(fraction: float) -> int:
@@ -48,3 +51,8 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{round(seconds / length)}{unit}"
     return f"{max(round(seconds), 0)}s"
+
+
+def plain(text: object) -> str:
+    """With control characters spelt out, so that none reaches the terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))

@@ -12,13 +12,14 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.acting import acting_options, exit_with, reporting, timeout_option
 from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.progress import Follower, describe
-from trimtab.cli.common.terminal import Failure, plain, warn
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Rejection
 from trimtab.views.lookup import Labeller, NotFoundError, find, labeller
 from trimtab.views.offline import reconcile_offline
 from trimtab.views.requests import request_move
+from trimtab.wording import plain
 
 
 @click.command()

@@ -11,7 +11,7 @@ from trimtab.cluster.client import ApiError, Cluster, path_of
 from trimtab.cluster.events import event_about
 from trimtab.drivers.platform import PlatformError
 from trimtab.reconcile.conditions import MAX_MESSAGE, Fact, with_facts
-from trimtab.wording import counted
+from trimtab.wording import counted, plain
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,8 @@ class Health:
     def show(self, error: DriverMessage | None, warnings: Sequence[DriverMessage], now: float) -> None:
         notices = {*warnings, *filter(None, [error])}
         for notice in sorted(notices - self._logged, key=_order):
-            logger.log(logging.ERROR if notice is error else logging.WARNING, "%s: %r", notice.reason, notice.message)
+            level = logging.ERROR if notice is error else logging.WARNING
+            logger.log(level, "%s: %s", notice.reason, plain(notice.message))
         self._logged = notices
         if now >= self._quiet_until and ((error, notices) != self._shown or now >= self._shown_until):
             try:

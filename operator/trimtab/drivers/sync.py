@@ -7,11 +7,15 @@ from dataclasses import replace
 from trimtab.api.base import Json, Resource, is_name
 from trimtab.api.driver import DRIVER_LABEL, DriverMessage
 from trimtab.api.node import ComputeNode
+from trimtab.api.parsing import parse
+from trimtab.api.policy import POLICY_NAME, SchedulingPolicy
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.drivers.importing import pool_of
 from trimtab.drivers.ownership import driver_of, first_manifest, patch_for
 from trimtab.drivers.platform import Found, Inventory, Reader, Stored
+from trimtab.model.warnings import overcommit_warning
 from trimtab.wording import listed
 
 logger = logging.getLogger(__name__)
@@ -72,7 +76,23 @@ class Sync:
         if refused:
             inventory.warn("ObjectRefused", f"The API server refuses {listed(refused, 3)}.")
         self._prune(inventory, stored)
+        if ComputeWorkload in self._keeps:
+            self._check_overcommit(inventory, stored, now)
         return inventory.warnings
+
+    def _check_overcommit(self, inventory: Inventory, stored: Stored, now: float) -> None:
+        """How far memory may be overcommitted is the administrator's decision, so no driver writes the policy."""
+        try:
+            policy = self._cluster.find(path_of(SchedulingPolicy, self._namespace, POLICY_NAME))
+        except ApiError as error:
+            if error.status == 403:  # The permission is optional, and `status` gives the same warning.
+                return
+            raise
+        pool = pool_of(inventory, self._namespace, stored)
+        if policy:
+            pool.put(parse(SchedulingPolicy, policy))
+        if warning := overcommit_warning(pool, pool.snapshot(now)):
+            inventory.warn(warning.reason, str(warning))
 
     def _list(self, model: type[Resource]) -> dict[str, Json]:
         pages = self._cluster.pages(model, self._namespace, metadata_only=model is UsageReport)

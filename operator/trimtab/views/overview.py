@@ -1,6 +1,6 @@
 """A pool at a glance, as the data that `trimtab status` shows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from trimtab.api.base import Json, Resource
@@ -9,6 +9,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
 from trimtab.model.problems import problems_of
+from trimtab.model.warnings import OVERCOMMITTED, pool_warnings
 from trimtab.planning.state import measures
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
@@ -19,9 +20,10 @@ from trimtab.views.lookup import display_name
 _ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True", "Degraded": "True"}
 
 
-def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
+def overview(dry_run: DryRun, drivers: Sequence[Driver] = (), stored: bool = True) -> Json:
+    """The pool is `stored` unless it was read from files."""
     pool, plan, state = dry_run.pool, dry_run.plan, dry_run.state()
-    policy, stored, headroom = dry_run.policy.rebalancing, dry_run.operator_balance(), goal_status.headroom(plan)
+    policy, balance, headroom = dry_run.policy.rebalancing, dry_run.operator_balance(), goal_status.headroom(plan)
     moves = dry_run.moves()
     for move in moves:
         workload = pool.workloads.get(move["workload"])
@@ -39,7 +41,7 @@ def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
             "overload": policy.overload_percent / 100,
         },
         "balance": asdict(plan.balance) | {"message": plan.balance.message},
-        "operatorBalance": stored and {"reason": stored.reason, "message": stored.message},
+        "operatorBalance": balance and {"reason": balance.reason, "message": balance.message},
         "headroom": {
             "survivesNodeLoss": headroom.status,
             "nodesWithoutHeadroom": list(plan.without_headroom),
@@ -52,7 +54,20 @@ def overview(dry_run: DryRun, drivers: Iterable[Driver] = ()) -> Json:
             for name, scoring in dry_run.placed.items()
         ],
         "blocked": [*_failing(drivers, pool.namespace), *_blocked(dry_run)],
+        "warnings": _warnings(dry_run, drivers, stored),
     }
+
+
+def _warnings(dry_run: DryRun, drivers: Iterable[Driver], stored: bool) -> list[Json]:
+    """The pool's own, and those of its drivers. Their warning of overcommit is the same one, but may be older."""
+    warnings = [each._asdict() | {"driver": None} for each in pool_warnings(dry_run.pool, dry_run.snapshot, stored)]
+    return warnings + [
+        {"reason": each.reason, "message": each.message, "command": None, "driver": driver.name}
+        for driver in drivers
+        if driver.metadata.namespace == dry_run.pool.namespace
+        for each in driver.status.warnings
+        if each.reason != OVERCOMMITTED
+    ]
 
 
 def describe_nodes(dry_run: DryRun, state: State) -> list[Json]:

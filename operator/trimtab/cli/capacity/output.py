@@ -11,7 +11,7 @@ from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.quantities import GIB
 from trimtab.api.workload import WorkloadSpec
 from trimtab.cli.common.printing import print_data, print_table
-from trimtab.cli.common.terminal import Failure, plain
+from trimtab.cli.common.terminal import Failure
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.templates import with_templates
@@ -22,6 +22,7 @@ from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
 from trimtab.reconcile.sets import replica_labels
 from trimtab.views.offline import reconcile_offline
+from trimtab.wording import plain
 
 
 def describe_pool(pool: Pool, sets: Sequence[str], asked: WorkloadSpec | None, now: float) -> Json:

@@ -10,7 +10,7 @@ import click
 
 from trimtab.cli.common.options import Duration, F, cluster_options, namespace_option, output_option
 from trimtab.cli.common.printing import print_data
-from trimtab.cli.common.terminal import plain
+from trimtab.wording import plain
 
 PAUSED_WARNING = "The policy's mode is Paused, so nothing moves until that changes."
 

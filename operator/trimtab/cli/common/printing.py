@@ -13,7 +13,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from trimtab.cli.common.terminal import plain
+from trimtab.wording import plain
 
 _UNBOUNDED_WIDTH = 1000
 _CHUNKS_PER_WRITE = 10_000
@@ -110,5 +110,5 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 def show(renderable: RenderableType) -> None:
     output = console()
     with output.capture() as capture:
-        output.print(renderable)
+        output.print(renderable, crop=False)
     click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

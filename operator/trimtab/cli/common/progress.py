@@ -12,10 +12,11 @@ from trimtab.api.migration import Migration
 from trimtab.cli.common.acting import exit_with
 from trimtab.cli.common.connection import UnansweredError
 from trimtab.cli.common.printing import console
-from trimtab.cli.common.terminal import plain, warn
+from trimtab.cli.common.terminal import warn
 from trimtab.cli.program import INTERRUPTED
 from trimtab.model.pool import Pool
 from trimtab.views.lookup import Labeller
+from trimtab.wording import plain
 
 _POLL_SECONDS, _POLL_SHARE = 0.4, 0.2
 # A running operator answers a change well within this time.

@@ -1,15 +1,8 @@
 """Output that is safe to show: whatever users wrote stays text."""
 
-import re
-
 import click
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: object) -> str:
-    """With control characters spelt out, so that none reaches the terminal."""
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+from trimtab.wording import plain
 
 
 class Failure(click.ClickException):

@@ -18,6 +18,7 @@ from trimtab.cli.plan.output import TABLE_SCORES, check_result, print_plans
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_names
+from trimtab.model.warnings import pool_warnings
 from trimtab.views.lookup import NotFoundError, find
 from trimtab.views.what_if import Load, state_override, what_if
 
@@ -112,6 +113,9 @@ def plan(
         click.echo("There are no Trimtab objects here: check -n and --context.", err=True)
     if check and not any(manifests.pools.values()):  # A failed export must not pass.
         raise Failure("--check: there is nothing to check")
+    for name, pool in sorted(manifests.pools.items()):
+        prefix = f"Pool {name}: " * (len(manifests.pools) > 1)
+        warnings += [f"{prefix}{each}" for each in pool_warnings(pool, pool.snapshot(moment), stored=not files)]
     for warning in warnings:
         warn(warning)
     drain, without = _nodes(manifests.pools, "--drain", drain), _nodes(manifests.pools, "--without", without)

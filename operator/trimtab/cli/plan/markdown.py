@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from trimtab.cli.common.terminal import plain
+from trimtab.wording import plain
 
 # A comment on GitHub is limited to 65,536 characters.
 _MOST_ROWS = 100

@@ -7,13 +7,12 @@ import click
 
 from trimtab.api.base import Json
 from trimtab.cli.common.printing import print_data, print_table
-from trimtab.cli.common.terminal import plain
 from trimtab.cli.plan import markdown
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Scoring
 from trimtab.views.lookup import Labeller, labeller
 from trimtab.views.what_if import Load, NodeChange, WhatIf
-from trimtab.wording import counted, listed, load_percent, percent
+from trimtab.wording import counted, listed, load_percent, percent, plain
 
 _Table = tuple[Sequence[str], Sequence[Sequence[object]]]
 TABLE_SCORES = 5

@@ -17,7 +17,7 @@ from trimtab.api.driver import Driver
 from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cli.common.terminal import Failure, plain, warn
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.drivers.common import check_options
 from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
@@ -30,7 +30,7 @@ from trimtab.serve.errors import ServeError
 from trimtab.serve.etcd import choose_etcd
 from trimtab.serve.folder import DataFolder
 from trimtab.serve.installation import Installation
-from trimtab.wording import counted
+from trimtab.wording import counted, plain
 
 _REPORT_SECONDS = 120
 _OWN_OPTIONS = (

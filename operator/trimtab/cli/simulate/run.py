@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from trimtab.api.base import Resource
 from trimtab.api.policy import SchedulingPolicy
-from trimtab.cli.common.terminal import Failure, plain, warn
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.simulate.output import Comparison, Run
 from trimtab.cli.simulate.policies import NOTHING, settings_of
 from trimtab.model.pool import Pool
@@ -20,6 +20,7 @@ from trimtab.simulation.trace import Trace
 from trimtab.traces.loading import read_samples, trace_for
 from trimtab.traces.reading import Reading, TraceError
 from trimtab.views.lookup import labeller
+from trimtab.wording import plain
 
 
 def load_trace(

@@ -59,7 +59,7 @@ def status(
     def read() -> "list[Json]":
         pools = sources.read_pools((*paths, *more_paths), kubeconfig, context, namespace, everywhere)
         drivers = [] if paths else sources.drivers(kubeconfig, context, namespace, everywhere)
-        return [overview(DryRun(pool, current_time()), drivers) for pool in pools]
+        return [overview(DryRun(pool, current_time()), drivers, stored=not paths) for pool in pools]
 
     if watch:
         keep_showing(read, interval, output, full)

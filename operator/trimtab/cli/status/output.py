@@ -10,7 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cli.common.layout import called, more, moves_table, section
 from trimtab.cli.common.printing import table, text
-from trimtab.wording import counted, listed, load_percent, percent
+from trimtab.wording import counted, listed, load_percent, percent, plain
 
 MOST_NODES = 24
 _WIDEST_BAR, _NARROWEST_BAR = 24, 5
@@ -50,6 +50,20 @@ def _pool(pool: Json, console: Console, most: int | None, brief: bool) -> list[R
         parts += section(f"Pending: {len(pending)}", text(f"To be placed: {routes}."))
     if pool["blocked"]:
         parts += _blocked(pool["blocked"], rows)
+    if pool["warnings"]:
+        parts += _warnings(pool["warnings"])
+    return parts
+
+
+def _warnings(entries: list[Json]) -> list[RenderableType]:
+    lines = list[RenderableType]()
+    for entry in entries:
+        source = text(f"driver/{entry['driver']}: " if entry["driver"] else "", "bold")
+        lines += [Text.assemble(source, text(entry["reason"], "yellow")), table(("", ""), [("", entry["message"])])]
+    parts = section(f"Warnings: {len(entries)}", *lines)
+    for entry in (entry for entry in entries if entry["command"]):  # Unwrapped, so that it can be copied.
+        command = Text(f"  {plain(entry['command'])}", no_wrap=True, overflow="ignore")
+        parts += [Text(), text(f"To resolve {entry['reason']}:", "bold"), command]
     return parts
 
 
@@ -62,6 +76,7 @@ def _counts(pool: Json) -> RenderableType:
         ("Moves", _tally(move["state"] for move in pool["moves"])),
         ("Pending", len(pool["pending"]) or "none"),
         ("Blocked", text(_tally(entry["reason"] for entry in pool["blocked"]), "red" if pool["blocked"] else "")),
+        *[("Warnings", text(_tally(entry["reason"] for entry in pool["warnings"]), "yellow"))] * bool(pool["warnings"]),
     ]
     return table(("", ""), rows)
 

@@ -8,11 +8,10 @@ import jinja2
 import numpy as np
 
 from trimtab.api.base import Json
-from trimtab.cli.common.terminal import plain
 from trimtab.cli.simulate import output
 from trimtab.cli.simulate.output import Comparison, Run
 from trimtab.cli.simulate.report import plots
-from trimtab.wording import counted
+from trimtab.wording import counted, plain
 
 MAX_LISTED_MOVES = 2000
 _CLOSE_UP_NODES = 20

@@ -15,9 +15,9 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from trimtab.cli.common.terminal import plain
 from trimtab.model.arrays import TOLERANCE, Floats
 from trimtab.simulation.outcome import Outcome
+from trimtab.wording import plain
 
 MAX_NAMED_NODES = 40
 MAX_ARROWS = 40
