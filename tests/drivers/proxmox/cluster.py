@@ -315,12 +315,14 @@ class Cluster(HostApi, HaManager):
         return f"{'vm' if self.guests[vmid].type == 'qemu' else 'ct'}:{vmid}"
 
     def _partners(self, vmid, affinity):
-        groups = (rule["resources"].split(",") for rule in self.rules if rule.get("affinity") == affinity)
+        rules = (rule for rule in self.rules if (rule["type"], rule.get("affinity")) == ("resource-affinity", affinity))
+        groups = (rule["resources"].split(",") for rule in rules)
         return [int(sid[3:]) for sids in groups if self._sid(vmid) in sids for sid in sids if sid != self._sid(vmid)]
 
     def _apart_from(self, vmid, host):
         others = (each for each in self._partners(vmid, "negative") if self.guests[each].node == host)
-        return [{"sid": self._sid(each), "cause": "resource-affinity"} for each in others]
+        apart = [{"sid": self._sid(each), "cause": "resource-affinity"} for each in others]
+        return apart + [{"sid": self._sid(vmid), "cause": "node-affinity"}] * self.is_barred(vmid, host)
 
     def _local_disks(self, guest):
         return [volume for volume in guest.disks if volume[0] == "/" or not self.storages[volume.partition(":")[0]][1]]

@@ -20,12 +20,9 @@ class HostApi:
         bridges += [{"iface": name, "type": "vnet", "active": "1"} for name in host.vnets if type == "any_bridge"]
         return bridges * ("SDN.Audit" in self.privileges) + [{"iface": "eno1", "type": "eth", "active": 1}] * (not type)
 
-    def cache_figures(self, node):
-        """The part of a row of a node's rrddata that version 9 adds."""
-        return {"arcsize": self.hosts[node].cache * GIB + 0.5} if self.nine else {}
-
     def get_nodes_rrddata(self, asked, node, timeframe, cf="AVERAGE"):
-        row = {"memtotal": self.hosts[node].memory * GIB} | self.cache_figures(node)
+        host = self.hosts[node]
+        row = {"memtotal": host.memory * GIB} | ({"arcsize": host.cache * GIB + 0.5} if self.nine else {})
         return [{"time": 60 * minute} | row for minute in range(59)] + [{"time": 60 * 59}]
 
     def get_access_acl(self, asked):
@@ -36,6 +33,17 @@ class HostApi:
 
     def is_hidden(self, vmid):
         return bool({"/vms", f"/vms/{vmid}", f"/pool/{self.guests[vmid].row.get('pool')}"} & self.no_access)
+
+    def is_barred(self, vmid, host):
+        """By a strict rule of node affinity."""
+        return self.nine and any(
+            (host in re.findall(r"(?:^|,)([^:,]+)", rule["nodes"])) == (rule.get("affinity") == "negative")
+            for rule in self.rules
+            if rule["type"] == "node-affinity"
+            and rule.get("strict")
+            and not (rule.get("disable") or rule.get("errors"))
+            if self._sid(vmid) in rule["resources"].split(",")
+        )
 
     def local_volumes(self, guest):
         """The `local_disks` of a VM's preconditions."""

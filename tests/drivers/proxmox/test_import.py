@@ -258,9 +258,9 @@ def test_an_ordinary_cluster_is_balanced(trimtab, pve, imported):
     pool = imported()
     assert "up to 157% on a" in pool.warnings
     assert pool.spec("default", "SchedulingPolicy") == {"overcommit": {"memoryPercent": 160}}
-    assert "ZFS's cache" in pool.warnings
+    assert ("ZFS's cache" in pool.warnings) != pve.nine
     cache = pool.spec("a", "UsageReport")["usage"].get("reclaimableMemory")
-    assert cache == ("38Gi" if pve.nine else None)  # It is 64Gi. KSM hides some, and version 8 all of it.
+    assert cache == ("56Gi" if pve.nine else None)  # It is 64Gi, of which ZFS keeps 8. Version 8 hides all of it.
 
     # Cache of unknown size may be the guests' memory, and then fewer of them fit elsewhere.
     for text, left in ((pool.text, 0.5 if pve.nine else 0.75), (imported("--reclaimable-memory=64Gi").text, 0.5)):
@@ -271,8 +271,10 @@ def test_an_ordinary_cluster_is_balanced(trimtab, pve, imported):
             assert (move["target"] in pve.replicas[vmid], pve.guests[vmid].lock) == (True, None)
 
 
-def test_cephs_memory_does_not_pass_for_cache(pve, imported):
+def test_cephs_memory_does_not_pass_for_cache(pve, server, imported):
     make_ordinary(pve)
+    server.intercept = lambda _, path: 500 if path.endswith("/rrddata") else None
+    assert imported().spec("a", "UsageReport")["usage"]["reclaimableMemory"] == "38Gi"  # KSM hides some of the 64Gi.
     pve.storages["ceph"] = ("rbd", 1, None)
     assert "reclaimableMemory" not in imported().spec("a", "UsageReport")["usage"]
 

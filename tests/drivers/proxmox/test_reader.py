@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.drivers.proxmox.cluster import Guest, Host, ProxmoxRefusalError
-from tests.drivers.proxmox.fixtures import api_of
+from tests.drivers.proxmox.cluster import GIB, Guest, Host, ProxmoxRefusalError
+from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, api_of
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.proxmox import inspector
 from trimtab.drivers.proxmox.reader import ProxmoxReader
@@ -26,6 +26,14 @@ def read(server):
         return SimpleNamespace(specs=specs, reports=reports, warnings=warnings, complete=inventory.complete)
 
     return read
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The seconds that a test has let pass."""
+    waits = []
+    monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + sum(waits))
+    return waits
 
 
 @pytest.mark.parametrize(("last", "availability"), [("b", "Online"), ("a", "Maintenance")])
@@ -89,6 +97,7 @@ def test_groups_that_version_9_still_uses_do_not_vanish_in_an_error(pve, server,
         read()
 
 
+@pytest.mark.parametrize("version", ["8.4"])
 def test_no_cache_is_assumed_where_the_zfs_pool_is_absent(pve, read, monkeypatch):
     pve.storages["zfs"] = ("zfspool", 0, None)
     pve.hosts |= {name: Host(cache=20) for name in "ab"}
@@ -96,3 +105,68 @@ def test_no_cache_is_assumed_where_the_zfs_pool_is_absent(pve, read, monkeypatch
     monkeypatch.setattr(pve, "get_cluster_resources", lambda _: rows)
     reports = read().reports
     assert [reports[name]["usage"].get("reclaimableMemory") for name in "ab"] == ["18Gi", None]
+
+
+@BOTH_VERSIONS
+def test_huge_pages_count_in_full_and_do_not_pass_for_cache(pve, server, read):
+    pve.storages["zfs"] = ("zfspool", 0, None)
+    pve.guests[100] = Guest("a", 32, config={"hugepages": "1024"}, row={"mem": GIB})
+    server.intercept = lambda _, path: 500 if path.endswith("/rrddata") else None
+    report = read().reports["a"]
+    assert (report["workloads"][0]["memory"], report["usage"].get("reclaimableMemory")) == ("32Gi", None)
+
+
+def test_version_9_says_how_large_the_cache_is(pve, read):
+    """Also beside Ceph, and where ZFS has only the root file system. ZFS keeps a 32nd of the memory."""
+    pve.storages["ceph"], pve.hosts["a"].cache = ("rbd", 1, None), 20
+    found = read()
+    assert [found.reports[name]["usage"].get("reclaimableMemory") for name in "ab"] == ["18Gi", None]
+    assert found.warnings == ""
+
+
+def test_the_caches_size_is_followed_and_an_old_one_is_dropped(pve, server, read, clock):
+    def cache(after):
+        clock.append(after)
+        return read().reports["a"]["usage"].get("reclaimableMemory")
+
+    pve.guests[100], pve.hosts["a"].cache = Guest("a", 32), 20
+    assert cache(0) == "18Gi"
+    pve.hosts["a"].cache = 10
+    assert cache(60) == "8Gi"
+    server.intercept = lambda _, path: 500 if path.endswith("/rrddata") else None
+    assert [cache(60), cache(300)] == ["8Gi", None]
+
+
+def test_requests_for_each_reading_do_not_grow_with_the_cluster(pve, server, read, clock):
+    def requests():
+        server.requests.clear()
+        read()
+        return [path for _, path in server.requests if path.startswith("/nodes/")]
+
+    pve.hosts |= {f"h{number}": Host() for number in range(9)}
+    pve.guests |= {vmid: Guest("a") for vmid in range(100, 130)}
+    assert (len(requests()), requests()) == (3 * 12 + 2 * 30, [])
+    clock.append(600)
+    server.intercept = lambda *_: clock.append(1)  # Each request now takes a second.
+    assert 0 < len(requests()) <= 25
+
+
+def test_guests_under_no_access_are_named_and_do_not_pass_for_cache(pve, server, read):
+    pve.storages["zfs"], pve.no_access = ("zfspool", 0, None), {"/vms/100", "/pool/secret"}
+    pve.guests |= {100: Guest("a", 32), 101: Guest("b", row={"pool": "secret"})}
+    server.intercept = lambda _, path: 500 if path.endswith("/rrddata") else None
+    found = read()
+    assert "lacks VM.Audit on /pool/secret and /vms/100, so" in found.warnings
+    assert "reclaimableMemory" not in found.reports["a"]["usage"]
+
+
+@pytest.mark.parametrize(("path", "words"), [("/storage", "sees no storage"), ("/sdn", "sees no bridges")])
+def test_no_access_to_a_whole_branch_is_named(pve, read, path, words):
+    pve.no_access = {path}
+    assert words in read().warnings
+
+
+def test_no_access_to_all_guests_is_no_empty_cluster(pve, read):
+    pve.no_access = {"/vms"}
+    with pytest.raises(PlatformError, match=r"lacks VM\.Audit on /vms"):
+        read()

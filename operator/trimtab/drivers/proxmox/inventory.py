@@ -6,20 +6,23 @@ from dataclasses import dataclass, field
 
 from trimtab.api.base import GROUP, Json
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
-from trimtab.api.instants import format_instant
 from trimtab.api.node import ComputeNode
 from trimtab.api.quantities import format_bytes, format_cores
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import MAX_MOBILITY_NOTE, ComputeWorkload
 from trimtab.drivers.naming import label_text, object_name
-from trimtab.drivers.platform import Found, Inventory, PlatformError
-from trimtab.drivers.proxmox import proxlb, returns, tags, zfs
+from trimtab.drivers.platform import Found, Inventory
+from trimtab.drivers.proxmox import gaps, proxlb, returns, tags, zfs
+from trimtab.drivers.proxmox.dependencies import HostDependencies
 from trimtab.drivers.proxmox.ha import HighAvailability
+from trimtab.drivers.proxmox.hosts import Hardware
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
-from trimtab.drivers.proxmox.mobility import HostDependencies, MoveLimits, move_limits
-from trimtab.wording import counted, listed
+from trimtab.drivers.proxmox.mobility import MoveLimits, move_limits
+from trimtab.drivers.proxmox.usage import usage_report
+from trimtab.wording import counted
 
 _PREFIX = f"proxmox.{GROUP}"
+_ARCH_LABEL, _ARCHITECTURES = "kubernetes.io/arch", {"x86_64": "amd64", "aarch64": "arm64"}
 _UNINSPECTED = MoveLimits("Never", notes=("Its disks and devices have not been inspected yet.",))
 
 
@@ -34,14 +37,15 @@ class ClusterState:
     replicas: Mapping[int, Collection[str]] = field(default_factory=dict)  # by id
     returning: Mapping[str, str] = field(default_factory=dict)  # the host that HA sends a workload back to
     proxlb_tags: bool = True
+    hardware: Mapping[str, Hardware] = field(default_factory=dict)  # by host
+    caches: Mapping[str, int] = field(default_factory=dict)  # the bytes in ZFS's, by host
+    hides_guests: bool = False  # whether the token's permissions keep some out of the listing
 
 
 def describe(state: ClusterState, stored: Mapping[str, str | None], now: float | None) -> Inventory:
     """`stored` has the node of each workload that exists already. Without `now`, the samples have no date."""
     listing, inventory = state.listing, Inventory(complete=not state.listing.faults)
-    if not listing.hosts:
-        cause = f" ({listing.faults[0]})" if listing.faults else ""
-        raise PlatformError("EmptyReply", f"the listing has no node{cause}: it must be all of /cluster/resources")
+    gaps.require_hosts(listing)
     incomplete, unknown = set(listing.incomplete), list[str]()
     running, workloads = defaultdict[str, list[Guest]](list), set[str]()
     for name, guest in sorted(listing.guests.items(), key=lambda entry: entry[1].vmid):
@@ -50,7 +54,7 @@ def describe(state: ClusterState, stored: Mapping[str, str | None], now: float |
         if guest.described and guest.node in listing.hosts:
             inventory.found.append(_workload(guest, state))
             workloads.add(name)
-            running[guest.node] += [guest] if guest.running else []
+            running[guest.node] += [_with_huge_pages(guest, state)] if guest.running else []
             continue
         if name in stored:
             inventory.kept.add((ComputeWorkload.kind, name))
@@ -58,10 +62,12 @@ def describe(state: ClusterState, stored: Mapping[str, str | None], now: float |
         if stored.get(name) != object_name(guest.node):  # No stored workload accounts for it on that node.
             incomplete.add(guest.node)
             unknown.append(name)
+    undescribed = listing.incomplete | {g.node for g in listing.guests.values() if not (g.described or g.template)}
+    caches = zfs.Caches(listing, running, state.caches, listing.hosts if state.hides_guests else undescribed)
     for name, host in sorted(listing.hosts.items()):
         inventory.found.append(_node(host, name in incomplete or name in state.returning.values()))
-        if host.online and host.cpu is not None and host.mem is not None:
-            inventory.found.append(_report(host, running[name], listing, now))
+        if report := usage_report(host, running[name], caches.reclaimable(host), now):
+            inventory.found.append(report)
         else:
             inventory.kept.add((UsageReport.kind, object_name(name)))
     inventory.found += state.ha.placement_rules(listing, workloads)
@@ -69,8 +75,15 @@ def describe(state: ClusterState, stored: Mapping[str, str | None], now: float |
     if state.proxlb_tags:
         proxlb.add_rules(inventory, guests, listing)
     inventory.warnings += [*returns.warnings(state.returning), *state.ha.rule_warnings(), *tags.warnings(guests)]
-    _warn(inventory, state, unknown, running)
+    inventory.warnings += [*gaps.warnings(listing, unknown), *caches.warnings()]
+    _warn_of_rebalancer(inventory, state)
     return inventory
+
+
+def _with_huge_pages(guest: Guest, state: ClusterState) -> Guest:
+    """They are all taken when a VM starts, and Proxmox's figures leave them out."""
+    dependencies = state.dependencies.get(guest.workload)
+    return guest.model_copy(update={"memhost": guest.maxmem}) if dependencies and dependencies.huge_pages else guest
 
 
 def _node(host: Host, incomplete: bool) -> Found:
@@ -78,14 +91,16 @@ def _node(host: Host, incomplete: bool) -> Found:
     availability = "Online" if host.available and not incomplete else "Maintenance" if host.online else "Offline"
     spec = {"capacity": _size(host.maxcpu or 0, host.maxmem or 0), "availability": availability}
     unsure = frozenset([] if host.maxcpu and host.maxmem else ["capacity"])
-    return Found(ComputeNode, object_name(host.node), spec, unsure=unsure)
+    if not (arch := host.arch or ("x86_64" if host.status == "online" else None)):
+        return Found(ComputeNode, object_name(host.node), spec, unsure=unsure | {"labels"})
+    labels = {_ARCH_LABEL: _ARCHITECTURES.get(arch, label_text(arch))}
+    return Found(ComputeNode, object_name(host.node), spec, labels, unsure=unsure)
 
 
 def _workload(guest: Guest, state: ClusterState) -> Found:
     listing, dependencies = state.listing, state.dependencies.get(guest.workload, HostDependencies())
-    limits = (
-        move_limits(guest, dependencies, state.replicas.get(guest.vmid, ()), listing) if dependencies else _UNINSPECTED
-    )
+    replicas = state.replicas.get(guest.vmid, ())
+    limits = move_limits(guest, dependencies, replicas, listing, state.hardware) if dependencies else _UNINSPECTED
     mobility, hosts, notes = limits.mobility, limits.hosts, limits.notes
     unsure = {"mobility", "nodes", "mobilityNote"} if dependencies is None else set()
     ignored = proxlb.ignore_note(guest) if state.proxlb_tags else None
@@ -111,8 +126,8 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
         spec["lockedBy"] = guest.locked_by[:253]
     elif home := state.returning.get(guest.workload):
         spec["lockedBy"] = f"HA (returning to {home})"[:253]
-    if guest.in_transit:  # Its configuration reaches the target before the move is over.
-        unsure.add("nodeName")
+    if guest.in_transit:  # Its configuration and its disks reach the target before the move is over.
+        unsure |= {"nodeName", "nodes", "mobilityNote"}
     annotations = {DISPLAY_NAME_ANNOTATION: guest.name[:253]} if guest.name else {}
     return Found(ComputeWorkload, guest.workload, spec, _labels(guest), annotations, frozenset(unsure))
 
@@ -123,41 +138,13 @@ def _labels(guest: Guest) -> dict[str, str]:
     return labels | tags.labels(guest)
 
 
-def _report(host: Host, guests: list[Guest], listing: Listing, now: float | None) -> Found:
-    usage = _usage(host.cores_used, host.mem)
-    if cache := zfs.cache_of(host, guests, listing):
-        usage["reclaimableMemory"] = format_bytes(cache)
-    entries = [{"name": guest.workload} | _usage(guest.cores_used, guest.memhost or guest.mem) for guest in guests]
-    dated = {} if now is None else {"sampleTime": format_instant(now)}
-    return Found(UsageReport, object_name(host.node), dated | {"usage": usage, "workloads": entries})
-
-
 def _size(cores: float, memory: int) -> Json:
     return {"cpu": int(cores) if cores == int(cores) else format_cores(cores), "memory": format_bytes(memory)}
 
 
-def _usage(cores: float | None, memory: int | None) -> Json:
-    cpu = {} if cores is None else {"cpu": format_cores(cores)}
-    return cpu | ({} if memory is None else {"memory": format_bytes(memory)})
-
-
-def _warn(inventory: Inventory, state: ClusterState, unknown: list[str], running: Mapping[str, list[Guest]]) -> None:
-    listing = state.listing
-    if listing.faults:
-        inventory.warn(
-            "UnreadableRows",
-            f"These rows cannot be read, so their nodes accept no new workloads: {listed(listing.faults, 3)}.",
-        )
-    if unknown:
-        message = f"Proxmox gives no size or no node for {listed(unknown)}. Their nodes accept no new workloads."
-        inventory.warn("UnknownGuests", message)
-    if blank := sorted(name for name, host in listing.hosts.items() if host.status == "online" and not host.online):
-        inventory.warn(
-            "UnknownNodes",
-            f"These nodes count as offline, since they are being fenced or report no capacity: {listed(blank)}.",
-        )
+def _warn_of_rebalancer(inventory: Inventory, state: ClusterState) -> None:
     if state.ha.rebalances:
-        taken = sum(state.ha.rebalancer_note(guest) is not None for guest in listing.guests.values())
+        taken = sum(state.ha.rebalancer_note(guest) is not None for guest in state.listing.guests.values())
         inventory.warn(
             "RebalancerOn",
             f"Proxmox's own rebalancer is on, so Trimtab leaves {counted(taken, 'HA guest')} alone. "
@@ -167,4 +154,3 @@ def _warn(inventory: Inventory, state: ClusterState, unknown: list[str], running
         inventory.warn(
             "RebalanceOnStart", "ha-rebalance-on-start is on: Proxmox chooses a node when it starts a guest."
         )
-    inventory.warnings += zfs.warnings(listing, running)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from trimtab.api.base import Json
 from trimtab.api.quantities import MAX_BYTES, MAX_CORES
 from trimtab.drivers.platform import PlatformError
 
@@ -22,6 +23,12 @@ class _Row(BaseModel):
 
     node: str = Field(min_length=1, max_length=253)
     status: str = "unknown"
+    disk: Size | None = None
+    maxdisk: Size | None = None
+
+    @property
+    def has_status(self) -> bool:
+        return "status" in self.model_fields_set
 
 
 class _Measured(_Row):
@@ -37,7 +44,9 @@ class _Measured(_Row):
 
 
 class Host(_Measured):
+    status: Literal["online", "offline", "unknown"] = "unknown"
     uptime: int | None = None
+    arch: str | None = Field(None, alias="host-arch")  # Proxmox leaves out x86_64.
 
     @property
     def online(self) -> bool:
@@ -55,7 +64,6 @@ class Guest(_Measured):
     name: str = ""
     template: bool = False
     memhost: Size | None = None
-    maxdisk: int = 0
     tags: str = ""
     pool: str = ""
     lock: str | None = None
@@ -100,6 +108,14 @@ class Storage(_Row):
     plugintype: str = ""
     shared: bool = False
 
+    @property
+    def available(self) -> bool:
+        return self.status == "available"
+
+    @property
+    def free(self) -> int:
+        return 0 if self.disk is None or self.maxdisk is None else max(self.maxdisk - self.disk, 0)
+
 
 def guest_of(workload: str) -> tuple[GuestType, int] | None:
     """The type and id behind a workload's name."""
@@ -111,16 +127,24 @@ def guest_of(workload: str) -> tuple[GuestType, int] | None:
 class Listing:
     hosts: dict[str, Host] = field(default_factory=dict)
     guests: dict[str, Guest] = field(default_factory=dict)  # by workload, templates included
-    storages: list[Storage] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # rows that cannot be read
+    storages: dict[str, dict[str, Storage]] = field(default_factory=dict)  # by name, and then by host
+    faults: list[str] = field(default_factory=list)  # rows of hosts and guests that cannot be used
     incomplete: set[str] = field(default_factory=set)  # the hosts that those rows are on
+    ignored: list[str] = field(default_factory=list)  # faults that cost only a figure, or a storage on one host
 
-    def hosts_with(self, storage: str) -> set[str]:
-        """The status of an offline host's storage is unknown, so having a row is all that counts."""
-        return {row.node for row in self.storages if row.storage == storage}
+    def storages_on(self, host: str) -> list[Storage]:
+        return [rows[host] for rows in self.storages.values() if host in rows]
+
+    def type_of(self, storage: str) -> str:
+        """Empty for one that the token cannot see."""
+        return next((row.plugintype for row in self.storages.get(storage, {}).values() if row.plugintype), "")
+
+    def is_shared(self, storage: str) -> bool:
+        return any(row.shared for row in self.storages.get(storage, {}).values())
 
 
 _MODELS: dict[str, type[Host | Guest | Storage]] = {"node": Host, "qemu": Guest, "lxc": Guest, "storage": Storage}
+_FIGURES = {"cpu", "mem", "memhost", "disk", "maxdisk", "uptime"}
 
 
 def read_listing(reply: Any) -> Listing:
@@ -129,26 +153,42 @@ def read_listing(reply: Any) -> Listing:
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise PlatformError("BadReply", "the listing is not a list of rows, as /cluster/resources gives")
     listing = Listing()
-    for number, fields in enumerate(rows, 1):
-        if (model := _MODELS.get(str(fields.get("type")))) is None:
-            continue
-        name = f"row {number} ({str(fields.get('id', 'no id'))[:80]})"
-        try:
-            row = model.model_validate({key: value for key, value in fields.items() if value is not None})
-        except ValidationError as error:
-            first = error.errors()[0]
-            listing.faults.append(f"{name}: {first['loc'][0]}: {first['msg'].replace('Input should', 'must')}")
-            listing.incomplete.add(str(fields.get("node")))
-            continue
+    for number, given in enumerate(rows, 1):
+        name = f"row {number} ({str(given.get('id', 'no id'))[:80]})"
+        row, fault = _read_row({key: value for key, value in given.items() if value is not None})
+        usable = row is not None and row.has_status
         if isinstance(row, Storage):
-            listing.storages.append(row)
-            continue
-        same = (
+            listing.storages.setdefault(row.storage, {})[row.node] = row
+        elif row is not None and row is not (
             listing.hosts.setdefault(row.node, row)
             if isinstance(row, Host)
             else listing.guests.setdefault(row.workload, row)
-        )
-        if same is not row:
-            listing.faults.append(f"{name}: is listed twice")
-            listing.incomplete.add(row.node)
+        ):
+            usable, fault = False, "is listed twice"
+        if fault and (usable or given.get("type") == "storage"):
+            listing.ignored.append(f"{name}: {fault}")
+        elif fault:
+            listing.faults.append(f"{name}: {fault}")
+            listing.incomplete.add(str(given.get("node")))
     return listing
+
+
+def _read_row(fields: Json) -> tuple[Host | Guest | Storage | None, str | None]:
+    """As much of a row as can be trusted, and its first fault."""
+    if (model := _MODELS.get(str(fields.get("type")))) is None:
+        if "type" not in fields:
+            return None, "type: is missing"
+        return None, f"type: must be qemu or lxc, not {str(fields['type'])[:20]!r}" if "vmid" in fields else None
+    try:
+        return model.model_validate(fields), None if "status" in fields else "status: is missing"
+    except ValidationError as error:
+        messages = {str(each["loc"][0]): each["msg"] for each in error.errors()}
+    wrong = min(messages, key=lambda key: key in _FIGURES)
+    fault = f"{wrong}: {messages[wrong].replace('Input should', 'must').replace('Field required', 'is missing')}"
+    # What a row can do without. Without its status, a host counts as offline and a storage as not available.
+    dispensable = _FIGURES | {"status"} | ({"plugintype", "shared"} if model is Storage else set())
+    if messages.keys() - dispensable:
+        return None, fault
+    dropped = messages.keys() | (set() if wrong in _FIGURES else {"status"})
+    row = model.model_validate({key: value for key, value in fields.items() if key not in dropped})
+    return row, fault if "status" in fields else "status: is missing"

@@ -1,21 +1,23 @@
-"""What binds a guest to its host: disks, devices and storage, and the mobility that follows from them."""
+"""How and where a guest may move. Proxmox checks most of this only in the task, or when the guest starts again."""
 
 import re
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from trimtab.api.base import Json
 from trimtab.api.workload import Mobility
+from trimtab.drivers.proxmox.cpus import cpu_mismatch, needs_cpu
+from trimtab.drivers.proxmox.dependencies import HostDependencies, Volume
+from trimtab.drivers.proxmox.hosts import Hardware
 from trimtab.drivers.proxmox.listing import Guest, Listing
-from trimtab.wording import listed
+from trimtab.wording import amount, listed
 
+# Types of storage. The empty one is of storage that the token cannot see.
+_COPIED = ("", "dir", "btrfs", "zfspool", "lvmthin", "lvm")
+_COPIED_WITH_SNAPSHOTS = ("", "btrfs", "zfspool")
+_REPLICATED = ("", "zfspool")
 
-@dataclass(frozen=True)
-class HostDependencies:
-    blocker: str | None = None  # why it cannot move at all
-    local_disks: tuple[str, ...] = ()
-    replicable: bool = True  # whether a replication job would cover all of those
-    hosts: frozenset[str] | None = None  # where its storage and devices are; None if nothing says
+Rejections = Iterator[tuple[str, str]]  # a host, and what is wrong there
 
 
 @dataclass(frozen=True)
@@ -25,86 +27,89 @@ class MoveLimits:
     notes: tuple[str, ...] = ()
 
 
-# A container whose configuration cannot be read.
-UNKNOWN_VOLUMES = HostDependencies(local_disks=("possibly its volumes, which cannot be read",))
-
-
-def vm_dependencies(guest: Guest, reply: Json, listing: Listing) -> HostDependencies:
-    """From the migration preconditions."""
-    mapped = reply.get("mapped-resource-info") or dict.fromkeys(reply.get("mapped-resources") or (), None)
-    stuck = [name for name, info in mapped.items() if guest.running and not (info or {}).get("live-migration")]
-    disks = [disk for disk in reply.get("local_disks") or () if "cloudinit" not in disk["volid"]]
-    blocker = None
-    if devices := sorted({*(reply.get("local_resources") or ()), *stuck}):
-        blocker = f"It uses local devices: {listed(devices)}."
-    elif images := sorted(disk["volid"] for disk in disks if disk.get("cdrom")):
-        blocker = f"It has the local CD image {listed(images)}. Eject that."
-    volumes = tuple(sorted(disk["volid"] for disk in disks))
-    if "allowed_nodes" in reply:
-        # HA's rejections change with every move of another guest, and are known from its rules.
-        only_ha = (n for n, why in (reply.get("not_allowed_nodes") or {}).items() if _causes(why) == {_HA_CAUSE})
-        hosts: frozenset[str] | None = frozenset([guest.node, *reply["allowed_nodes"], *only_ha])
-    else:
-        hosts = _hosts_with({volume.partition(":")[0] for volume in volumes}, listing)
-    return HostDependencies(blocker, volumes, all(disk.get("replicate", 1) for disk in disks), hosts)
-
-
-_HA_CAUSE = "blocking-ha-resources"
-
-
-def _causes(rejections: Json) -> set[str]:
-    return {cause for cause, details in rejections.items() if details}
-
-
-def ha_conflicts(reply: Json, host: str) -> list[str]:
-    """The guests that an HA rule keeps this one away from on a host."""
-    rejections = reply.get("not_allowed_nodes") or reply.get("not-allowed-nodes") or {}
-    return sorted(str(entry.get("sid")) for entry in (rejections.get(host) or {}).get(_HA_CAUSE) or ())
-
-
-def container_dependencies(config: Json, listing: Listing) -> HostDependencies:
-    """From its configuration, since the preconditions of containers know only HA's rules."""
-    shared = {row.storage for row in listing.storages if row.shared}
-    blockers, local, storages, replicable = list[str](), list[str](), set[str](), True
-    for key, value in sorted(config.items()):
-        if re.fullmatch(r"dev\d+", key):
-            blockers.append(f"the device {key}")
-        elif re.fullmatch(r"rootfs|(mp|unused)\d+", key):
-            parts = (part.partition("=") for part in str(value).split(","))
-            options = {name if equals else "volume": setting if equals else name for name, equals, setting in parts}
-            volume = options.get("volume", "")
-            if not volume.startswith("/"):
-                storages.add(storage := volume.partition(":")[0])
-                local += [volume] if storage not in shared else []
-                replicable &= storage in shared or options.get("replicate") != "0"
-            elif options.get("shared") != "1":
-                blockers.append(f"the bind mount {key}")
-    blocker = f"It uses {listed(blockers)} of its host." if blockers else None
-    return HostDependencies(blocker, tuple(local), replicable, _hosts_with(storages, listing))
-
-
-def _hosts_with(storages: Collection[str], listing: Listing) -> frozenset[str] | None:
-    """Storage that the token cannot see limits nothing."""
-    known = [hosts for storage in storages if (hosts := listing.hosts_with(storage))]
-    return frozenset(set.intersection(*known)) if known else None
-
-
 def move_limits(
-    guest: Guest, dependencies: HostDependencies, replicas: Collection[str], listing: Listing
+    guest: Guest,
+    dependencies: HostDependencies,
+    replicas: Collection[str],
+    listing: Listing,
+    hardware: Mapping[str, Hardware],
 ) -> MoveLimits:
     """`replicas` are the hosts that it is replicated to."""
-    if dependencies.blocker:
-        return MoveLimits("Never", notes=(dependencies.blocker,))
-    hosts, notes = dependencies.hosts, list[str]()
-    if hosts is not None and (lacking := listing.hosts.keys() - hosts):
-        notes.append(f"Its storage or devices are missing on {listed(sorted(lacking))}.")
+    disks = dependencies.local_disks
+    copied = [d for d in disks if not (replicas and d.replicate and listing.type_of(d.storage) in _REPLICATED)]
+    refusals = (_refusal(guest, disk, disk in copied, listing) for disk in disks)
+    if blocker := dependencies.blocker or next(filter(None, refusals), None):
+        return MoveLimits("Never", notes=(blocker,))
+    rejected, by_cause = set[str](), defaultdict[str, list[str]](list)
+    for host, cause in (
+        *_storage_rejections(dependencies, copied, listing),
+        *_hardware_rejections(guest, dependencies, listing, hardware),
+    ):
+        if host != guest.node and host not in rejected:
+            rejected.add(host)
+            by_cause[cause].append(host)
+    notes = [f"{cause} on {listed(sorted(hosts))}." for cause, hosts in sorted(by_cause.items())]
+    hosts = frozenset(listing.hosts.keys() - rejected) if rejected else None
     if replicas:  # Proxmox refuses other targets for a running VM, and would copy everything for any other guest.
         copies = frozenset([guest.node, *replicas])
-        hosts = copies if hosts is None else copies & hosts
+        hosts = copies - rejected
         notes.append(f"It moves only between the hosts that it is replicated on: {listed(sorted(copies))}.")
-    copied = bool(dependencies.local_disks) and not (replicas and dependencies.replicable)
     if copied:
-        notes.append(f"On local storage: {listed(dependencies.local_disks, 3)}.")
+        notes.append(f"On local storage: {listed((disk.id for disk in copied), 3)}.")
     if guest.type == "lxc":
         return MoveLimits("RestartAndDiskCopy" if copied else "Restart", hosts, tuple(notes))
     return MoveLimits("DiskCopy" if copied else "Live", hosts, tuple(notes))
+
+
+def _refusal(guest: Guest, disk: Volume, copied: bool, listing: Listing) -> str | None:
+    """Why Proxmox would not take a local disk along."""
+    type_, name = listing.type_of(disk.storage), disk.id.partition(":")[2]
+    if guest.type == "lxc" and not type_:  # It may well be shared.
+        return None
+    if type_ not in _COPIED:
+        return f"Proxmox cannot copy {disk.id} from local storage of the type {type_}. Move it to other storage."
+    if re.search(r"(^|/)base(vol)?-\d+-[^/]+/", name):
+        return f"Its local disk {disk.id} is a linked clone. Moving that disk to other storage makes it a full one."
+    if (owner := re.match(r"(?:(?:vm|subvol)-)?(\d+)[-/]", name)) and int(owner[1]) != guest.vmid:
+        return f"Its local disk {disk.id} belongs to guest {owner[1]}. Reassign or detach it."
+    live = guest.type == "qemu" and guest.running
+    portable = type_ in _COPIED_WITH_SNAPSHOTS or (type_ == "dir" and name.endswith(".qcow2"))
+    if disk.snapshots and ((live and copied) or not portable):
+        remedy = "Delete that, or replicate the VM" if type_ == "zfspool" else "Delete that"
+        return f"Proxmox cannot copy its local disk {disk.id} with the snapshot {listed(disk.snapshots, 3)}. {remedy}."
+    return None
+
+
+def _storage_rejections(dependencies: HostDependencies, copied: Sequence[Volume], listing: Listing) -> Rejections:
+    """Storage that the token cannot see limits nothing. Nor does its state on an offline host, which is unknown."""
+    if dependencies.hosts is not None:
+        yield from ((host, "Its storage or devices are missing") for host in listing.hosts.keys() - dependencies.hosts)
+    needed = Counter[str]()
+    for disk in copied:
+        needed[disk.storage] += disk.size
+    for storage in sorted(dependencies.storages & listing.storages.keys()):
+        for name, host in listing.hosts.items():
+            row = listing.storages[storage].get(name)
+            if row is None or (host.online and not row.available):
+                yield name, f"The storage {storage} is not available"
+            elif host.online and row.free < needed[storage]:
+                # Without the free space itself, or each reading would rewrite the workload.
+                yield name, f"The storage {storage} has less than {amount(needed[storage], False)} free"
+
+
+def _hardware_rejections(
+    guest: Guest, dependencies: HostDependencies, listing: Listing, hardware: Mapping[str, Hardware]
+) -> Rejections:
+    """A bridge that no host lists is hidden from the token, and limits nothing."""
+    cpu_type = needs_cpu(guest, dependencies.cpu_type, listing.hosts[guest.node])
+    if not (cpu_type or dependencies.bridges):
+        return
+    bridges = sorted(name for name in dependencies.bridges if any(name in each.bridges for each in hardware.values()))
+    own = hardware[guest.node].cpu if guest.node in hardware else None
+    for name, host in listing.hosts.items():
+        if (theirs := hardware.get(name)) is None:
+            yield from [(name, "Bridges and CPU have not been inspected")] * host.online
+        elif missing := [bridge for bridge in bridges if bridge not in theirs.bridges]:
+            yield name, f"The bridge {missing[0]} is missing"
+        elif cpu_type and (mismatch := cpu_mismatch(cpu_type, own, theirs.cpu)):
+            yield name, mismatch

@@ -6,13 +6,13 @@ from trimtab.api.base import Json
 from trimtab.drivers.naming import object_name
 from trimtab.drivers.platform import Move, MoveState, NotNowError, RefusedError
 from trimtab.drivers.proxmox.api import Api, ProxmoxError
+from trimtab.drivers.proxmox.dependencies import HostDependencies, ha_refusal
 from trimtab.drivers.proxmox.inspector import Inspector, is_temporary
 from trimtab.drivers.proxmox.listing import Guest, Listing, guest_of
-from trimtab.drivers.proxmox.mobility import HostDependencies, ha_conflicts, move_limits
+from trimtab.drivers.proxmox.mobility import move_limits
 from trimtab.drivers.proxmox.privileges import Privileges
 from trimtab.drivers.proxmox.reader import listing_with_quorum, replication_targets
 from trimtab.drivers.proxmox.tasks import HA_REQUEST, Task, Tasks
-from trimtab.wording import listed
 
 
 class ProxmoxMover:
@@ -40,8 +40,8 @@ class ProxmoxMover:
         except ProxmoxError as error:
             raise (NotNowError(error) if is_temporary(error) else error) from None
         self._check_dependencies(move, guest, dependencies, target, listing)
-        if others := ha_conflicts(reply, target):
-            raise RefusedError(f"An HA rule keeps {guest.sid} apart from {listed(others)} on {target}.")
+        if refusal := ha_refusal(guest, reply, target):
+            raise RefusedError(refusal)
         partners = {sid.replace(":", "-") for sid in reply.get("dependent-ha-resources") or ()}
         if leader := next((other for other in running if other.workload.name in partners), None):
             raise NotNowError(f"HA takes {name} along with {leader.workload.name}")
@@ -55,7 +55,8 @@ class ProxmoxMover:
         self, move: Move, guest: Guest, dependencies: HostDependencies, target: str, listing: Listing
     ) -> None:
         """The guest may have been changed since the move was planned."""
-        limits = move_limits(guest, dependencies, replication_targets(self._api).get(guest.vmid, ()), listing)
+        replicas = replication_targets(self._api).get(guest.vmid, ())
+        limits = move_limits(guest, dependencies, replicas, listing, self._inspector.hosts.inspect(guest.node, target))
         # The spec is as stored, so it shows what the driver knew, whatever the policy's overrides make of it. Live,
         # which the driver never writes, and a Never that was planned all the same, are a person's override.
         unforeseen_copy = limits.mobility.endswith("DiskCopy") and move.workload.spec.mobility in (None, "Restart")

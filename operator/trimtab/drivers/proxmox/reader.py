@@ -19,7 +19,7 @@ from trimtab.drivers.proxmox.inventory import ClusterState, describe
 from trimtab.drivers.proxmox.listing import Host, Listing, guest_of, read_listing
 from trimtab.drivers.proxmox.privileges import Privileges
 from trimtab.drivers.proxmox.returns import returning_guests
-from trimtab.wording import counted, listed
+from trimtab.wording import listed
 
 
 def listing_with_quorum(api: Api) -> tuple[Listing, set[str]]:
@@ -50,43 +50,46 @@ class ProxmoxReader:
 
     def read(self, stored: Stored, now: float | None) -> Inventory:
         api, workloads = self._api, stored.get(ComputeWorkload.kind, {})
-        privileges = Privileges(api.get("access", "permissions"))
+        privileges = Privileges(api.get("access", "permissions"), _rows(api, "access", "acl", key="path"))
         privileges.require_audit()
         listing, members = listing_with_quorum(api)
         # Left out, a host would stay open, and the limits that keep guests off it would be lifted.
         missing = sorted(members - listing.hosts.keys()) if listing.hosts else []
         listing.hosts |= {name: Host(node=name) for name in missing}
         guests = [guest for guest in listing.guests.values() if guest.described and not guest.template]
-        fixed = [guest for guest in guests if not privileges.has("VM.Migrate", f"/vms/{guest.vmid}")]
-        closed = {guest.workload for guest in fixed if guest.type == "qemu"}
+        fixed = {guest.workload for guest in guests if not privileges.has("VM.Migrate", f"/vms/{guest.vmid}")}
         ha, replicas = self._high_availability(), replication_targets(api)
         returning = returning_guests(api, ha, listing, stored.get(ComputeNode.kind, {}))
-        asked = [g for g in guests if g.workload not in closed and (h := listing.hosts.get(g.node)) and h.online]
-        dependencies, errors = self._inspector.dependencies(asked, listing, self._inspection_seconds)
-        dependencies = dict.fromkeys({guest.workload for guest in guests} - closed) | dependencies
+        asked = [guest for guest in guests if (host := listing.hosts.get(guest.node)) and host.online]
+        hosts = self._inspector.hosts
+        host_errors = hosts.refresh(listing, self._inspection_seconds)
+        dependencies, errors = self._inspector.dependencies(asked, listing, self._inspection_seconds, fixed)
+        state = ClusterState(
+            listing,
+            ha,
+            dict.fromkeys(guest.workload for guest in guests) | dependencies,
+            replicas,
+            returning=returning,
+            proxlb_tags=self._proxlb_tags,
+            hardware=hosts.hardware,
+            caches=hosts.caches,
+            hides_guests=bool(privileges.hidden_guests()),
+        )
         places = {name: body.get("spec", {}).get("nodeName") for name, body in workloads.items()}
-        state = ClusterState(listing, ha, dependencies, replicas, returning=returning, proxlb_tags=self._proxlb_tags)
         inventory = describe(state, places, now)
 
         self._keep_unlisted(inventory, listing, missing, workloads)
         self._drop_stuck_reports(inventory, listing)
-        if fixed:
-            inventory.warn(
-                "MissingPrivileges",
-                f"The token lacks VM.Migrate on /vms for {counted(len(fixed), 'guest')}. They cannot be moved, and "
-                "advice on VMs takes no account of local disks and devices.",
-            )
-        if unseen := privileges.hidden_guests():
-            message = f"The token lacks VM.Audit on {listed(unseen)}, so those guests' CPU and memory are not counted."
+        for message in privileges.warnings(len(fixed)):
             inventory.warn("MissingPrivileges", message)
-        for privilege, path, loss in (("Datastore.Audit", "/storage", "storage"), ("Pool.Audit", "/pool", "pools")):
-            if not privileges.has_below(privilege, path):
-                inventory.warn("MissingPrivileges", f"The token lacks {privilege} on {path}, and so sees no {loss}.")
+        if host_errors:
+            message = "Until a host has been inspected, no guest that needs a bridge or CPU flags moves there."
+            inventory.warn("NotInspected", f"Cannot inspect {listed(host_errors, 3)}. {message}")
         if errors:
             inventory.warn(
                 "NotInspected", f"Cannot inspect {listed(errors, 3)}. A guest is not moved until it is inspected."
             )
-        if any(t and t.hosts is None and not t.blocker for name, t in dependencies.items() if name.startswith("vm-")):
+        if any(each and each.unchecked for each in dependencies.values()):
             message = "Proxmox does not say which nodes have a running VM's storage. Update qemu-server to 8.3.9."
             inventory.warn("OldVersion", message)
         inventory.warnings += failover.warnings(ha, listing, inventory, stored)
