@@ -29,7 +29,7 @@ FIELD_VALUES = """
 """
 OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
-    Unknown VirtualMachineInstanceMigration
+    NoAccess OVSBridge Unknown VirtualMachineInstanceMigration
 """
 INTERNAL = "Definition Demand Fit Fits GPUs Goal Quality Mi Preference Purpose Reason Savepoint Totals"
 ONLY_THE_MESSAGE_IS_SHOWN = "PrerequisiteEnded UnknownName"
