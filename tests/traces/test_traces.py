@@ -27,9 +27,10 @@ def read(tmp_path, monkeypatch):
     def read(content, memory=None, pool=None, step=None, hold=None, **choices):
         for name, data in (("t", content), ("m", memory or "")):
             (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-        reading, workloads = Reading(**choices), pool_of(pool or [workload("a"), workload("b")]).workloads
+        reading, pool = Reading(**choices), pool_of(pool or [workload("a"), workload("b")])
         samples = read_samples(["t"], ["m"] if memory else [], reading)
-        trace, read.warnings = trace_for(workloads, samples, reading, step, hold)
+        trace, remarks = trace_for(pool, samples, reading, step, hold)
+        read.warnings, read.notes = remarks.warnings, remarks.notes
         return trace
 
     return read
@@ -157,13 +158,21 @@ REFUSED = [
     ("time,worklaod,cpu\n", "t:1: the header has no column workload; is 'worklaod'"),
     ("time,workload,cpu,memroy\n", "t:1: the header has no column memory; is 'memroy'"),
     ("time,workload,cpu,CPU\n", "t:1: both 'cpu' and 'CPU'"),
-    ("time,workload,cpu %\n", "t:1: the unit of the column 'cpu %'"),
+    ("time,workload,cpu MHz\n", "t:1: the unit of the column 'cpu MHz'"),
+    ("time,workload,cpu %\n0,a,50\n", "t: CPU in percent is ambiguous.*--cpu-unit"),
     (HEADER + "\n0,a,1,5,1Gi\n", "t:3: has 5 cells"),
     (HEADER + '0,"a,1,1\n1,a,1,1\n', "t:2: a quotation mark"),
     (HEADER + "0,,1,1\n", "t:2: workload: is empty"),
     (HEADER + "0,a,-1,1\n", "t:2: cpu: '-1' is negative"),
     (HEADER + "0,a,inf,1\n", "t:2: cpu: 'inf' is not an amount"),
-    (HEADER + "0,a,50%,1\n", "t:2: cpu: '50%' is not an amount"),
+    (HEADER + "0,a,50%,1\n", "t: CPU in percent is ambiguous.*--cpu-unit"),
+    (HEADER + "0,a,50%,1\n1,a,2,1\n", "t:3: cpu: has another unit than line 2"),
+    (HEADER + "0,a,1,50%\n", "t:2: memory: '50%' is not an amount"),
+    ("time,cpu,memory\n0,1,1\n", "t:1: the header has no column workload"),
+    ("Time,a\n0,1.5 GiB\n", "t:2: cpu: .* goes to --memory-trace"),
+    ("Time,a\n0,4294967296\n", "t:2: cpu: .* goes to --memory-trace"),
+    ('Time;cpu_seconds_total{vm="a"}\n0;1\n', "is a counter"),
+    ('Time;{vm="a", uid="1"};{vm="b", uid="2"}\n0;1;1\n', "several labels .* --label"),
     (HEADER + "0,a,1,512m\n", "t:2: memory: '512m' is not an amount"),
     (HEADER + "0,a,1e9,1\n", "t:2: cpu: '1e9' is above the limit"),
     (HEADER + "0,a,,\n", "no sample of any workload"),
@@ -211,7 +220,7 @@ def test_limits_hold_for_the_unpacked_file(read, monkeypatch):
     # Its end is missing, which would be the complaint if it were unpacked that far.
     with pytest.raises(TraceError, match="limit of 1 MiB, uncompressed"):
         read(gzip.compress(bytes(4 << 20))[:-12])
-    for content in (CLEAN * 4, reply(({"vm": "a"}, dict.fromkeys(range(11), 1)))):
+    for content in (CLEAN * 4, "Time,a,b,c\n" + "0,1,1,1\n" * 4, reply(({"vm": "a"}, dict.fromkeys(range(11), 1)))):
         with pytest.raises(TraceError, match="limit of 10 "):
             read(content)
 

@@ -31,6 +31,8 @@ class Outcome:
     utilisation: Floats  # (steps, nodes, 2) of CPU and memory, at the start of each step; 1 is all of a node
     active: Mask  # (nodes,) those that the imbalance is measured over
     moves: tuple[MadeMove, ...]  # those that were completed, by their end
+    # The same replay, with long steps split where a move has ended. The totals come from it.
+    finer: "Outcome | None" = None
 
     @property
     def copied(self) -> int:
@@ -45,7 +47,8 @@ class Outcome:
         return np.asarray((self.utilisation > percent / 100 + TOLERANCE).any(axis=2))
 
     def overloaded_node_minutes(self, percent: int) -> float:
-        return float(self.overloaded(percent).sum(axis=1) @ self.seconds / 60)
+        finer = self.finer or self
+        return float(finer.overloaded(percent).sum(axis=1) @ finer.seconds / 60)
 
     def imbalance(self) -> Floats:
         """(steps,): the largest gap between two nodes in either resource. It is the same measure for every method."""
@@ -53,4 +56,5 @@ class Outcome:
         return np.ptp(active, axis=1).max(axis=1) if self.active.any() else np.zeros(len(self.times))
 
     def mean_imbalance(self) -> float:
-        return float(np.average(self.imbalance(), weights=self.seconds))
+        finer = self.finer or self
+        return float(np.average(finer.imbalance(), weights=finer.seconds))

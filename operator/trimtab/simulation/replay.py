@@ -1,7 +1,8 @@
 """Replay a trace on a pool. The operator's reconciler decides, and moves take time."""
 
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -13,12 +14,19 @@ from trimtab.api.policy import POLICY_NAME, PolicyStatus, SchedulingPolicy
 from trimtab.api.quantities import GIB
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, WorkloadStatus
+from trimtab.model.arrays import Floats
 from trimtab.model.pool import Pool
 from trimtab.reconcile.reconciler import Reconciler
 from trimtab.reconcile.writes import Write
+from trimtab.simulation.baseline import Baseline
 from trimtab.simulation.hosts import Hosts
 from trimtab.simulation.outcome import RETURN_SECONDS, MadeMove, Outcome
 from trimtab.simulation.trace import LONE_STEP_SECONDS, Trace
+
+# A move shows in the figures after this long at most, however long the trace's steps are.
+_MEASURED_SECONDS = 300
+# Within a step nothing changes. Once it has been quiet for this long, the pool is looked at only this often.
+_QUIET_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -35,19 +43,33 @@ def replay(
     trace: Trace,
     pace: Pace = Pace(),
     on_step: Callable[[], object] = lambda: None,
+    baseline: Baseline | None = None,
 ) -> Outcome:
     """`policy` takes the place of the pool's own, and runs in Auto mode. With None nothing moves, though pending
-    workloads are placed. Samples and Migrations among the `resources` are left out."""
+    workloads are placed. Samples and Migrations among the `resources` are left out, and
+    only `baseline` carries over what they showed."""
     gaps = np.diff(trace.times)
     seconds = np.append(gaps, gaps[-1] if len(gaps) else LONE_STEP_SECONDS)
-    run = _Run(_fresh_pool(list(resources), policy), trace, pace)
+    run = _Run(_fresh_pool(list(resources), policy), trace, pace, baseline or Baseline())
     utilisation = np.empty((len(trace.times), len(run.hosts.names), 2))
     for step, (time, duration) in enumerate(zip(trace.times.tolist(), seconds.tolist(), strict=True)):
+        run.start_and_stop(step)
         utilisation[step] = run.hosts.utilisation(step)
         if policy is not None:
             run.run_step(step, round(time, 3), round(time + duration, 3))
         on_step()
-    return Outcome(run.hosts.names, trace.times, seconds, utilisation, run.hosts.active, tuple(run.moves))
+    outcome = Outcome(run.hosts.names, trace.times, seconds, utilisation, run.hosts.active, tuple(run.moves))
+    if not run.measured:
+        return outcome
+    times = np.append(trace.times, list(run.measured))
+    order = np.argsort(times)
+    finer = replace(
+        outcome,
+        times=times[order],
+        seconds=np.diff(times[order], append=trace.times[-1] + seconds[-1]),
+        utilisation=np.concatenate([utilisation, list(run.measured.values())])[order],
+    )
+    return replace(outcome, finer=finer)
 
 
 def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> Pool:
@@ -78,21 +100,30 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
 class _Run:
     """A fake API server that stores every write at once, and a fake executor that never fails."""
 
-    def __init__(self, pool: Pool, trace: Trace, pace: Pace) -> None:
+    def __init__(self, pool: Pool, trace: Trace, pace: Pace, baseline: Baseline) -> None:
         self._pool, self._pace, self._uids = pool, pace, count(1)
         self._reconciler, self._now = Reconciler(pool, describes=False), round(float(trace.times[0]), 3)
         self._running: dict[str, MadeMove] = {}  # by Migration
         self._departures: dict[tuple[str, str], float] = {}  # by workload and node
         self._window_ends: list[float] = []
-        self._trace, self._hosts_outdated = trace, True
-        self.hosts, self.moves = Hosts(pool, trace, self._now), list[MadeMove]()
+        self._trace, self._baseline, self._hosts_outdated = trace, baseline, True
+        self.hosts, self.moves = Hosts(pool, trace, baseline, self._now), list[MadeMove]()
+        self.measured: dict[float, Floats] = {}  # the utilisation at times within steps
         self._decide()
+
+    def start_and_stop(self, step: int) -> None:
+        for name, running in self.hosts.start_and_stop(step).items():
+            workload = self._pool.workloads[name].without_override()
+            self._pool.put(workload.replace(spec=workload.spec.replace(state="Running" if running else "Stopped")))
 
     def run_step(self, step: int, start: float, end: float) -> None:
         """A step that is longer than a sample stays fresh is reported several times."""
-        self._now, due = start, start
+        self._now, due, busy = start, start, start
         while self._now < end:
-            self._finish_moves()
+            if self._finish_moves():
+                shown = start + _MEASURED_SECONDS * math.ceil((self._now - start) / _MEASURED_SECONDS)
+                if start < shown < end:
+                    self.measured[shown] = self.hosts.utilisation(step)
             if sampled := self._now >= due:
                 for report in self.hosts.reports(step, self._now):
                     self._pool.put(report)
@@ -103,9 +134,13 @@ class _Run:
             if sampled or not self._pool.migrations:
                 self._search()
             self._execute(step)
+            coming = [time for time in self._window_ends if time > self._now]
+            busy = self._now if self._pool.migrations or coming else busy
+            if sampled and self._now - busy >= _QUIET_SECONDS:
+                due = max(due, self._now + _QUIET_SECONDS)
             ends = (move.end for move in self._running.values())
             timeouts = (move.start + self._pool.policy.migrations.timeout_seconds for move in self._running.values())
-            self._now = min(time for time in (end, due, *ends, *timeouts, *self._window_ends) if time > self._now)
+            self._now = min(time for time in (end, due, *ends, *timeouts, *coming) if time > self._now)
         self._finish_moves()
 
     def _search(self) -> None:
@@ -130,7 +165,7 @@ class _Run:
         while self._store(self._reconciler.decide(self._now)) or self._reconciler.has_backlog:
             pass
         if self._hosts_outdated:  # Also later on, when a move has freed capacity for a pending workload or a replica.
-            self.hosts, self._hosts_outdated = Hosts(self._pool, self._trace, self._now), False
+            self.hosts, self._hosts_outdated = Hosts(self._pool, self._trace, self._baseline, self._now), False
 
     def _store(self, writes: list[Write]) -> bool:
         for write in writes:
@@ -158,10 +193,12 @@ class _Run:
             )
         )
 
-    def _finish_moves(self) -> None:
-        for name, move in [entry for entry in self._running.items() if entry[1].end <= self._now]:
+    def _finish_moves(self) -> bool:
+        finished = [(name, move) for name, move in self._running.items() if move.end <= self._now]
+        for name, move in finished:
             migration = self._pool.migrations[name]
             self._pool.put(migration.replace(status=migration.status.replace(phase="Succeeded")))
             self.hosts.move(move.workload, move.target)
             self._departures[move.workload, move.source] = move.end
             self.moves.append(self._running.pop(name))
+        return bool(finished)

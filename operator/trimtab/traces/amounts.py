@@ -9,28 +9,39 @@ import numpy as np
 
 from trimtab.api import quantities
 from trimtab.model.arrays import Floats
-from trimtab.traces.reading import Reading, ResourceName, TraceError, quote
+from trimtab.traces.reading import CpuUnit, Reading, ResourceName, TraceError, quote
 
 LIMITS = {"cpu": quantities.MAX_CORES, "memory": quantities.MAX_BYTES}
 
 _MAX_CACHED = 100_000
-_UNKNOWN = {"", "-", "\u2013", "\u2014", "nan", "na", "n/a", "#n/a", "null", "none", "\\n"}
-_AMOUNT = re.compile(r"\+?([0-9.,]+)([eE][-+]?[0-9]{1,3})?\s*([A-Za-z]*)")
+_UNKNOWN = {"", "-", "\u2013", "\u2014", "nan", "na", "n/a", "#n/a", "null", "none", "undefined", "\\n"}
+_AMOUNT = re.compile(r"\+?([0-9.,]+)([eE][-+]?[0-9]{1,3})?\s*([A-Za-z]*|%)")
 _SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[ '\u00a0\u2009\u202f\u2019](?=[0-9]{3}(?![0-9]))")
 _GROUPED = {mark: re.compile(rf"[1-9][0-9]{{0,2}}([{mark}][0-9]{{2,3}})*[{mark}][0-9]{{3}}") for mark in ".,"}
+_MEMORY_ADVICE = "; a file of memory goes to --memory-trace"
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _UNIT_NAMES = {
     "cpu": dict.fromkeys(["core", "cores", "cpu", "cpus", "vcpu", "vcpus"], "") | {"millicores": "m"},
     "memory": dict.fromkeys(["b", "byte", "bytes"], "")
     | {f"{p.lower()}{b}": f"{p}i" for p in "KMGT" for b in ("i", "ib")}
-    | {f"{p.lower()}b": p for p in "kMGT"},
+    | {f"{p.lower()}b": p for p in "kMGT"}
+    | {"k": "k", "mil": "M", "bil": "G", "tri": "T"},  # Grafana's unit "short"
+}
+_RELATIVE: dict[str, CpuUnit] = {
+    "%": "percent",
+    "percent": "percent",
+    "pct": "percent",
+    "ratio": "share",
+    "share": "share",
 }
 
 
 @lru_cache(maxsize=64)
 def unit_factor(resource: ResourceName, unit: str) -> float | None:
     """Cores or bytes in one of a unit, or None if there is no such unit."""
+    if resource == "cpu" and unit in _RELATIVE:
+        return 0.01 if _RELATIVE[unit] == "percent" else 1
     one = "1" + _UNIT_NAMES[resource].get(unit.lower(), unit)
     try:
         return quantities.parse_cores(one) if resource == "cpu" else quantities.parse_bytes(one)
@@ -41,12 +52,17 @@ def unit_factor(resource: ResourceName, unit: str) -> float | None:
 @dataclass
 class Column:
     resource: ResourceName
-    factor: float = 1  # for numbers without a unit, if the header has one
+    unit: str = ""  # the header's, for numbers without one
+    units: dict[str, int] = field(default_factory=dict)  # those of the amounts above 0, with the first line of each
     parts: list[Floats] = field(default_factory=list)
     rows: int = 0
     known: dict[str, tuple[float, str]] = field(default_factory=dict)  # cells that were read before
     # Where a mark, as in 1.234, was taken for the decimal one, although it may stand between thousands.
     ambiguous_rows: dict[str, list[int]] = field(default_factory=lambda: {".": [], ",": []})
+
+    @property
+    def factor(self) -> float:
+        return unit_factor(self.resource, self.unit) or 1
 
 
 class Amounts:
@@ -70,6 +86,8 @@ class Amounts:
                 values[row], ambiguous_mark = known[cell]
                 if ambiguous_mark:
                     column.ambiguous_rows[ambiguous_mark].append(column.rows + row)
+        elif (values > 0).any():
+            column.units.setdefault(column.unit, lines[int(np.argmax(values > 0))])
         column.parts.append(values)
         column.rows += len(values)
 
@@ -83,6 +101,14 @@ class Amounts:
         else:
             values[column.ambiguous_rows[_OTHER[self._mark]]] *= 1000
         return values
+
+    def cpu_unit(self, column: Column) -> CpuUnit | None:
+        """As the file states it. Numbers without a unit are cores beside `500m`, but are not known beside `50%`."""
+        kinds = {_RELATIVE.get(unit, "cores"): line for unit, line in column.units.items()}
+        if len(kinds) > 1:
+            first, second = sorted(kinds.values())[:2]
+            raise TraceError(f"{self._label}:{second}: cpu: has another unit than line {first}; use cores or % for all")
+        return next(iter(kinds), None) if any(column.units) else None
 
     def _read_plain_numbers(self, column: Column, cells: Sequence[str]) -> Floats | None:
         """The fast path. None unless all cells are unambiguous numbers without a unit."""
@@ -109,9 +135,13 @@ class Amounts:
         except ValueError:
             like = "cores, as in 0.5 or 500m" if column.resource == "cpu" else "bytes, or a quantity such as 512Mi"
             cause = "is negative" if re.match(r"-[0-9.,]", text) else f"is not an amount; write {like}"
+            if column.resource == "cpu" and match and match[3] and unit_factor("memory", match[3]):
+                cause += _MEMORY_ADVICE
             raise TraceError(self._message(column, text, line, cause)) from None
+        if value:
+            column.units.setdefault(match[3] or column.unit, line)
         if value > LIMITS[column.resource]:
-            limit = f"{quantities.MAX_CORES} cores" if column.resource == "cpu" else "1Pi"
+            limit = f"{quantities.MAX_CORES} cores{_MEMORY_ADVICE}" if column.resource == "cpu" else "1Pi"
             raise TraceError(self._message(column, text, line, f"is above the limit of {limit}"))
         if mark and not sure and not match[2]:
             if mark not in self._first_ambiguity:

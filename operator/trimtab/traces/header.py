@@ -15,7 +15,7 @@ _RESOURCES: tuple[ResourceName, ...] = ("cpu", "memory")
 # A column's own name wins over its other names.
 _NAMES = {
     "time": ("time", "timestamp", "datetime", "date"),
-    "workload": ("workload", "vm", "name"),
+    "workload": ("workload", "vm", "name", "guest", "series", "metric", "vmid", "id"),
     "cpu": ("cpu",),
     "memory": ("memory", "mem", "ram"),
 }
@@ -28,7 +28,8 @@ class Header:
     delimiter: str
     cells: list[str]
     positions: dict[str, int]
-    factors: dict[ResourceName, float]  # of the resources that have a column
+    units: dict[ResourceName, str]  # of the resources that have a column
+    series: tuple[int, ...] = ()  # if there is a column for each workload, their positions
 
     @property
     def date(self) -> int | None:
@@ -37,17 +38,27 @@ class Header:
         return next((place for place in places if place != self.positions["time"]), None)
 
 
-def find_header(label: str, lines: Sequence[str]) -> Header:
-    """Lines above it, such as a title, are skipped."""
+def find_header(label: str, lines: Sequence[str], resource: ResourceName) -> Header:
+    """Lines above it, such as a title, are skipped. Values whose header names no resource are of `resource`."""
     nearest: tuple[int, int, list[str]] = (0, 0, [])
+    wide: Header | None = None
     for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True), [])
+            try:
+                cells = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:  # A long line, taken for one cell.
+                continue
             found = {column: places for column in _NAMES if (places := _places(column, cells))}
+            if found.keys() == set(_REQUIRED) and (values := _named("value", cells)):
+                found[resource] = values
             if len(found) > len(_REQUIRED) and found.keys() >= set(_REQUIRED):
                 return _header(f"{label}:{number}", number, delimiter, cells, found)
+            if wide is None and "workload" not in found and (series := _series(cells, found.get("time", []))):
+                wide = Header(number, delimiter, cells, {"time": found["time"][0]}, {resource: ""}, series)
             if len(found) > nearest[0] and len(cells) > 1:
                 nearest = len(found), number, cells
+    if wide:
+        return wide
     _, number, cells = nearest
     if not cells:
         raise TraceError(f"{label}: has no header like time,workload,cpu,memory in its first {_SEARCHED_LINES} lines")
@@ -60,19 +71,34 @@ def _header(where: str, line: int, delimiter: str, cells: list[str], found: dict
         if len(places) > 1:
             first, second = (quote(cells[place]) for place in places[:2])
             raise TraceError(f"{where}: both {first} and {second} may be the column {column}; rename one")
-    factors = {}
+    units = {}
     for resource in _RESOURCES:
         if resource not in found:
             if hint := _spelling_hint(resource, cells):
                 raise TraceError(f"{where}: the header has no column {resource}{hint}")
             continue
         cell = cells[found[resource][0]]
-        factor = unit_factor(resource, " ".join(_words(cell)[1:]))
-        if factor is None:
-            units = "cores or millicores" if resource == "cpu" else "bytes, MiB or GiB"
-            raise TraceError(f"{where}: the unit of the column {quote(cell)} is not known; use {units}")
-        factors[resource] = factor
-    return Header(line, delimiter, cells, {column: places[0] for column, places in found.items()}, factors)
+        units[resource] = " ".join(_words(cell)[1:])
+        if unit_factor(resource, units[resource]) is None:
+            known = "cores, millicores or %" if resource == "cpu" else "bytes, MiB or GiB"
+            raise TraceError(f"{where}: the unit of the column {quote(cell)} is not known; use {known}")
+    positions = {column: places[0] for column, places in found.items()}
+    if "cpu" in found and (sizes := _named("maxcpu", cells)):
+        positions["maxcpu"] = sizes[0]
+    return Header(line, delimiter, cells, positions, units)
+
+
+def _series(cells: list[str], times: list[int]) -> tuple[int, ...]:
+    """The columns after the time, unless they are those of a table with a row for each workload."""
+    if not times or times[0] > 1 or any(_named(name, cells) for name in ("value", "cpu", "memory")):
+        return ()
+    if times[0] and not (_named("date", cells[:1]) or not cells[0].strip()):
+        return ()
+    return tuple(place for place, cell in enumerate(cells) if place > times[0] and cell.strip())
+
+
+def _named(name: str, cells: list[str]) -> list[int]:
+    return [place for place, cell in enumerate(cells) if cell.strip().lower() == name]
 
 
 def _words(cell: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Which workload of the pool each name in a trace stands for, and warnings where the two differ."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,11 +11,14 @@ from trimtab.api.driver import DISPLAY_NAME_ANNOTATION, PLATFORM_NAME_ANNOTATION
 from trimtab.api.workload import ComputeWorkload
 from trimtab.simulation.trace import Trace
 from trimtab.traces.reading import TraceError, quote
+from trimtab.traces.series_names import PROXMOX_ID
 
 Workloads = Mapping[str, ComputeWorkload]
 
 # The second is what the Prometheus and exec drivers know a workload by.
 _OTHER_NAMES = (DISPLAY_NAME_ANNOTATION, PLATFORM_NAME_ANNOTATION)
+# prometheus-pve-exporter has these beside the guests.
+_NO_GUEST = re.compile(r"(node|storage|cluster)/.+")
 
 
 def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str], list[str]]:
@@ -26,6 +30,7 @@ def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str],
             shown[spelling].add(name)
             folded[_folded(spelling)].add(name)
     found = {name: {name} if name in workloads else shown.get(name) or folded[_folded(name)] for name in names}
+    found = {name: each or _proxmox_names(name) & workloads.keys() for name, each in found.items()}
     matched = {name: min(candidates) for name, candidates in found.items() if len(candidates) == 1}
     warnings = [
         f"{quote(name)} in the trace is left out, because it may be any of {_some(candidates)}; use those names"
@@ -37,7 +42,9 @@ def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str],
             f"no name in the trace matches a workload of the pool: the trace has {_some(map(quote, names))}, "
             f"and the pool has {_some(workloads)}"
         )
-    if unknown := [quote(name) for name, candidates in found.items() if not candidates]:
+    if unknown := [
+        quote(name) for name, candidates in found.items() if not candidates and not _NO_GUEST.fullmatch(name)
+    ]:
         warnings.append(f"in the trace but not in the pool, and left out: {_some(unknown)}")
     return matched, warnings
 
@@ -59,9 +66,19 @@ def coverage_warnings(trace: Trace, workloads: Workloads, with_memory: bool) -> 
             )
     cores = np.array([workloads[name].spec.resources.cpu or np.inf for name in trace.workloads])
     if (excess := (trace.cpu > 2 * cores).any(axis=0)).any():
-        yield f"CPU is read as cores, not percent, and is more than twice the size of: {_some(names[excess])}"
+        yield (
+            "CPU is read as cores, not percent (see --cpu-unit), and is more than twice the size of: "
+            + _some(names[excess])
+        )
     if 0 < np.nanmax(trace.memory, initial=0) < 1 << 20:
         yield "memory is read as bytes, and never reaches 1Mi; give it a unit, as in 512Mi or a column `memory (MiB)`"
+
+
+def _proxmox_names(name: str) -> set[str]:
+    """What the Proxmox driver calls `qemu/100`, `lxc/101` or a bare id."""
+    if found := PROXMOX_ID.search(name):
+        return {f"{'vm' if found[1] == 'qemu' else 'ct'}-{found[2]}"}
+    return {f"vm-{name}", f"ct-{name}"} if name.isdecimal() else set()
 
 
 def _folded(name: str) -> str:

@@ -7,18 +7,26 @@ import numpy as np
 
 from trimtab.model.arrays import Floats
 from trimtab.traces.amounts import LIMITS
-from trimtab.traces.reading import LATEST_TIME, MAX_ROWS, Reading, ResourceName, TraceError, quote
+from trimtab.traces.reading import LATEST_TIME, MAX_ROWS, Reading, ResourceName, TraceError
 from trimtab.traces.samples import Samples
+from trimtab.traces.series_names import metrics_of, workload_names
 
 
 def read_reply(label: str, text: str, resource: ResourceName, reading: Reading) -> Samples:
     series = _series(label, _json(label, text))
-    key = _naming_label(label, [each["metric"] for each in series], reading.label)
+    labels = [each["metric"] for each in series]
+    names = workload_names(label, labels, reading.label)
     parts = [_points(f"{label}: series {number}", each, resource) for number, each in enumerate(series, 1)]
     series_of, points = np.repeat(np.arange(len(parts)), [len(part) for part in parts]), np.concatenate(parts)
-    names = tuple(str(each["metric"].get(key, "")) for each in series)
     return Samples(
-        resource, names, series_of, points[:, 0].round(3), points[:, 1], lambda n: f"{label}: series {series_of[n] + 1}"
+        label,
+        resource,
+        names,
+        series_of,
+        points[:, 0].round(3),
+        points[:, 1],
+        lambda sample: f"{label}: series {series_of[sample] + 1}",
+        metrics=metrics_of(labels),
     )
 
 
@@ -48,24 +56,8 @@ def _series(label: str, reply: Any) -> list[dict[str, Any]]:
     return reply
 
 
-def _naming_label(label: str, metrics: list[dict[str, Any]], chosen: str | None) -> str:
-    examples = {key: value for metric in reversed(metrics) for key, value in metric.items() if key != "__name__"}
-    if (chosen or "workload") in examples:
-        return chosen or "workload"
-    if not examples:
-        raise TraceError(f"{label}: no label names the workloads; keep one in the query, as in `sum by (name) (...)`")
-    differing = [key for key in sorted(examples)[:100] if any(metric.get(key) != examples[key] for metric in metrics)]
-    if chosen is None and len(candidates := differing or list(examples)) == 1:
-        return candidates[0]
-    cause = f"no series has the label {quote(chosen)}" if chosen else "several labels may name the workload"
-    choices = ", ".join(f"{key} (such as {quote(examples[key])})" for key in (differing or sorted(examples))[:10])
-    raise TraceError(f"{label}: {cause}; give --label with one of {choices}")
-
-
 def _points(where: str, series: dict[str, Any], resource: ResourceName) -> Floats:
     """(samples, 2) of time and value."""
-    if str(name := series["metric"].get("__name__")).endswith("_total"):
-        raise TraceError(f"{where}: {quote(name)} is a counter; query its rate()")
     try:
         points = np.array([(float(time), float(value)) for time, value in series["values"]]).reshape(-1, 2)
     except (KeyError, TypeError, ValueError) as error:

@@ -1,65 +1,121 @@
-"""Samples from a CSV file of time, workload, cpu and memory."""
+"""Samples from a CSV file with a row for each time and workload, or a column for each workload."""
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 
 import numpy as np
 
 from trimtab.traces.amounts import Amounts, Column
 from trimtab.traces.header import Header, find_header
-from trimtab.traces.reading import MAX_LINE_LENGTH, MAX_ROWS, Reading, TraceError
+from trimtab.traces.reading import (
+    MAX_LINE_LENGTH,
+    MAX_ROWS,
+    MAX_WIDE_LINE_LENGTH,
+    WARNING_PREFIX,
+    Reading,
+    ResourceName,
+    TraceError,
+)
 from trimtab.traces.samples import Samples
+from trimtab.traces.series_names import labels_in, metrics_of, workload_names
 from trimtab.traces.times import read_times
 
 # Small, because the garbage collector walks the rows that are alive again and again.
 _BATCH_ROWS = 500
 _CLOCK_ALONE = re.compile(r"\s*\d\d?:\d\d(?!.*\d[-/.]\d+[-/.]\d)")
 
+_Rows = Iterator[tuple[int, Sequence[str]]]
 
-def read_table(label: str, text: str, reading: Reading) -> list[Samples]:
-    lines = _lines(label, text)
-    header = find_header(label, lines)
+
+def read_table(label: str, text: str, resource: ResourceName, reading: Reading) -> list[Samples]:
+    """Values whose header names no resource are of `resource`."""
+    lines, header = _lines_and_header(label, text, resource)
+    rows, positions = _rows(label, lines, header), header.positions
+    if header.series:
+        rows, positions = _row_for_each_cell(rows, header), {"time": 0, "workload": 1, resource: 2}
     amounts = Amounts(label, header.delimiter, reading)
-    columns = [Column(resource, factor) for resource, factor in header.factors.items()]
-    # Times and names repeat, so each spelling is read once. The line of its first occurrence serves as its id.
-    first_lines: dict[str, dict[str, int]] = {"time": {}, "workload": {}}
+    columns: dict[str, Column] = {each: Column(each, unit) for each, unit in header.units.items()}
+    if "maxcpu" in positions:
+        columns["maxcpu"] = Column("cpu")
+    # Times and names repeat, so each spelling is read once.
+    numbering: dict[str, dict[str, int]] = {key: defaultdict(count().__next__) for key in ("time", "workload")}
     numbers: dict[str, list[int]] = {"time": [], "workload": []}
     row_lines = list[int]()
-    rows = _rows(label, lines, header)
     while batch := list(islice(rows, _BATCH_ROWS)):
         at, cells = [line for line, _ in batch], list(zip(*(row for _, row in batch), strict=False))
         row_lines += at
-        for key, seen in first_lines.items():
-            numbers[key] += map(seen.setdefault, cells[header.positions[key]], at)
-        for column in columns:
-            amounts.add(column, cells[header.positions[column.resource]], at)
+        for key, seen in numbering.items():
+            numbers[key] += map(seen.__getitem__, cells[positions[key]])
+        for key, column in columns.items():
+            amounts.add(column, cells[positions[key]], at)
     if not row_lines:
         raise TraceError(f"{label}: has no rows under its header")
-    time_of, name_of = (np.searchsorted(list(seen.values()), numbers[key]) for key, seen in first_lines.items())
-    times = np.array(read_times(label, first_lines["time"], reading))[time_of]
-    names, line_of = tuple(name.strip() for name in first_lines["workload"]), np.array(row_lines)
+    time_of, name_of, line_of = np.array(numbers["time"]), np.array(numbers["workload"]), np.array(row_lines)
+    first_lines = line_of[np.unique(time_of, return_index=True)[1]].tolist()
+    times = np.array(read_times(label, dict(zip(numbering["time"], first_lines, strict=True)), reading))[time_of]
+    names, metrics = _names(label, [name.strip() for name in numbering["workload"]], reading)
+    sizes = amounts.finish(columns.pop("maxcpu")) if "maxcpu" in columns else None
+    saved = (line.removeprefix(WARNING_PREFIX) for line in lines[: header.line] if line.startswith(WARNING_PREFIX))
+    warnings = tuple(f"{label}: {warning}" for warning in saved)
     return [
-        Samples(column.resource, names, name_of, times, amounts.finish(column), lambda row: f"{label}:{line_of[row]}")
-        for column in columns
+        Samples(
+            label,
+            column.resource,
+            names,
+            name_of,
+            times,
+            amounts.finish(column),
+            lambda row: f"{label}:{line_of[row]}",
+            amounts.cpu_unit(column) if column.resource == "cpu" else None,
+            metrics,
+            sizes,
+            warnings,
+        )
+        for column in columns.values()
     ]
 
 
-def _lines(label: str, text: str) -> list[str]:
+def _names(label: str, names: list[str], reading: Reading) -> tuple[tuple[str, ...], frozenset[str]]:
+    """The workloads' names, and the metrics if the series have labels."""
+    series = [labels for labels in map(labels_in, names) if labels]
+    if len(series) < len(names):
+        return tuple(names), frozenset()
+    return workload_names(label, series, reading.label), metrics_of(series)
+
+
+def _lines_and_header(label: str, text: str, resource: ResourceName) -> tuple[list[str], Header]:
     if text.count("\n") > MAX_ROWS + 1:
         raise TraceError(f"{label}: has more than the limit of {MAX_ROWS:,} rows")
     lines = text.split("\n")
-    if len(longest := max(lines, key=len)) > MAX_LINE_LENGTH:
-        number = lines.index(longest) + 1
-        raise TraceError(f"{label}:{number}: the line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
-    return lines
+    longest = max(lines, key=len)
+
+    def check_length(limit: int) -> None:
+        if len(longest) > limit:
+            number = lines.index(longest) + 1
+            raise TraceError(f"{label}:{number}: the line is longer than the limit of {limit:,} characters")
+
+    check_length(MAX_WIDE_LINE_LENGTH)
+    header = find_header(label, lines, resource)
+    if not header.series:
+        check_length(MAX_LINE_LENGTH)
+    elif sum(map(bool, lines[header.line :])) * len(header.series) > MAX_ROWS:
+        raise TraceError(f"{label}: has more than the limit of {MAX_ROWS:,} samples")
+    return lines, header
 
 
-def _rows(label: str, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+def _row_for_each_cell(rows: _Rows, header: Header) -> _Rows:
+    time = header.positions["time"]
+    return ((line, (row[time], header.cells[place], row[place])) for line, row in rows for place in header.series)
+
+
+def _rows(label: str, lines: list[str], header: Header) -> _Rows:
     """Each row of data with its line, at least as wide as the header."""
     reader = csv.reader(islice(lines, header.line, None), delimiter=header.delimiter, skipinitialspace=True)
-    width, time, workload = len(header.cells), header.positions["time"], header.positions["workload"]
+    width, time = len(header.cells), header.positions["time"]
+    workload = header.positions.get("workload", time)
     while not header.cells[width - 1].strip():
         width -= 1
     title, end, date = header.cells[time], header.line, header.date

@@ -1,20 +1,26 @@
 """`trimtab import proxmox`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
 
 from trimtab.api.quantities import parse_bytes
 from trimtab.cli.common.options import F
-from trimtab.cli.common.terminal import Failure
+from trimtab.cli.common.progress_bar import progress_bar
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.importers.common import print_inventory
 from trimtab.drivers.platform import Inventory, PlatformError
 from trimtab.drivers.proxmox.api import Api
+from trimtab.drivers.proxmox.history import DAYS, guests_of, read_history
 from trimtab.drivers.proxmox.importing import from_saved_listing
 from trimtab.drivers.proxmox.inspector import Inspector
-from trimtab.drivers.proxmox.reader import ProxmoxReader
+from trimtab.drivers.proxmox.reader import ProxmoxReader, listing_with_quorum
 from trimtab.manifests.documents import InputError, read_documents
+from trimtab.traces.reading import MAX_ROWS, TraceError
+from trimtab.traces.saving import check_writable, save_trace
+from trimtab.wording import counted, duration
 
 
 def access_options(required: bool) -> Callable[[F], F]:
@@ -52,6 +58,13 @@ proxlb_option = click.option(
 @click.option("--reclaimable-memory", metavar="BYTES", help="The size of ZFS's cache on each host, such as 64Gi.")
 @click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
 @proxlb_option
+@click.option("--history", type=click.Choice(list(DAYS)), help="How much recorded usage --trace saves. Default: week.")
+@click.option(
+    "--trace",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="FILE",
+    help="Also save the guests' recorded usage, for `trimtab simulate`.",
+)
 def proxmox(
     path: str | None,
     addresses: tuple[str, ...],
@@ -60,6 +73,8 @@ def proxmox(
     reclaimable_memory: str | None,
     policy: bool,
     proxlb_tags: bool,
+    history: str | None,
+    trace: Path | None,
 ) -> None:
     """Print the nodes, guests, usage and HA rules of a Proxmox VE cluster.
 
@@ -68,9 +83,16 @@ def proxmox(
       pvesh get /cluster/resources --output-format json > resources.json
       trimtab import proxmox -f resources.json | trimtab plan -f -
       trimtab import proxmox --address pve1 --token-file token --ca-file pve-root-ca.pem
+      trimtab import proxmox --address pve1 --token-file token --history week --trace week.csv > pool.yaml
     """
     if bool(path) == bool(addresses):
         raise click.UsageError("Give either -f or --address.")
+    if history and not trace:
+        raise click.UsageError("--history needs --trace FILE, since the manifests go to standard output.")
+    if trace and path:
+        raise click.UsageError("--trace needs --address, since a saved listing has no history.")
+    if trace and trace.resolve() in [given.resolve() for given in (token_file, ca_file) if given]:
+        raise Failure(f"--trace: {trace} is also an input, and would be overwritten")
     if reclaimable_memory is not None and not policy:
         raise click.UsageError("--reclaimable-memory goes into the policy, so it cannot go with --no-policy.")
     try:
@@ -78,7 +100,13 @@ def proxmox(
     except ValueError as error:
         raise Failure(f"--reclaimable-memory: {error}") from error
     try:
+        if trace:
+            check_writable(trace)
         inventory = _saved(path, proxlb_tags) if path else _live(addresses, token_file, ca_file, proxlb_tags)
+        if trace:
+            _save_history(partial(Api, addresses, token_file, ca_file), inventory, history or "week", trace)
+    except TraceError as error:
+        raise Failure(f"--trace: {error}") from error
     except PlatformError as error:
         raise Failure(f"{path}: {error}" if path else error) from error
     if cache is not None:
@@ -89,6 +117,22 @@ def proxmox(
 def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, proxlb_tags: bool) -> "Inventory":
     api = Api(addresses, token_file, ca_file)
     return ProxmoxReader(api, Inspector(api), inspection_seconds=float("inf"), proxlb_tags=proxlb_tags).read({}, None)
+
+
+def _save_history(connect: Callable[[], Api], inventory: Inventory, timeframe: str, path: Path) -> None:
+    guests = guests_of(inventory, listing_with_quorum(connect())[0])
+    with progress_bar() as progress:
+        task = progress.add_task(f"Reading the history of {counted(len(guests), 'guest')}", total=len(guests))
+        trace, warnings = read_history(connect, guests, inventory, timeframe, partial(progress.advance, task))
+        progress.update(task, description="Saving the trace")
+        save_trace(path, trace, warnings)
+    for warning in warnings:
+        warn(warning)
+    if trace.cpu.size > MAX_ROWS:
+        warn(f"{path} has {trace.cpu.size:,} rows, and simulate reads {MAX_ROWS:,} from one file. Use --history week.")
+    step = float(trace.times[1] - trace.times[0])
+    extent = f"{counted(len(guests), 'guest')} over {duration(step * len(trace.times))}, in steps of {duration(step)}"
+    warn(f"{path} has {extent}. Guests that were deleted have no history. Replay it with `trimtab simulate`.", "Trace")
 
 
 def _saved(path: str, proxlb_tags: bool) -> "Inventory":

@@ -52,7 +52,12 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
     metavar="PATH",
     help="A CSV file or Prometheus reply, or - for stdin.",
 )
-@click.option("--memory-trace", "memory_traces", multiple=True, metavar="PATH", help="A Prometheus reply for memory.")
+@click.option("--memory-trace", "memory_traces", multiple=True, metavar="PATH", help="A file that has only memory.")
+@click.option(
+    "--cpu-unit",
+    type=click.Choice(["cores", "share", "percent"]),
+    help="CPU is in cores, or a share (up to 1) or percent of a workload's size. Default: as the file shows.",
+)
 @click.option("-p", "--policy", "policies", multiple=True, metavar="PATH", help="More SchedulingPolicies to compare.")
 @click.option(
     "--vary", multiple=True, metavar="FIELD=A,B", help="Also try the pool's policy with each of these values."
@@ -83,7 +88,7 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
     type=Duration(),
     help="How long a sample fills a gap in the trace. Default: three times the usual time between samples.",
 )
-@click.option("--label", metavar="NAME", help="The Prometheus label that names the workload.")
+@click.option("--label", metavar="NAME", help="The label of a series that names the workload.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1.234 is ambiguous.")
 @click.option(
     "--dates",
@@ -99,8 +104,9 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
 def simulate(**options: Any) -> None:
     """Replay recorded usage under several policies, and compare them with doing nothing. It changes nothing.
 
-    A trace is a CSV of time,workload,cpu,memory, or the reply to a Prometheus range query for CPU in cores. The
-    operator's own planner decides, as in Auto mode, and moves take time.
+    A trace is a CSV of time,workload,cpu,memory, an export from Grafana, or the reply to a Prometheus range query.
+    `trimtab import proxmox --trace` saves one. The operator's own planner decides, as in Auto mode, and moves take
+    time.
 
     \b
     Examples:
@@ -116,10 +122,8 @@ def simulate(**options: Any) -> None:
     write_report = run.report_writer(options["report"], inputs)
     pool = _pool(options["paths"], options["kubeconfig"], options["context"], options["namespace"])
     policies = policies_to_compare(pool, options["policies"], options["vary"])
-    reading = Reading(
-        options["decimal"], options["dates"], options["time_zone"], options["label"], options["duplicates"]
-    )
-    trace, warnings = run.load_trace(
+    reading = Reading(*(options[key] for key in ("decimal", "dates", "time_zone", "label", "duplicates", "cpu_unit")))
+    trace, remarks = run.load_trace(
         pool,
         options["traces"],
         options["memory_traces"],
@@ -129,7 +133,7 @@ def simulate(**options: Any) -> None:
         with_memory=options["memory"] == "used",
     )
     pace = Pace(options["move_rate"], options["move_overhead"])
-    comparison = run.compare(pool, policies, trace, pace, options["overload_percent"], warnings)
+    comparison = run.compare(pool, policies, trace, pace, options["overload_percent"], remarks)
     print_comparison(comparison, options["output"])
     write_report(comparison)
 

@@ -28,6 +28,7 @@ class Comparison:
     pace: Pace
     overload_percent: int
     warnings: tuple[str, ...]
+    assumptions: tuple[str, ...]
     runs: tuple[Run, ...]  # doing nothing comes first
     label: Labeller = str
 
@@ -59,6 +60,7 @@ def describe(comparison: Comparison) -> Json:
         "stepSeconds": comparison.step,
         "overloadPercent": comparison.overload_percent,
         "warnings": list(comparison.warnings),
+        "assumptions": list(comparison.assumptions),
         "policies": [_describe_run(run, comparison.overload_percent) for run in comparison.runs],
     }
 
@@ -112,6 +114,9 @@ def print_comparison(comparison: Comparison, output: str) -> None:
         ],
     )
     click.echo(f"\nOVERLOADED is node-minutes above {comparison.overload_percent}% of CPU or memory.")
+    click.echo("\nThe replay assumes:")
+    for assumption in comparison.assumptions:
+        click.echo(f"- {plain(assumption)}")
 
 
 def minutes(amount: float) -> str:

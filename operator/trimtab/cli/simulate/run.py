@@ -1,26 +1,31 @@
 """The steps of `trimtab simulate` that take time or touch files."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+import numpy as np
 
 from trimtab.api.base import Resource
 from trimtab.api.policy import SchedulingPolicy
+from trimtab.cli.common.progress_bar import progress_bar
 from trimtab.cli.common.terminal import Failure, warn
-from trimtab.cli.simulate.output import Comparison, Run
+from trimtab.cli.simulate.output import Comparison, Run, span
 from trimtab.cli.simulate.policies import NOTHING, settings_of
 from trimtab.model.pool import Pool
+from trimtab.simulation.baseline import baseline_of
+from trimtab.simulation.outcome import Outcome
 from trimtab.simulation.replay import Pace, replay
 from trimtab.simulation.trace import Trace
 from trimtab.traces.loading import read_samples, trace_for
-from trimtab.traces.reading import Reading, TraceError
+from trimtab.traces.reading import Reading, Remarks, TraceError
 from trimtab.views.lookup import labeller
-from trimtab.wording import plain
+from trimtab.wording import listed, plain
+
+_LONG_STEP_SECONDS = 900
 
 
 def load_trace(
@@ -31,17 +36,17 @@ def load_trace(
     step: float | None,
     max_gap: float | None,
     with_memory: bool,
-) -> tuple[Trace, list[str]]:
+) -> tuple[Trace, Remarks]:
     try:
         files = read_samples(paths, memory_paths, reading)
-        trace, warnings = trace_for(pool.workloads, files, reading, step, max_gap, with_memory)
+        trace, remarks = trace_for(pool, files, reading, step, max_gap, with_memory)
     except TraceError as error:
         raise Failure(error) from error
     if step is not None and len(trace.times) == 1:
         raise Failure("--step: must be shorter than the trace")
-    for warning in warnings:
+    for warning in remarks.warnings:
         warn(warning)
-    return trace, warnings
+    return trace, remarks
 
 
 def compare(
@@ -50,15 +55,15 @@ def compare(
     trace: Trace,
     pace: Pace,
     overload_percent: int,
-    warnings: Sequence[str],
+    remarks: Remarks,
 ) -> Comparison:
     resources: list[Resource] = [*pool.nodes.values(), *pool.workloads.values(), *pool.sets.values()]
     resources += [*pool.rules.values(), *filter(None, [pool.policy_resource])]
-    errors, runs = Console(stderr=True), list[Run]()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    baseline, runs = baseline_of([*resources, *pool.reports.values()]), list[Run]()
+    with progress_bar() as progress:
+        errors = progress.console
         task = progress.add_task("", total=len(trace.times) * len(policies))
-        outcome = replay(resources, None, trace, pace)
+        outcome = replay(resources, None, trace, pace, baseline=baseline)
         if not outcome.nodes:
             raise Failure(f"the pool {pool.namespace} has no node that is online")
         runs.append(Run(NOTHING, None, outcome))
@@ -67,11 +72,32 @@ def compare(
             progress.update(task, description=doing)
             if not errors.is_terminal:
                 errors.out(doing, highlight=False)
-            outcome = replay(resources, policy, trace, pace, partial(progress.advance, task))
+            outcome = replay(resources, policy, trace, pace, partial(progress.advance, task), baseline)
             runs.append(Run(name, settings_of(policy), outcome))
+    notes = *remarks.notes, *_assumptions(pool, trace, outcome), *baseline.notes(bool((trace.memory > 0).any()))
     return Comparison(
-        pool.namespace, len(pool.workloads), pace, overload_percent, tuple(warnings), tuple(runs), labeller(pool)
+        pool.namespace,
+        len(pool.workloads),
+        pace,
+        overload_percent,
+        tuple(remarks.warnings),
+        notes,
+        tuple(runs),
+        labeller(pool),
     )
+
+
+def _assumptions(pool: Pool, trace: Trace, outcome: Outcome) -> Iterator[str]:
+    yield "Workloads start on the nodes that they are on now."
+    if absent := sorted(pool.nodes.keys() - set(outcome.nodes)):
+        yield f"Nodes that are offline or invalid are left out, with their workloads: {listed(absent)}."
+    if (step := float(outcome.seconds[0])) >= _LONG_STEP_SECONDS:
+        yield f"Usage is steady for {span(step)} at a time, so shorter peaks, and the moves for them, do not show."
+    stopped, active = (trace.cpu == 0) & (trace.memory == 0), (trace.cpu > 0) | (trace.memory > 0)
+    running = np.array([pool.workloads[name].spec.state == "Running" for name in trace.workloads])
+    if changing := list(compress(trace.workloads, np.where(running, stopped, active).sum(axis=0))):
+        names = listed(map(labeller(pool), changing), 3)
+        yield f"These start or stop with the trace, where no CPU and no memory means stopped: {names}."
 
 
 def report_writer(path: Path | None, inputs: Sequence[str]) -> Callable[[Comparison], None]:
