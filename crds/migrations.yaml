@@ -250,6 +250,10 @@ spec:
               message:
                 description: What the move waits for, or how it ended.
                 type: string
+              arrived:
+                description: An executor sets it together with Failed if the workload is on the target, but no longer
+                  runs.
+                type: boolean
               expected:
                 description: What the operator expects to gain.
                 required:
@@ -658,6 +662,11 @@ spec:
                 type: string
               observedStartTime:
                 description: When the operator first saw it Running. timeoutSeconds counts from here.
+                format: date-time
+                type: string
+              observedArrivalTime:
+                description: When the operator saw the workload's spec.nodeName change to the target, while a driver still
+                  ran the move.
                 format: date-time
                 type: string
               observedCompletionTime:

@@ -25,6 +25,8 @@ from tests.support.builders import (
 )
 from tests.support.seed_ranges import seed_range
 from tests.support.world import World, message, reason
+from trimtab.api.migration import Execution
+from trimtab.reconcile.lifecycle import CONFIRM_SECONDS
 
 
 def policy(**settings):
@@ -311,6 +313,21 @@ def test_a_move_that_times_out_keeps_its_reservation_until_it_ends(outcome, wher
     world.set_phase(move, outcome)
     assert (world.tick().where("w"), len(world.migrations("Admitted"))) == (where, 1)
     assert ("Timed out" in message(world.objects[move.key])) == (outcome == "Failed")
+
+
+@pytest.mark.parametrize("outcome", ["Failed", None], ids=["it did not start", "the driver is silent"])
+def test_a_driver_has_time_to_confirm_that_a_workload_runs_on_its_target(outcome):
+    world = World(node("a"), node("b"), workload("w", "a", 32), policy(), migration("m", "w", target="b"))
+    [move] = world.tick().migrations("Admitted")
+    world.set_phase(move, "Running", execution=Execution(driver="d", claim="c"))
+    world.tick(1000).apply(workload("w", "b", 32))
+    assert (world.tick().where("w"), len(world.tick(CONFIRM_SECONDS - 1).migrations("Running"))) == ("a", 1)
+    assert [world.node(name).status.requested.memory for name in "ab"] == [32 << 30] * 2
+    if outcome:
+        world.set_phase(move, outcome, arrived=True)
+    assert world.tick(1).objects[move.key].phase == (outcome or "Succeeded")
+    last = world.workload("w").last_move
+    assert (world.where("w"), last.hold, len(last.failures)) == ("b", None, bool(outcome))
 
 
 def test_concurrency_is_a_sliding_window():

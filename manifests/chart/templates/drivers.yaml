@@ -38,7 +38,7 @@ data:
 {{- end }}
 
 {{- if eq .platform "proxmox" }}
-{{- $args = concat $args (list "--address=$(PROXMOX_ADDRESSES)" "--token-file=/etc/trimtab/token" "--ca-file=/etc/trimtab/ca.pem") }}
+{{- $args = concat $args (list "--address=$(PROXMOX_ADDRESSES)" "--token-file=/etc/trimtab/token" "--ca-file-if-exists=/etc/trimtab/ca.pem") }}
 {{- $env = append $env (dict "name" "PROXMOX_ADDRESSES" "valueFrom" (dict "secretKeyRef" (dict "name" .secretName "key" "addresses"))) }}
 {{- $mounts = append $mounts (dict "name" "access" "mountPath" "/etc/trimtab" "readOnly" true) }}
 {{- $volumes = append $volumes (dict "name" "access" "secret" (dict "secretName" .secretName)) }}

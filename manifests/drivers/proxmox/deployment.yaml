@@ -1,4 +1,5 @@
-# Needs a Secret trimtab-driver-proxmox with the keys `addresses` (separated by commas), `token` and `ca.pem`.
+# Needs a Secret trimtab-driver-proxmox with the keys `addresses` (separated by commas), `token`
+# and, unless the hosts have public certificates, `ca.pem`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -26,7 +27,7 @@ spec:
             - --log-format=json
             - --address=$(PROXMOX_ADDRESSES)
             - --token-file=/etc/trimtab/token
-            - --ca-file=/etc/trimtab/ca.pem
+            - --ca-file-if-exists=/etc/trimtab/ca.pem
           env:
             - name: PROXMOX_ADDRESSES
               valueFrom:

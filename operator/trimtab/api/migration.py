@@ -35,6 +35,7 @@ UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")
 MAX_PREREQUISITES = 256
 # The condition by which the operator asks an executor to stop a move.
 CANCEL_REQUESTED = "CancelRequested"
+TIMED_OUT = "TimedOut"  # its reason, unless a person asked
 # The condition of an ended move whose result is stored in its workload's status.
 RECORDED = "Recorded"
 
@@ -144,6 +145,8 @@ class MigrationStatus(Status):
     """The node that it goes to."""
     message: str | None = None
     """What the move waits for, or how it ended."""
+    arrived: Flag | None = None
+    """An executor sets it together with Failed if the workload is on the target, but no longer runs."""
     expected: Expected | None = None
     """What the operator expects to gain."""
     allocation: Allocation | None = None
@@ -160,6 +163,8 @@ class MigrationStatus(Status):
     """When it ended, by its executor's clock if that sets it. No decision depends on it."""
     observed_start_time: Instant | None = None
     """When the operator first saw it Running. timeoutSeconds counts from here."""
+    observed_arrival_time: Instant | None = None
+    """When the operator saw the workload's spec.nodeName change to the target, while a driver still ran the move."""
     observed_completion_time: Instant | None = None
     """When the operator saw it end. keepSeconds counts from here."""
     workload_uid: str | None = Field(None, alias="workloadUID")

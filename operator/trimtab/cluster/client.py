@@ -16,6 +16,7 @@ from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.cluster.configuration import context_names, context_namespace, load_configuration
 from trimtab.cluster.errors import ApiError, BrokenConnectionError, ClusterError
 from trimtab.cluster.login import Login
+from trimtab.cluster.tls import accept_older_authorities
 
 __all__ = ["ApiError", "Cluster", "ClusterError", "context_names", "context_namespace", "load_configuration", "path_of"]
 
@@ -35,7 +36,7 @@ _WRITE_WAIT_SECONDS = 2
 
 class Cluster:
     def __init__(self, configuration: Login) -> None:
-        self.configuration, self._rest = configuration, rest.RESTClientObject(configuration)
+        self.configuration, self._rest = configuration, _connections(configuration)
         # Told the method, the status (0 without an answer) and the seconds of every request, from any thread.
         self.observer: Callable[[str, int, float], None] = lambda *_: None
 
@@ -163,7 +164,7 @@ class Cluster:
         reply = self._exchange(method, target, body, headers, timeout)
         if reply.status == 401:
             login.reload(started, wait)
-            self._rest = rest.RESTClientObject(login)  # A connection keeps the certificate that it was made with.
+            self._rest = _connections(login)  # A connection keeps the certificate that it was made with.
             if not timeout and time.monotonic() < started + wait:  # Nothing was done, so even a write can go again.
                 reply = self._exchange(method, target, body, headers, None)
         return _decode(reply.response)
@@ -187,6 +188,12 @@ class Cluster:
 
     def _headers(self, own: Json) -> urllib3.HTTPHeaderDict:
         return urllib3.HTTPHeaderDict(self.configuration.headers, **own)
+
+
+def _connections(login: Login) -> rest.RESTClientObject:
+    connections = rest.RESTClientObject(login)
+    accept_older_authorities(connections.pool_manager)
+    return connections
 
 
 def _decode(response: urllib3.BaseHTTPResponse) -> Json:

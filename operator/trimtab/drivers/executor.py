@@ -14,7 +14,7 @@ from typing import get_args
 
 from trimtab.api.base import RESTORED_ANNOTATION
 from trimtab.api.driver import Driver, DriverMessage
-from trimtab.api.migration import CANCEL_REQUESTED, UNDER_WAY, Execution, Migration, Phase
+from trimtab.api.migration import CANCEL_REQUESTED, TIMED_OUT, UNDER_WAY, Execution, Migration, Phase
 from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, Cluster, path_of
@@ -51,6 +51,7 @@ class _Attempt:
     error: PlatformError | None = None
     start_error: str = ""  # why the request may not have arrived
     waits_for: str = ""
+    overdue: str = ""
     workload: ComputeWorkload | None = None  # as last seen, in case it is deleted during the move
     orphaned: bool = False  # no workload has its name any more
 
@@ -78,14 +79,14 @@ class Executor:
         self._watches, self._watch = watches, threading.Thread()
 
     def step(self) -> list[DriverMessage]:
-        """Attend to each move once, and return why any of them waits. Raises PlatformError after trying them all."""
+        """Attend to each move once, and return the warnings. Raises PlatformError after trying them all."""
         moves = self._under_way()
         running = [move for migration, move in moves if migration.phase == "Running"]
         for migration, move in moves:
             attempt = self._attempts[move.uid]
             if self._clock() < attempt.not_before:
                 continue
-            attempt.waits_for = ""
+            attempt.waits_for = attempt.overdue = ""
             try:
                 if migration.phase == "Running":
                     self._follow(migration, move, attempt)
@@ -101,7 +102,9 @@ class Executor:
                 self._back_off(move, attempt, error)
         if failure := next((attempt.error for attempt in self._attempts.values() if attempt.error), None):
             raise failure
-        return [DriverMessage(reason="MoveWaits", message=m.waits_for) for m in self._attempts.values() if m.waits_for]
+        attempts = self._attempts.values()
+        waiting = [DriverMessage(reason="MoveWaits", message=m.waits_for) for m in attempts if m.waits_for]
+        return waiting + [DriverMessage(reason="MoveOverdue", message=m.overdue) for m in attempts if m.overdue]
 
     def _list(self) -> list[Migration]:
         """Those under way. An API server without a watch cache reads all Migrations to find them, so an empty
@@ -216,18 +219,32 @@ class Executor:
                 self._revise(migration, progress=state.progress)
                 attempt.progress_due = self._clock() + _PROGRESS_SECONDS
             if request and state.busy:
-                self._mover.cancel(move)
+                self._cancel(move, state, attempt, request.reason == TIMED_OUT and not migration.spec.cancel)
             unknown = f"Migration {move.name} stays Running until it is clear where {move.workload.name} is."
             attempt.waits_for = "" if state.busy else f"{unknown} {state.failure or ''}".strip()
+        elif state.node != move.source and state.down:
+            self._arrived_down(migration, move, state, attempt)
         elif state.node != move.source:
             self._arrived(migration, move, state.node)
         elif message := state.failure or self._lost(state, attempt):
             self._end(migration, "Cancelled" if migration.spec.cancel else "Failed", message)
 
-    def _lost(self, state: MoveState, attempt: _Attempt) -> str | None:
+    def _cancel(self, move: Move, state: MoveState, attempt: _Attempt, timed_out: bool) -> None:
+        if timed_out and state.cancel_risk:
+            attempt.overdue = (
+                f"Migration {move.name} has run past timeoutSeconds, and is left to finish. {state.cancel_risk}"
+                f" To stop it all the same, run `trimtab cancel {move.name} -n {self._namespace}`."
+            )
+        else:
+            self._mover.cancel(move)
+
+    def _idled_too_long(self, attempt: _Attempt) -> bool:
         if attempt.idle_since is None:
             attempt.idle_since = self._clock()
-        if self._clock() - attempt.idle_since < self._idle_timeout:
+        return self._clock() - attempt.idle_since >= self._idle_timeout
+
+    def _lost(self, state: MoveState, attempt: _Attempt) -> str | None:
+        if not self._idled_too_long(attempt):
             return None
         what = f"took the request ({state.task}), but moved nothing" if state.task else "shows no trace of the move"
         return f"The platform {what} for {self._idle_timeout:g} seconds.{attempt.start_error}"
@@ -239,8 +256,18 @@ class Executor:
         self._refresh()  # Or the operator would plan the same move again.
         self._end(migration, "Expired", f"Superseded: {move.workload.name} is on {node}, not on {move.source}.")
 
-    def _end(self, migration: Migration, phase: Phase, message: str) -> None:
-        if self._revise(migration, phase=phase, message=message[:MAX_MESSAGE], progress=None):
+    def _arrived_down(self, migration: Migration, move: Move, state: MoveState, attempt: _Attempt) -> None:
+        name = move.workload.name
+        if not (state.failure or self._idled_too_long(attempt)):
+            attempt.waits_for = f"Migration {move.name} stays Running until {name} runs on {state.node}."
+            return
+        if state.node != move.target:
+            self._refresh()
+        late = f"{name} is on {state.node}, but has not run there for {self._idle_timeout:g} seconds. Start it."
+        self._end(migration, "Failed", state.failure or late, arrived=state.node == move.target or None)
+
+    def _end(self, migration: Migration, phase: Phase, message: str, arrived: bool | None = None) -> None:
+        if self._revise(migration, phase=phase, message=message[:MAX_MESSAGE], progress=None, arrived=arrived):
             logger.log(
                 logging.WARNING if phase == "Failed" else logging.INFO, "%s: %s: %r", migration.name, phase, message
             )

@@ -102,6 +102,11 @@ class MoveState:
     task: str | None = None  # the platform's name for the request, for people
     progress: Progress | None = None
     gone: bool = False  # the platform says for certain that it has the workload nowhere
+    # It ran before the move, has left the source, and does not run now. The move fails: at once with a `failure`, and
+    # otherwise if that lasts for the idle timeout.
+    down: bool = False
+    # The harm that stopping this busy move can do. If there is any, a timeout only warns, and a person may cancel.
+    cancel_risk: str | None = None
 
 
 class Mover(Protocol):

@@ -7,6 +7,7 @@ from trimtab.api.migration import (
     ENDED,
     EXPECTED_ANNOTATION,
     RECORDED,
+    TIMED_OUT,
     Expected,
     Migration,
     MigrationStatus,
@@ -15,10 +16,12 @@ from trimtab.api.migration import (
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
 from trimtab.reconcile.conditions import Fact, with_facts
-from trimtab.reconcile.tracking import concerns, is_recorded_on
+from trimtab.reconcile.tracking import awaits_confirmation, concerns, is_recorded_on
 
 # An executor that is running claims a move well within this time.
 CLAIM_SECONDS = 10
+# A workload can be listed on its target before it has started there. Its driver has this long to say whether it did.
+CONFIRM_SECONDS = 300
 
 
 def in_phase(
@@ -37,6 +40,7 @@ def in_phase(
         progress=old.progress if phase == "Running" else None,
         workload_uid=old.workload_uid or (workload.metadata.uid or None if workload and reservation else None),
         observed_start_time=None if phase == "Admitted" else old.observed_start_time,  # It may be claimed anew.
+        observed_arrival_time=(old.observed_arrival_time or now) if awaits_confirmation(pool, migration) else None,
         observed_completion_time=migration.end_time,
     )
     status = status.replace(message=status.message or message)
@@ -68,13 +72,14 @@ def advance(pool: Pool, migration: Migration, workload_is_stored: bool, now: flo
         return ended(pool, migration, *outcome, now)
     timeout = pool.policy.migrations.timeout_seconds
     if migration.phase == "Running":
-        facts = []
+        facts, asked = [], "Its executor is asked to stop"
         if migration.spec.cancel:
             facts = [Fact(CANCEL_REQUESTED, True, "Requested", "spec.cancel is set.")]
         elif now >= (migration.status.observed_start_time or now) + timeout:
-            facts = [Fact(CANCEL_REQUESTED, True, "TimedOut", f"It has run for over timeoutSeconds ({timeout}).")]
+            facts = [Fact(CANCEL_REQUESTED, True, TIMED_OUT, f"It has run for over timeoutSeconds ({timeout}).")]
+            asked += ", unless that can harm the workload: then its driver warns, and only spec.cancel stops it"
         if facts:
-            message = "Its executor is asked to stop. The reservation stays until the executor ends the move."
+            message = f"{asked}. The reservation stays until the executor ends the move."
             return in_phase(pool, migration, "Running", CANCEL_REQUESTED, message, now, *facts)
         message = "An executor is moving the workload."
         if workload is None or not concerns(migration, workload):
@@ -137,6 +142,11 @@ def _ended_by_workload(
     ):
         return None  # A person's chain of moves may take the workload elsewhere first.
     node = workload.node_name
+    if (
+        awaits_confirmation(pool, migration)
+        and now >= (migration.status.observed_arrival_time or now) + CONFIRM_SECONDS
+    ):
+        return "Succeeded", f"{name} is on {migration.target}. Its driver has not said whether it runs there."
     if node is not None and node == migration.target:
         return "Succeeded", f"{name} is on {node}."
     if node is not None and migration.source not in (None, node):
@@ -205,7 +215,7 @@ def _recorded(
         moved = f"{migration.spec.workload} is on {migration.target}."
         message = moved if migration.phase == "Succeeded" else f"It ended as {migration.phase}, with no reason given."
     request = status.condition(CANCEL_REQUESTED)
-    if request and request.reason == "TimedOut" and migration.phase != "Succeeded":
+    if request and request.reason == TIMED_OUT and migration.phase != "Succeeded" and not status.arrived:
         message = f"Timed out. {message}"
     recorded = Fact(RECORDED, True, RECORDED, "The workload's status takes this end into account.")
     return in_phase(pool, migration, migration.phase, migration.phase, message, now, recorded)

@@ -23,11 +23,24 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
 
     declared = workload.spec.node_name
     if declared is not None and declared in pool.nodes and declared != status.observed_node_name:
+        if any(awaits_confirmation(pool, migration) for migration in pool.migrations_of(workload.name)):
+            return status
         status = _arrive(status.replace(observed_node_name=declared), declared, now)
         return _release(status) if abandoned else status
     if reported := _reported_node(pool, workload, status, abandoned, now):
         return _release(_arrive(status, reported, now))
     return status
+
+
+def awaits_confirmation(pool: Pool, migration: Migration) -> bool:
+    """Whether spec.nodeName has changed to the target of a move that a driver still runs.
+
+    A platform may list a workload there before it has started it, so the move keeps its slot and both nodes.
+    """
+    if migration.phase != "Running" or migration.status.execution is None or not pool.has_reservation(migration):
+        return False
+    workload = pool.workloads[migration.spec.workload]
+    return workload.spec.node_name == migration.target != workload.status.observed_node_name
 
 
 def with_reservation(
@@ -140,11 +153,11 @@ def _follow_migrations(pool: Pool, workload: ComputeWorkload, status: WorkloadSt
 def _record_end(pool: Pool, status: WorkloadStatus, migration: Migration, now: float) -> WorkloadStatus:
     reservation = _last(status).hold if pool.has_reservation(migration) else None
     target, time = migration.target or (reservation and reservation.target), min(migration.end_time or now, now)
-    if migration.phase == "Succeeded":
-        if target and migration.source in (None, status.node_name):
-            start = migration.status.admission_time or migration.status.observed_start_time
-            status = _arrive(status, target, time, start)
-    elif migration.phase == "Cancelled" and migration.spec.cancel and migration.planned:
+    arrived = migration.phase == "Succeeded" or migration.status.arrived
+    if arrived and target and migration.source in (None, status.node_name):
+        start = migration.status.admission_time or migration.status.observed_start_time
+        status = _arrive(status, target, time, start)
+    if migration.phase == "Cancelled" and migration.spec.cancel and migration.planned:
         status = _with_last(status, _last(status).replace(cancel_time=time))
     elif migration.failed:
         earlier = live_failures(_last(status).failures, pool.policy, now)

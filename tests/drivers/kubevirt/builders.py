@@ -24,8 +24,9 @@ def node(name, labels=None, cpu=None, ready="True", allocatable=None, **spec):
     return {"metadata": {"name": name, "labels": own | (labels or {})}, "spec": spec, "status": status}
 
 
-def vmi(name, on, memory=4, namespace="vms", labels=None, cpu=None, status=None, **spec):
+def vmi(name, on, memory=4, namespace="vms", labels=None, cpu=None, status=None, efi=False, **spec):
     domain = {"devices": {}, "cpu": cpu or {"cores": 2, "model": "host-model"}, "memory": {"guest": f"{memory}Gi"}}
+    domain |= {"firmware": {"bootloader": {"efi": {"persistent": True}}}} if efi else {}
     state = {"phase": "Running", "nodeName": on, "conditions": [{"type": "LiveMigratable", "status": "True"}]}
     return {
         "apiVersion": "kubevirt.io/v1",
@@ -50,6 +51,7 @@ def launcher(guest, suffix="first"):
     metadata, spec = guest["metadata"], guest["spec"]
     memory = int(spec["domain"]["memory"]["guest"].removesuffix("Gi")) * 1024 + 256
     passed = ("affinity", "tolerations", "topologySpreadConstraints", "schedulerName", "resourceClaims")
+    state = {"name": "vm-state", "persistentVolumeClaim": {"claimName": f"persistent-state-for-{metadata['name']}"}}
     return pod(
         f"virt-launcher-{metadata['name']}-{suffix}",
         guest["status"].get("nodeName"),
@@ -57,6 +59,7 @@ def launcher(guest, suffix="first"):
         metadata["namespace"],
         metadata.get("labels", {}) | {"kubevirt.io": "virt-launcher", "kubevirt.io/created-by": metadata["uid"]},
         nodeSelector={"kubevirt.io/schedulable": "true"} | spec.get("nodeSelector", {}),
+        volumes=[state] if "firmware" in spec["domain"] else [],
         **{key: spec[key] for key in passed if key in spec},
     )
 

@@ -105,6 +105,18 @@ def moving(site):
     return site
 
 
+@pytest.mark.parametrize(("mode", "barred"), [("ReadWriteOnce", None), ("ReadWriteMany", ["b"])])
+def test_the_volume_of_a_firmwares_state_binds_only_if_it_is_shared(site, pool, mode, barred):
+    site.add_nodes(node("a", {"rack": "r1"}), node("b"))
+    site.guest(efi=True)
+    reach = {"required": on_nodes(("rack", "In", "r1"))["nodeAffinity"].popitem()[1]}
+    volume = {"capacity": {"storage": "10Mi"}, "accessModes": [mode], "hostPath": {"path": "/state"}}
+    volume |= {"claimRef": {"namespace": pool.name, "name": "persistent-state-for-vm"}, "nodeAffinity": reach}
+    site.create(CORE, "persistentvolumes", {"metadata": {"name": f"state-{pool.name}"}, "spec": volume})
+    site.sync()
+    assert pool.workload(f"{pool.name}.vm").spec.to_json().get("nodes", {}).get("except") == barred
+
+
 def test_inventory_usage_and_what_people_set(site, pool, new_namespace):
     shop, unchosen, name = new_namespace(), new_namespace(), f"{pool.name}.vm"
     site.serve(shop)

@@ -91,6 +91,7 @@ class Cluster(HostApi, HaManager):
         self.unlisted = set()  # ids of rows that the listing leaves out
         self.tasks, self.ha_queue, self.posts = [], [], []
         self.records = Records(NOW)
+        self.dbus_vmstate = {}  # by host: False if it lacks the helper, None if it is too old to say
         self._numbers = count(1)
 
     @property
@@ -114,14 +115,14 @@ class Cluster(HostApi, HaManager):
             if guest.hastate == "migrate" and not self.moving(vmid):
                 guest.hastate = "started"
 
-    def finish(self, vmid, outcome="OK", moved=None, error=None, keep_lock=False):
+    def finish(self, vmid, outcome="OK", moved=None, error=None, keep_lock=False, status=None):
         task, guest = self.moving(vmid), self.guests[vmid]
         if task.doomed:
             outcome, moved, error = "migration aborted", False, task.doomed
         if outcome.startswith(("OK", "WARNINGS")) if moved is None else moved:
             self.replicas[vmid] = [guest.node if n == task.target else n for n in self.replicas.get(vmid, ())]
             guest.node = task.target
-        guest.lock = guest.lock if keep_lock else None
+        guest.lock, guest.status = guest.lock if keep_lock else None, status or guest.status
         task.log = ["progress"] * 80 + [f"2026-03-02 12:00:00 ERROR: {error}"] * bool(error) + [f"TASK {outcome}"]
         task.outcome = outcome
 
@@ -197,6 +198,18 @@ class Cluster(HostApi, HaManager):
         config = {"digest": "0", "rootfs": f"{guest.disks[0]},size={guest.disk_size}G"} | guest.config | guest.pending
         return config | ({"parent": guest.snapshots[-1]} if guest.snapshots else {})
 
+    def get_nodes_lxc_status_current(self, asked, node, vmid):
+        status = self._guest(node, vmid, unlocked=False).status
+        return {"vmid": vmid, "status": "stopped" if status == "stopped" else "running"}
+
+    def get_nodes_qemu_status_current(self, asked, node, vmid):
+        return self.get_nodes_lxc_status_current(asked, node, vmid) | {"qmpstatus": self.guests[vmid].status}
+
+    def get_nodes_capabilities_qemu_migration(self, asked, node):
+        if (capable := self.dbus_vmstate.get(node, True)) is None:
+            raise ProxmoxRefusalError(501, f"Method 'GET /nodes/{node}/capabilities/qemu/migration' not implemented")
+        return {"has-dbus-vmstate": capable}
+
     def get_nodes_qemu_migrate(self, asked, node, vmid):
         guest, rejections = self._guest(node, vmid), {}
         for host in self.hosts.keys() - {node}:
@@ -204,7 +217,7 @@ class Cluster(HostApi, HaManager):
             rejections[host] = {"unavailable_storages": missing} if missing else {}
             rejections[host] |= {"blocking-ha-resources": apart} if apart else {}
         along = {"dependent-ha-resources": [self._sid(each) for each in self._partners(vmid, "positive")]}
-        return (along | {"has-dbus-vmstate": 1} if self.nine else {}) | {
+        return (along | {"has-dbus-vmstate": self.dbus_vmstate.get(node, True)} if self.nine else {}) | {
             "running": int(guest.status != "stopped"),
             "allowed_nodes": [host for host, why in rejections.items() if not why],
             "not_allowed_nodes": rejections,

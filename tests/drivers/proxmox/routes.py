@@ -10,7 +10,7 @@ from tests.support.shared import BACKEND_DATA
 _PATTERNS = {"integer": r"-?\d+", "number": r"-?[\d.]+", "boolean": "[01]", "string": ".*"}
 # A parameter that is not named here is a string.
 _TYPES = dict.fromkeys(("vmid", "limit", "bwlimit"), "integer") | dict.fromkeys(
-    ("online", "restart", "with-local-disks"), "boolean"
+    ("online", "restart", "with-local-disks", "with-conntrack-state"), "boolean"
 )
 
 
@@ -23,6 +23,7 @@ class Route:
     optional: tuple[str, ...] = ()
     versions: tuple[str, ...] = ("8.4", "9.1")
     published: bool = True  # whether the excerpts of the schemas have it
+    from_nine: tuple[str, ...] = ()  # further optional parameters
 
     @property
     def handler(self):
@@ -38,7 +39,7 @@ class Route:
         required = (*re.findall(r"\{(\w+)\}", self.template), *self.required)
         ours = {
             name: {"type": _TYPES.get(name, "string"), "optional": name not in required}
-            for name in (*required, *self.optional)
+            for name in (*required, *self.optional, *(self.from_nine if version.startswith("9") else ()))
         }
         errors = _errors(ours, given)
         if self.published and (schema := published_schema(version)):
@@ -47,6 +48,7 @@ class Route:
 
 
 _VM, _CONTAINER, _TASKS = "/nodes/{node}/qemu/{vmid}", "/nodes/{node}/lxc/{vmid}", "/nodes/{node}/tasks"
+_VM_OPTIONS = ("online", "with-local-disks", "bwlimit")
 ROUTES = [
     Route("GET", "/version"),
     Route("GET", "/access/permissions"),
@@ -64,7 +66,10 @@ ROUTES = [
     Route("GET", "/nodes/{node}/rrddata", "Sys.Audit", ("timeframe",), ("cf",), published=False),
     Route("GET", f"{_VM}/config", "VM.Audit", optional=("current",), published=False),
     Route("GET", f"{_VM}/migrate", "VM.Migrate"),
-    Route("POST", f"{_VM}/migrate", "VM.Migrate", ("target",), ("online", "with-local-disks", "bwlimit")),
+    Route("POST", f"{_VM}/migrate", "VM.Migrate", ("target",), _VM_OPTIONS, from_nine=("with-conntrack-state",)),
+    Route("GET", f"{_VM}/status/current", "VM.Audit", published=False),
+    Route("GET", f"{_CONTAINER}/status/current", "VM.Audit", published=False),
+    Route("GET", "/nodes/{node}/capabilities/qemu/migration", "Sys.Audit", versions=("9.1",), published=False),
     Route("GET", f"{_CONTAINER}/config", "VM.Audit", published=False),
     Route("GET", f"{_CONTAINER}/migrate", "VM.Migrate", versions=("9.1",)),
     Route("POST", f"{_CONTAINER}/migrate", "VM.Migrate", ("target",), ("restart", "bwlimit")),

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from tests.drivers.proxmox.cluster import USER, ProxmoxRefusalError
 from tests.drivers.proxmox.routes import ROUTES, converted
 from tests.support.loopback import QuietHandler
-from trimtab.sandbox.certificates import Authority, key_pem, new_key
+from tests.support.old_authority import write_old_authority
 
 SECRET = "5f0c1b7e-0000-4000-8000-5ec2e75ec2e7"
 
@@ -22,11 +22,9 @@ class Server:
         self.cluster, self.violations, self.requests = cluster, [], []
         self.intercept = lambda *_: None
         self.down = set()
-        self.token_file, self.ca_file, chain = directory / "token", directory / "ca.pem", directory / "chain.pem"
-        authority, key = Authority(), new_key()
+        self.errors_in = "both"  # or "phrase", as older versions have them, or "body", as a proxy leaves them
+        self.token_file, (self.ca_file, chain) = directory / "token", write_old_authority(directory)
         self.token_file.write_text(f"{USER}={SECRET}\n")
-        self.ca_file.write_bytes(authority.certificate_pem)
-        chain.write_bytes(key_pem(key) + authority.issue("pve", key, "127.0.0.1"))
         self._tls, self._lock = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), threading.Lock()
         self._tls.load_cert_chain(chain)
         self._servers = {name: self._listen(name) for name in list(cluster.hosts)[:2]}
@@ -82,7 +80,9 @@ class Server:
             if override is None or isinstance(override, tuple):
                 data = self._dispatch(host, method, path, dict(parse_qsl(form or urlsplit(url).query)))
         except ProxmoxRefusalError as refusal:
-            return refusal.status, refusal.reason, json.dumps({"data": None, "errors": refusal.errors}).encode()
+            body = {"data": None, "errors": refusal.errors}
+            body |= {} if self.errors_in == "phrase" else {"message": f"{refusal.reason}\n"}
+            return refusal.status, None if self.errors_in == "body" else refusal.reason, json.dumps(body).encode()
         if override is None:
             return 200, "OK", json.dumps({"data": data}).encode()
         if isinstance(override, bytes):

@@ -75,9 +75,10 @@ def start_draining(pool, driver, **settings):
 
 @BOTH_VERSIONS
 def test_each_kind_of_guest_moves(driver, pve):
+    live = {"online": 1} | ({"with-conntrack-state": 1} if pve.nine else {})
     guests = {
-        "vm-100": (Guest("a"), {"online": 1}),
-        "vm-101": (Guest("a", disks=["local:disk"]), {"online": 1, "with-local-disks": 1}),
+        "vm-100": (Guest("a"), live),
+        "vm-101": (Guest("a", disks=["local:disk"]), live | {"with-local-disks": 1}),
         "vm-102": (Guest("a", status="stopped"), {}),
         "ct-103": (Guest("a", type="lxc", hastate="started"), {"restart": 1}),
     }

@@ -17,6 +17,11 @@ from trimtab.drivers.proxmox.reader import ProxmoxReader
 )
 @access_options(required=True)
 @click.option(
+    "--ca-file-if-exists",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Stands for --ca-file if there is such a file at the start, as for a Secret's optional key.",
+)
+@click.option(
     "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."
 )
 @proxlb_option
@@ -25,6 +30,7 @@ def proxmox(
     addresses: tuple[str, ...],
     token_file: Path | None,
     ca_file: Path | None,
+    ca_file_if_exists: Path | None,
     bwlimit: int | None,
     proxlb_tags: bool,
 ) -> DriverParts:
@@ -35,6 +41,8 @@ def proxmox(
       trimtab driver proxmox -n lab --address pve1 --address pve2 \\
           --token-file token --ca-file pve-root-ca.pem
     """
+    if not ca_file and ca_file_if_exists and ca_file_if_exists.exists():
+        ca_file = ca_file_if_exists
     api = Api(addresses, token_file, ca_file)
     inspector = Inspector(api)
     return DriverParts(ProxmoxReader(api, inspector, proxlb_tags=proxlb_tags), ProxmoxMover(api, inspector, bwlimit))

@@ -48,7 +48,7 @@ class Demands:
         ]
         self._terms += [
             (f"out of reach of its volume {claim}", terms)
-            for claim in sorted(set(_claims(vmi, pod)))
+            for claim in sorted(set(_claims(view, vmi, pod)))
             if (terms := view.volume_terms.get((vmi.namespace, claim)))
         ]
 
@@ -92,13 +92,18 @@ def _under(prefix: str, labels: Mapping[str, str], renamed: str | None = None) -
     return {(renamed or prefix) + key[len(prefix) :]: value for key, value in labels.items() if key.startswith(prefix)}
 
 
-def _claims(vmi: Vmi, pod: Pod) -> Iterator[str]:
-    """Hotplugged volumes are only in the VMI, and those for its firmware's state only in the pod."""
-    for volume in [*(pod.spec.get("volumes") or ()), *(vmi.spec.get("volumes") or ())]:
-        if claim := volume.get("persistentVolumeClaim", {}).get("claimName") or volume.get("dataVolume", {}).get(
-            "name"
-        ):
+def _claims(view: View, vmi: Vmi, pod: Pod) -> Iterator[str]:
+    """Those that the next pod needs too. Hotplugged volumes are only in the VMI."""
+    for volume in pod.spec.get("volumes") or ():
+        # For the state of firmware and TPM, KubeVirt makes a new claim on the target, unless this one can be shared.
+        if (claim := _claim(volume)) and (volume["name"] != "vm-state" or (vmi.namespace, claim) in view.shared_claims):
             yield claim
+    yield from filter(None, map(_claim, vmi.spec.get("volumes") or ()))
+
+
+def _claim(volume: Json) -> str | None:
+    name = volume.get("persistentVolumeClaim", {}).get("claimName") or volume.get("dataVolume", {}).get("name")
+    return str(name) if name else None
 
 
 def _tolerates(toleration: Json, taint: Json) -> bool:

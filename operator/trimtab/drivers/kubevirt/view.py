@@ -21,6 +21,7 @@ class View:
     vmims: Sequence[Json]
     pods: Sequence[Pod]  # of all namespaces, that use capacity on a node
     volume_terms: Mapping[tuple[str, str], list[Json]]  # node selector terms, by a claim's namespace and name
+    shared_claims: frozenset[tuple[str, str]] = frozenset()  # those of them that are ReadWriteMany
 
     def launcher(self, vmi: Vmi) -> Pod | None:
         """A migrating VMI has two. This is the one that it runs in."""
@@ -69,12 +70,15 @@ def read_view(api: Api) -> View:
     namespaces = {metadata["name"]: metadata.get("labels") or {} for metadata in listed}
     active = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
     pods = [read_pod(body, namespaces) for body in api.items(path(CORE, "pods"), fieldSelector=active)]
-    volume_terms = {
-        (claim["namespace"], claim["name"]): required["nodeSelectorTerms"]
+    bound = {
+        (claim["namespace"], claim["name"]): volume["spec"]
         for volume in api.items(path(CORE, "persistentvolumes"))
         if (claim := volume["spec"].get("claimRef"))
-        and (required := (volume["spec"].get("nodeAffinity") or {}).get("required"))
+        and (volume["spec"].get("nodeAffinity") or {}).get("required")
         and {"namespace", "name"} <= claim.keys()
         and volume.get("status", {}).get("phase") not in ("Released", "Failed")
     }
-    return View(api.pool, keeps_target, nodes, vmis, vmims, pods, volume_terms)
+    volume_terms = {claim: spec["nodeAffinity"]["required"]["nodeSelectorTerms"] for claim, spec in bound.items()}
+    # KubeVirt looks only at the first mode.
+    shared = frozenset(claim for claim, spec in bound.items() if spec["accessModes"][0] == "ReadWriteMany")
+    return View(api.pool, keeps_target, nodes, vmis, vmims, pods, volume_terms, shared)

@@ -157,6 +157,9 @@ class LibvirtMover:
             return MoveState(None, failure=unresolved, gone=not (copies or errors))
         if (host := host_of(copies, move.source)) == move.target:
             self._finish(move, marker, copies, errors)
+        if host and host != move.source and marker.live and not copies[host].state.active:
+            failure = f"{move.workload.name} moved to {host}, but is shut off. libvirt's log there says why."
+            return MoveState(host, failure=failure, down=True)
         if host != move.source:
             return MoveState(host)
         error = tracked.request.exception() if tracked.request else None

@@ -10,6 +10,7 @@ from typing import Any
 
 import requests
 
+from trimtab.drivers.https import new_session
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.prometheus.config import PrometheusConfig
 
@@ -24,7 +25,7 @@ class Series:
 
 class Client:
     def __init__(self, config: PrometheusConfig) -> None:
-        self._config, self._session = config, requests.Session()
+        self._config, self._session = config, new_session()
         self._secrets: list[str] = []
         if config.bearer_token_file or config.basic_auth:
             self._session.auth = self._authorize

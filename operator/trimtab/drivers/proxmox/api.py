@@ -1,8 +1,9 @@
 """Requests to a Proxmox cluster, through whichever of its addresses answers and has quorum."""
 
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from urllib.parse import quote
 
 import requests
 import urllib3
-from proxmoxer import ProxmoxAPI, ResourceException
 
+from trimtab.api.base import Json
+from trimtab.drivers.https import new_session
 from trimtab.drivers.platform import PlatformError
 
 TOKEN_VARIABLE = "PROXMOX_TOKEN"
 
 _TOKEN = re.compile(r"(?:PVEAPIToken=)?([!-~]+@[\w.-]+)!([\w.-]+)=([!-~]+)", re.ASCII)
 _ADDRESS = re.compile(r"(?:https://)?((?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?)(?:/|/api2/json/?)?", re.ASCII)
+_PORT = 8006
 # To connect, and to read. A node takes 30 seconds to give up on another that it forwards to.
 _TIMEOUT_SECONDS = (5, 40)
 _REASONS = {401: "Unauthorized", 403: "MissingPrivileges", 595: "NodeUnreachable", 596: "NodeUnreachable"}
@@ -36,6 +39,10 @@ class Token:
     user: str
     name: str
     secret: str = field(repr=False)
+
+    def authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"PVEAPIToken={self.user}!{self.name}={self.secret}"
+        return request
 
 
 def read_token(file: Path | None) -> Token:
@@ -58,7 +65,7 @@ class Api:
         if not matches or len(self._addresses) < len(matches):
             raise PlatformError("InvalidAddress", "--address: must be HOST, HOST:PORT or https://HOST:PORT")
         self._token_file, self._token, self._ca_file = token_file, read_token(token_file), ca_file
-        self._session: ProxmoxAPI | None = None
+        self._session: requests.Session | None = None
 
     def get(self, *path: object, **parameters: object) -> Any:
         """Asks another address if the present one does not answer."""
@@ -95,18 +102,11 @@ class Api:
                 return reply, members
         raise ProxmoxError("NoQuorum", "no address kept its quorum for the length of a request", sent=False)
 
-    def _connect(self) -> ProxmoxAPI:
+    def _connect(self) -> requests.Session:
         """The address in use is always the first."""
         self._token, errors = read_token(self._token_file), list[ProxmoxError]()
         for _ in range(len(self._addresses)):
-            session = ProxmoxAPI(
-                self._addresses[0],
-                user=self._token.user,
-                token_name=self._token.name,
-                token_value=self._token.secret,
-                verify_ssl=str(self._ca_file) if self._ca_file else True,
-                timeout=_TIMEOUT_SECONDS,
-            )
+            session = new_session()
             try:
                 if _has_quorum(self._send(session, "get", ("cluster", "status"), {})):
                     self._session = session
@@ -120,30 +120,57 @@ class Api:
         most_specific = next((error for error in errors if error.reason != "Unreachable"), errors[0])
         raise ProxmoxError(most_specific.reason, "; ".join(sorted(map(str, errors))), sent=False)
 
-    def _send(self, session: ProxmoxAPI, verb: str, path: Sequence[object], parameters: dict[str, object]) -> Any:
+    def _send(self, session: requests.Session, verb: str, path: Sequence[object], parameters: Mapping[str, Any]) -> Any:
+        """A parameter that is None is left out."""
         address, route = self._addresses[0], "/".join(quote(str(part), safe=":@!") for part in path)
+        host = address if re.search(r":\d+$", address) else f"{address}:{_PORT}"
         try:
-            reply = getattr(session(route), verb)(**parameters)
-        except ResourceException as error:
-            status, details = int(error.status_code), error.errors if isinstance(error.errors, dict) else {}
-            words = "; ".join([str(error.content), *(f"{k}: {v}" for k, v in details.items() if k != "errors")])
-            if status == 401:
-                self._session, words = (
-                    None,
-                    f"{address} does not accept the token {self._token.user}!{self._token.name}",
-                )
-            message = f"{verb.upper()} /{route}: {status} {' '.join(words.split())[:500]}"
-            reason = _REASONS.get(status, "RequestFailed")
-            raise ProxmoxError(reason, message.replace(self._token.secret, "***"), status, status != 595) from None
+            response = session.request(
+                verb,
+                f"https://{host}/api2/json/{route}",
+                params=None if verb == "post" else parameters,
+                data=parameters if verb == "post" else None,
+                headers={"Accept": "application/json"},
+                auth=self._token.authorize,
+                timeout=_TIMEOUT_SECONDS,
+                verify=str(self._ca_file) if self._ca_file else True,
+                allow_redirects=verb == "get",
+            )
         except (OSError, urllib3.exceptions.HTTPError) as error:
             self._session = None
             raise _unanswered(address, error) from None
-        except (KeyError, TypeError, AttributeError):  # proxmoxer expects a mapping with `data`.
-            reply = {"errors": b""}
-        if isinstance(reply, dict) and isinstance(reply.get("errors"), bytes):
+        status, body = response.status_code, _body(response)
+        if status >= 400:
+            words = _error_text(response.reason, body).replace(self._token.secret, "***")
+            if status == 401:
+                self._session = None
+                words = f"{address} does not accept the token {self._token.user}!{self._token.name}"
+            message = f"{verb.upper()} /{route}: {status} {words[:500]}"
+            raise ProxmoxError(_REASONS.get(status, "RequestFailed"), message, status, status != 595)
+        if status >= 300 or "data" not in body:
             self._session = None
             raise ProxmoxError("BadReply", f"{address} does not answer {verb.upper()} /{route} as Proxmox does")
-        return reply
+        return body["data"]
+
+
+def _body(response: requests.Response) -> Json:
+    try:
+        body = json.loads(response.content)
+    except (ValueError, RecursionError):
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def _error_text(phrase: str | None, body: Json) -> str:
+    """Older versions give the cause only as the reason phrase, which proxies replace. Newer ones add `message`."""
+    phrase, message = _one_line(phrase or ""), _one_line(body.get("message") or "")
+    details = body["errors"] if isinstance(body.get("errors"), dict) else {}
+    parts = ["" if phrase in message else phrase, message, *(_one_line(f"{k}: {v}") for k, v in details.items())]
+    return "; ".join(filter(None, parts))
+
+
+def _one_line(text: object) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
 
 
 def _has_quorum(status: object) -> bool:
