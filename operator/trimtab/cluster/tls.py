@@ -23,7 +23,7 @@ class _Connection(HTTPSConnection):
 
 def accept_older_authorities(manager: urllib3.PoolManager) -> None:
     """Call it before the manager's first request. Further calls change nothing."""
-    pool = manager.pool_classes_by_scheme["https"]
+    pool: type[urllib3.HTTPSConnectionPool] = manager.pool_classes_by_scheme["https"]
     if not issubclass(pool.ConnectionCls, _Connection):
         # Derived from the manager's own classes, since a SOCKS proxy has others. Their names appear in errors.
         bases = (_Connection,) if pool.ConnectionCls is HTTPSConnection else (_Connection, pool.ConnectionCls)

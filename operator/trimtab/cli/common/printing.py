@@ -66,7 +66,7 @@ def _yaml_events(value: object) -> Iterator[yaml.Event]:
 @lru_cache(maxsize=4096, typed=True)
 def _yaml_scalar(value: object) -> yaml.ScalarEvent:
     node = yaml.representer.SafeRepresenter().represent_data(value)
-    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False))
     spelling = node.value.encode(errors="backslashreplace").decode()  # libyaml rejects lone surrogates.
     return yaml.ScalarEvent(None, node.tag, (tag == node.tag, isinstance(value, str)), spelling)
 
