@@ -201,3 +201,14 @@ def test_a_workload_counts_from_when_a_move_has_made_room_for_it(simulate, folde
     # At its size, it overloads the node that w has just relieved.
     assert column(policies, "overloadedNodeMinutes") == {"nothing": 30, "current": 30}
     assert policies["current"]["migrations"][0]["workload"] == "w"
+
+
+@pytest.mark.parametrize("names", [[{"id": "qemu/100"}, {"id": "qemu/101"}], [{"name": "web"}, {"name": "db"}]])
+def test_the_exporters_shares_overload_a_node(simulate, folder, names):
+    """For four hours, two guests use 95% of their 8 CPUs, on 16. Taken for cores, that would be 12% of the node."""
+    guests = [called(workload(f"vm-{vmid}", "a", 8, cpu=8), name) for vmid, name in ((100, "web"), (101, "db"))]
+    values = [[NOW + second, "0.95"] for second in range(0, 4 * 3600, 300)]
+    series = [{"metric": {"__name__": "pve_cpu_usage_ratio"} | name, "values": values} for name in names]
+    (folder / "pool.yaml").write_text(yaml.safe_dump_all([node("a"), node("b"), *guests]))
+    (folder / "trace.csv").write_text(json.dumps({"data": {"result": series}}))
+    assert simulate()["nothing"]["overloadedNodeMinutes"] == 240

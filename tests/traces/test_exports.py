@@ -50,6 +50,8 @@ IN_CORES = {
     "a long header": wide(*(f'{{vm="{name}", x="{"x" * 70_000}"}}' for name in ("web", "db")), mark=";"),
     "series as rows": "sep=;\n" + long("Series;Time;Value", "web", "db") + f"web;{SECOND};undefined\n",
     "metrics as rows": long("Metric;Time;Value", '{id="qemu/100"}', '{id="lxc/101"}'),
+    "labels beside a total": wide('{name="web"};{name="db"}', "node/n", ("3;0.5", "4", "2;1", "3"), ";"),
+    "a table": long("id;Time;Value #A", "qemu/100", "lxc/101"),
     "bare ids": long("vmid;time;cpu", "100", "101"),
     "cores beside maxcpu": long("vm;time;cpu (cores);maxcpu", "web", "db", more=(";4", ";2")),
 }
@@ -57,6 +59,7 @@ AS_SHARES = {
     "the exporter by name": series(RATIO, {"name": "web"}, {"name": "db"}),
     "the exporter by id": series(RATIO, {"id": "qemu/100", "name": "x"}, {"id": "lxc/101"}, {"id": "node/n"}),
     "the exporter in Grafana": wide(f'{RATIO}{{id="qemu/100"}}', f'{RATIO}{{id="lxc/101"}}', SHARES, ";"),
+    "the exporter as a table": long("id;Time;Value;__name__", "qemu/100", "lxc/101", SHARES, (f";{RATIO}",) * 2),
     "formatted as percent": wide("qemu/100", "lxc/101", PERCENTS),
     "beside maxcpu": long("vm;time;cpu;maxcpu", "web", "db", SHARES, (";4", ";")),
     "an earlier maxcpu": long("vm;time;cpu;maxcpu", "web", "db", ("0.375", "0.25", "0.25", "0.5"), (";8", ";2")),
@@ -110,6 +113,24 @@ def test_a_possible_share_is_warned_of_until_the_flag_decides(read, content, uni
 )
 def test_the_flag_and_the_units_of_values(read, cells, unit):
     assert_right(read(wide("web", "db", cells), pool=POOL, cpu_unit=unit))
+
+
+@pytest.mark.parametrize(
+    ("cells", "unit", "words"),
+    [
+        (("75", "25", "50", "50"), "share", "as a share, but that is more than twice the size of db and web;"),
+        (SHARES, "percent", "as percent, but it stays within 1%;"),
+    ],
+)
+def test_a_flag_that_does_not_suit_the_values_is_warned_of(read, cells, unit, words):
+    read(wide("web", "db", cells), pool=POOL, cpu_unit=unit)
+    [warning] = cpu_warnings(read)
+    assert words in warning
+
+
+@pytest.mark.parametrize("header", ["host;_time;_value;_measurement", "Host;time;cpu;name"])
+def test_the_label_chooses_a_column_as_of_influxdb(read, header):
+    assert_right(read(long(header, "web", "db", more=(";system",) * 2), pool=POOL, label="host"))
 
 
 def test_a_share_of_no_limit_is_of_the_node(read):

@@ -66,6 +66,12 @@ SAVED = {
     "blank rows and comments": CLEAN.replace("\n", "\n\n,,,\n# a note\n"),
     "padded": CLEAN.replace(",", " , ").replace("\n", ",\n"),
     "joined with cat": f"\ufeff{CLEAN}\ufeff{CLEAN}",
+    "joined, with fewer columns": CLEAN + "time,Workload,cpu,\n2026-03-02T12:05:00Z,b,250m\n",
+    "joined, for Excel": f"sep=,\n{CLEAN}" * 2,
+    "a Markdown table": "".join(f"| {row.replace(',', ' | ')} |\n" for row in CLEAN.split()).replace(
+        "\n", "\n|---|:--|--:|---|\n", 1
+    ),
+    "VM Name": CLEAN.replace("workload", "VM Name"),
     "other columns": "Memory (MiB),Host,CPU,VM,Timestamp\n"
     f'"3,072",x,2,a,{NOW + 300}\n"1,024",x,0.25,B,{NOW}\n"2,048",x,1.5,a,{NOW}\n',
 }
@@ -159,6 +165,15 @@ REFUSED = [
     ("time,workload,cpu,memroy\n", "t:1: the header has no column memory; is 'memroy'"),
     ("time,workload,cpu,CPU\n", "t:1: both 'cpu' and 'CPU'"),
     ("time,workload,cpu MHz\n", "t:1: the unit of the column 'cpu MHz'"),
+    ("time,workload,cpu_5m\n0,a,1\n", "t:1: the unit of the column 'cpu_5m'"),
+    ("time,host,CPU usage (cores)\n0,a,1\n", "t:1: the header has no column workload; give --label"),
+    ("Time,a,b\n0,1,2\nTime,b,a\n60,2,1\n", "t:3: this header has other columns than that on line 1"),
+    ("Time,a\n0,1\nTime,a,b\n60,2,1\n", "t:3: this header has other columns"),
+    (HEADER + "0,a,1,1\nworkload,time,cpu,memory\n", "t:3: this header has other columns"),
+    ('"Time,""a"",""b"""\n0,1,2\n', "t: has its whole header in one cell"),
+    ("Time,a\n1.77245E+12,1\n", "t:2: time: .* has lost digits"),
+    ("Time,a\n05:00.0,1\n", "t:2: time: .* has lost digits"),
+    ("Time,__name__,vm,Value\n0,cpu_seconds_total,a,1\n", "'cpu_seconds_total' is a counter"),
     ("time,workload,cpu %\n0,a,50\n", "t: CPU in percent is ambiguous.*--cpu-unit"),
     (HEADER + "\n0,a,1,5,1Gi\n", "t:3: has 5 cells"),
     (HEADER + '0,"a,1,1\n1,a,1,1\n', "t:2: a quotation mark"),
@@ -176,7 +191,7 @@ REFUSED = [
     (HEADER + "0,a,1,512m\n", "t:2: memory: '512m' is not an amount"),
     (HEADER + "0,a,1e9,1\n", "t:2: cpu: '1e9' is above the limit"),
     (HEADER + "0,a,,\n", "no sample of any workload"),
-    (HEADER + "0,x,1,1\n", "the trace has 'x', and the pool has a, b"),
+    (HEADER + "0,x,1,1\n", "the trace has 'x', and the pool has a and b; --label"),
     (HEADER + "01/02/2026,a,1,1\n", "t:2: time: '01/02/2026' is ambiguous.*--dates"),
     (HEADER + "46083.5,a,1,1\n", "t:2: time: '46083.5' is ambiguous.*--dates"),
     (HEADER + "13/02/2026,a,1,1\n02/14/2026,a,1,1\n", "t:3: time: .* other way round .* line 2"),
@@ -263,16 +278,41 @@ def test_names_are_matched_and_the_rest_is_warned_of(read):
     trace = read(rows((0, "mail server", 1), (60, "vm-1", 2), (0, "twin", 1), (0, "gone", 1)), pool=pool)
     assert (trace.workloads, trace.cpu.tolist()) == (("vm-1",), [[1], [2]])
     assert read.warnings == [
-        "'twin' in the trace is left out, because it may be any of vm-2, vm-3; use those names",
+        "'twin' in the trace is left out, because it may be any of vm-2 and vm-3; use those names",
         "in the trace but not in the pool, and left out: 'gone'",
-        "in the pool but not in the trace, and counted at their size: vm-2, vm-3, vm-4",
-        "the trace has no memory, so that of each workload counts at its size",
+        "in the pool but not in the trace, and counted at their size: vm-2, vm-3 and vm-4",
+        "the trace has no memory, so each workload counts as using all its memory",
     ]
 
 
 def test_unlikely_units_are_warned_of(read):
     read(HEADER + "0,a,85,2048\n0,b,1,512\n")
-    assert [warning.split(",")[0] for warning in read.warnings] == ["CPU is read as cores", "memory is read as bytes"]
+    cpu, memory = read.warnings
+    assert cpu.startswith("t: CPU is read as cores, but that is more than twice the size of a;")
+    assert memory.startswith("memory is read as bytes, and no workload uses more than 2,048;")
+
+
+def test_kibibytes_that_are_read_as_bytes_are_warned_of(read):
+    text, pool = f"0,a,2,{64 << 20}\n", [workload("a", memory=64, cpu=4)]
+    read(HEADER + text, pool=pool)
+    assert [warning.split(",")[0] for warning in read.warnings] == ["memory is read as bytes"]
+    assert read(HEADER.replace("memory", "memory (KiB)") + text, pool=pool).memory.tolist() == [[64 * GIB]]
+    assert read.warnings == []
+
+
+@pytest.mark.parametrize(("title", "hours"), [("Time (UTC)", 0), ("time_utc", 0), ("Time", -1)])
+def test_a_header_that_says_utc_wins_over_the_zone(read, title, hours):
+    trace = read(f"{title},a\n2026-03-02 12:00,1\n", zone=ZoneInfo("Europe/Berlin"))
+    assert trace.times.tolist() == [NOW + 3600 * hours]
+
+
+def test_the_hour_that_repeats_in_autumn_is_named(read):
+    with pytest.raises(TraceError, match="when the clocks go back; give --duplicates"):
+        read("Time,a\n2026-10-25 02:30,1\n2026-10-25 02:30,2\n", zone=ZoneInfo("Europe/Berlin"))
+
+
+def test_a_workload_may_be_called_time(read):
+    assert read(rows((0, "time", 2)), pool=[workload("time")]).cpu.tolist() == [[2]]
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,8 @@ def unit_factor(resource: ResourceName, unit: str) -> float | None:
     """Cores or bytes in one of a unit, or None if there is no such unit."""
     if resource == "cpu" and unit in _RELATIVE:
         return 0.01 if _RELATIVE[unit] == "percent" else 1
+    if unit and not unit.isalpha():  # The 5m of `cpu_5m` would make 15m.
+        return None
     one = "1" + _UNIT_NAMES[resource].get(unit.lower(), unit)
     try:
         return quantities.parse_cores(one) if resource == "cpu" else quantities.parse_bytes(one)

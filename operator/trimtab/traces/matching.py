@@ -12,6 +12,7 @@ from trimtab.api.workload import ComputeWorkload
 from trimtab.simulation.trace import Trace
 from trimtab.traces.reading import TraceError, quote
 from trimtab.traces.series_names import PROXMOX_ID
+from trimtab.wording import listed
 
 Workloads = Mapping[str, ComputeWorkload]
 
@@ -19,6 +20,7 @@ Workloads = Mapping[str, ComputeWorkload]
 _OTHER_NAMES = (DISPLAY_NAME_ANNOTATION, PLATFORM_NAME_ANNOTATION)
 # prometheus-pve-exporter has these beside the guests.
 _NO_GUEST = re.compile(r"(node|storage|cluster)/.+")
+_LEAST_MEMORY_SHARE = 1 / 1000  # of a workload's size. A full one whose KiB are read as bytes stays below it.
 
 
 def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str], list[str]]:
@@ -40,7 +42,7 @@ def match(names: Collection[str], workloads: Workloads) -> tuple[dict[str, str],
     if not matched:
         raise TraceError(
             f"no name in the trace matches a workload of the pool: the trace has {_some(map(quote, names))}, "
-            f"and the pool has {_some(workloads)}"
+            f"and the pool has {_some(workloads)}; --label chooses another column or label for the names"
         )
     if unknown := [
         quote(name) for name, candidates in found.items() if not candidates and not _NO_GUEST.fullmatch(name)
@@ -58,20 +60,19 @@ def coverage_warnings(trace: Trace, workloads: Workloads, with_memory: bool) -> 
     for resource, usage in (("CPU", trace.cpu), ("memory", trace.memory))[: 1 + with_memory]:
         unknown = np.isnan(usage)
         if unknown.all():
-            yield f"the trace has no {resource}, so that of each workload counts at its size"
+            yield f"the trace has no {resource}, so each workload counts as using all its {resource}"
         elif unknown.mean() >= 0.01:
             yield (
                 f"{resource} is unknown for {unknown.mean():.0%} of the trace, where it counts at the workload's size "
                 f"(see --max-gap): {_some(names[unknown.any(axis=0)])}"
             )
-    cores = np.array([workloads[name].spec.resources.cpu or np.inf for name in trace.workloads])
-    if (excess := (trace.cpu > 2 * cores).any(axis=0)).any():
+    sizes = np.array([workloads[name].spec.resources.memory or np.inf for name in trace.workloads])
+    peaks = np.nan_to_num(trace.memory).max(axis=0)
+    if peaks.any() and (peaks < np.where(np.isinf(sizes), 1 << 20, sizes * _LEAST_MEMORY_SHARE)).all():
         yield (
-            "CPU is read as cores, not percent (see --cpu-unit), and is more than twice the size of: "
-            + _some(names[excess])
+            f"memory is read as bytes, and no workload uses more than {np.ceil(peaks.max()):,.0f}; "
+            "give it a unit, as in 512Mi or a column `memory (KiB)`"
         )
-    if 0 < np.nanmax(trace.memory, initial=0) < 1 << 20:
-        yield "memory is read as bytes, and never reaches 1Mi; give it a unit, as in 512Mi or a column `memory (MiB)`"
 
 
 def _proxmox_names(name: str) -> set[str]:
@@ -86,5 +87,4 @@ def _folded(name: str) -> str:
 
 
 def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:5]) + (f" and {len(ordered) - 5:,} more" if len(ordered) > 5 else "")
+    return listed(sorted(names))

@@ -15,7 +15,7 @@ from trimtab.traces.series_names import metrics_of, workload_names
 def read_reply(label: str, text: str, resource: ResourceName, reading: Reading) -> Samples:
     series = _series(label, _json(label, text))
     labels = [each["metric"] for each in series]
-    names = workload_names(label, labels, reading.label)
+    metrics, names = metrics_of(label, labels), workload_names(label, labels, reading.label)
     parts = [_points(f"{label}: series {number}", each, resource) for number, each in enumerate(series, 1)]
     series_of, points = np.repeat(np.arange(len(parts)), [len(part) for part in parts]), np.concatenate(parts)
     return Samples(
@@ -26,7 +26,7 @@ def read_reply(label: str, text: str, resource: ResourceName, reading: Reading) 
         points[:, 0].round(3),
         points[:, 1],
         lambda sample: f"{label}: series {series_of[sample] + 1}",
-        metrics=metrics_of(labels),
+        metrics=metrics,
     )
 
 

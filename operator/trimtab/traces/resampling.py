@@ -1,8 +1,10 @@
 """From samples at any times to one value for each workload and step."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 import numpy as np
+from dateutil.tz import datetime_ambiguous
 from numpy.typing import NDArray
 
 from trimtab.api.instants import format_instant
@@ -36,10 +38,12 @@ class Series:
         elif reading.duplicates:
             self.values = (np.add if reading.duplicates == "sum" else np.maximum).reduceat(values, starts)
         elif len(clashes := np.flatnonzero(~new[1:] & (np.diff(values) != 0))):
+            repeated = datetime_ambiguous(datetime.fromtimestamp(times[clashes[0]], reading.zone))
+            cause = ", in the hour that repeats when the clocks go back" if repeated else ""
             raise TraceError(
                 f"{self._origin(rows[clashes[0] + 1])}: {files[0].resource}: differs from "
                 f"{self._origin(rows[clashes[0]])}, which has the same workload and time "
-                f"({format_instant(times[clashes[0]])}); give --duplicates first, last, max or sum"
+                f"({format_instant(times[clashes[0]])}){cause}; give --duplicates first, last, max or sum"
             )
 
     def origin(self, sample: int) -> str:

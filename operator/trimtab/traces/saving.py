@@ -10,17 +10,6 @@ from trimtab.simulation.trace import Trace
 from trimtab.traces.reading import WARNING_PREFIX, TraceError
 
 
-def check_writable(path: Path) -> None:
-    """For refusing before the work is done."""
-    target = path.resolve()
-    if str(path) == "-" or (path.exists() and not path.is_file()):
-        raise TraceError("give the name of a file")
-    if not target.parent.is_dir():
-        raise TraceError(f"there is no folder {target.parent}")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
-        raise TraceError(f"{path} cannot be written")
-
-
 def save_trace(path: Path, trace: Trace, warnings: Sequence[str]) -> None:
     """A name that ends in .gz is compressed. The warnings are comments, which `read_samples` gives back."""
     target = path.resolve()

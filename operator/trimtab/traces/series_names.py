@@ -24,15 +24,15 @@ def labels_in(name: str) -> Labels | None:
 
 def workload_names(file: str, series: Sequence[Labels], chosen: str | None) -> tuple[str, ...]:
     """`chosen` is the label that the user names."""
-    for metric in sorted(metrics_of(series)):
-        if metric.endswith("_total"):
-            raise TraceError(f"{file}: {quote(metric)} is a counter; query its rate()")
     key = _naming_label(file, series, chosen)
     return tuple(str(labels.get(key, "")) for labels in series)
 
 
-def metrics_of(series: Sequence[Labels]) -> frozenset[str]:
-    return frozenset(str(labels.get("__name__", "")) for labels in series)
+def metrics_of(file: str, series: Sequence[Labels]) -> frozenset[str]:
+    metrics = frozenset(str(labels.get("__name__", "")) for labels in series)
+    if counters := [metric for metric in metrics if metric.endswith("_total")]:
+        raise TraceError(f"{file}: {quote(min(counters))} is a counter; query its rate()")
+    return metrics
 
 
 def _naming_label(file: str, series: Sequence[Labels], chosen: str | None) -> str:

@@ -19,6 +19,7 @@ _CLOCK = re.compile(
     r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?:\s*\(.*\)|\s+[A-Z]{3,5}$)?)?",
     re.IGNORECASE,
 )
+_SHORTENED = re.compile(r"[0-9][.,][0-9]{1,6}E\+[0-9]+|[0-9]{2}:[0-9]{2}[.,][0-9]")
 _SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091
 
 
@@ -27,6 +28,11 @@ def read_times(label: str, lines: Mapping[str, int], reading: Reading) -> list[f
     day_first, in_days = _day_first(label, lines, reading), _in_days(label, lines, reading)
     times = []
     for text, line in lines.items():
+        if _SHORTENED.fullmatch(text.strip()):
+            raise TraceError(
+                f"{label}:{line}: time: {quote(text)} has lost digits, as when a spreadsheet saves what it shows; "
+                "give the original file"
+            )
         try:
             seconds = _seconds(text.strip(), day_first, in_days, reading)
         except (ValueError, OverflowError) as error:

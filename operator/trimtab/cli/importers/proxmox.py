@@ -8,6 +8,7 @@ import click
 
 from trimtab.api.quantities import parse_bytes
 from trimtab.cli.common.options import F
+from trimtab.cli.common.output_files import check_writable
 from trimtab.cli.common.progress_bar import progress_bar
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.importers.common import print_inventory
@@ -19,7 +20,7 @@ from trimtab.drivers.proxmox.inspector import Inspector
 from trimtab.drivers.proxmox.reader import ProxmoxReader, listing_with_quorum
 from trimtab.manifests.documents import InputError, read_documents
 from trimtab.traces.reading import MAX_ROWS, TraceError
-from trimtab.traces.saving import check_writable, save_trace
+from trimtab.traces.saving import save_trace
 from trimtab.wording import counted, duration
 
 
@@ -91,8 +92,8 @@ def proxmox(
         raise click.UsageError("--history needs --trace FILE, since the manifests go to standard output.")
     if trace and path:
         raise click.UsageError("--trace needs --address, since a saved listing has no history.")
-    if trace and trace.resolve() in [given.resolve() for given in (token_file, ca_file) if given]:
-        raise Failure(f"--trace: {trace} is also an input, and would be overwritten")
+    if trace:
+        check_writable("--trace", trace, [token_file, ca_file], replaced=True)
     if reclaimable_memory is not None and not policy:
         raise click.UsageError("--reclaimable-memory goes into the policy, so it cannot go with --no-policy.")
     try:
@@ -100,8 +101,6 @@ def proxmox(
     except ValueError as error:
         raise Failure(f"--reclaimable-memory: {error}") from error
     try:
-        if trace:
-            check_writable(trace)
         inventory = _saved(path, proxlb_tags) if path else _live(addresses, token_file, ca_file, proxlb_tags)
         if trace:
             _save_history(partial(Api, addresses, token_file, ca_file), inventory, history or "week", trace)

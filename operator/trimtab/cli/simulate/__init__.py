@@ -88,7 +88,7 @@ def _zone(ctx: click.Context, param: click.Parameter, name: str) -> "tzinfo":
     type=Duration(),
     help="How long a sample fills a gap in the trace. Default: three times the usual time between samples.",
 )
-@click.option("--label", metavar="NAME", help="The label of a series that names the workload.")
+@click.option("--label", metavar="NAME", help="The label or column that names the workload.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1.234 is ambiguous.")
 @click.option(
     "--dates",

@@ -1,6 +1,5 @@
 """The steps of `trimtab simulate` that take time or touch files."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -11,6 +10,7 @@ import numpy as np
 
 from trimtab.api.base import Resource
 from trimtab.api.policy import SchedulingPolicy
+from trimtab.cli.common.output_files import check_writable
 from trimtab.cli.common.progress_bar import progress_bar
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.simulate.output import Comparison, Run, span
@@ -106,14 +106,7 @@ def report_writer(path: Path | None, inputs: Sequence[str]) -> Callable[[Compari
         return lambda comparison: None
     if missing := [package for package in ("jinja2", "matplotlib") if find_spec(package) is None]:
         raise Failure(f"--report needs {' and '.join(missing)}: run `pip install '.[report]'` in a clone of Trimtab.")
-    if str(path) == "-":
-        raise Failure("--report: give the name of a file")
-    if not path.parent.is_dir():
-        raise Failure(f"--report: there is no folder {path.parent}")
-    if not os.access(path if os.path.lexists(path) else path.parent, os.W_OK):
-        raise Failure(f"--report: {path} cannot be written")
-    if path.resolve() in [Path(given).resolve() for given in inputs]:
-        raise Failure(f"--report: {path} is also an input, and would be overwritten")
+    check_writable("--report", path, inputs)
     return partial(_write_report, path)
 
 
