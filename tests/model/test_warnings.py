@@ -1,10 +1,14 @@
 """The warning about overcommit. tests/drivers/proxmox/test_going_live.py runs its commands."""
 
+import re
+
 import pytest
 
 from tests.support.builders import NOW, amounts, migration, node, policy, workload
 from tests.support.world import World
 from trimtab.model.warnings import overcommit_warning
+
+FOR_DRAINS = policy(overcommit={"drainMemoryPercent": 200})
 
 
 @pytest.mark.parametrize(
@@ -19,9 +23,12 @@ from trimtab.model.warnings import overcommit_warning
         pytest.param([workload("w", "a", 64), node("a", reserved=amounts(0, 32))], 200, id="of what is allocatable"),
         pytest.param([workload("w", "a", 96), node("a", availability="Offline")], None, id="offline"),
         pytest.param([workload(n, "a", 40) for n in "vw"] + [migration("m", "w", target="b")], None, id="leaving"),
+        pytest.param([workload("w", "a", 96), FOR_DRAINS], None, id="after a drain"),
+        pytest.param([workload("w", "a", 96), node("b", availability="Maintenance"), FOR_DRAINS], None, id="a drain"),
+        pytest.param([workload("w", "a", 96), workload("v", "b", 64), FOR_DRAINS], 150, id="more than a drain"),
     ],
 )
 def test_the_limit_that_allows_the_fullest_node(manifests, limit):
     pool = World(node("a"), node("b"), manifests).tick().pool
     warning = overcommit_warning(pool, pool.snapshot(NOW))
-    assert (warning and f"overcommit.memoryPercent: {limit} " in warning.message) == (limit and True)
+    assert (warning and int(re.search(r"set overcommit.memoryPercent: (\d+) ", warning.message)[1])) == limit

@@ -24,12 +24,13 @@ class PoolWarning(NamedTuple):
     command: str | None = None  # one that makes the setting, for a pool in a cluster
 
     def __str__(self) -> str:
-        return f"{self.message} This does it: {self.command}" if self.command else self.message
+        return f"{self.message} Run: {self.command}" if self.command else self.message
 
 
 class Overcommit(NamedTuple):
     node: str  # the fullest
     percent: int
+    overall_percent: float  # of all nodes together, also those that take no workload now
 
     @property
     def limit(self) -> int:
@@ -42,13 +43,16 @@ def highest_overcommit(snapshot: Snapshot) -> Overcommit:
     nodes, workloads = snapshot.nodes, snapshot.workloads
     booked = sum_by_node(workloads.destination, workloads.booking, len(nodes))[:, MEMORY]
     shares = np.append(nodes.scored * booked / np.maximum(nodes.allocatable[:, MEMORY], 1), 0)
-    return Overcommit([*nodes.names, ""][shares.argmax()], math.ceil(100 * shares.max() - TOLERANCE))
+    overall = 100 * booked.sum() / max(nodes.allocatable[:, MEMORY].sum(), 1)
+    return Overcommit([*nodes.names, ""][shares.argmax()], math.ceil(100 * shares.max() - TOLERANCE), overall)
 
 
 def overcommit_warning(pool: Pool, snapshot: Snapshot, stored: bool = True) -> PoolWarning | None:
     """A pool that is `stored` in a cluster, and not read from files, also gets the command."""
     found, allowed = highest_overcommit(snapshot), pool.policy.overcommit
-    if found.percent <= max(allowed.memory_percent, allowed.drain_memory_percent or 0):
+    # The limit for drains explains only what ends once all nodes are back.
+    passing = found.overall_percent <= allowed.memory_percent and found.percent <= (allowed.drain_memory_percent or 0)
+    if passing or found.percent <= allowed.memory_percent:
         return None
     message = (
         f"Memory is overcommitted, up to {found.percent}% on {found.node}, but the limit is {allowed.memory_percent}%, "
@@ -69,16 +73,19 @@ def _command(pool: Pool, limit: int) -> str:
 
 def memory_warnings(nodes: Nodes, among: slice = slice(None)) -> list[PoolWarning]:
     """They have no figure, so that a node's condition does not change with each sample."""
-    remedy = "If it is cache, give it as reclaimableMemory. If the host itself needs it, give it as reserved.memory."
+    remedy = (
+        "If it is cache, set overrides.nodes[].reclaimableMemory in the SchedulingPolicy. If the host itself needs it, "
+        "set the node's reserved.memory."
+    )
     findings = {
         "WorkloadsUnderreport": (
             nodes.hides_workload_memory,
-            "more memory is in use than the workloads report. It is counted as theirs, and one that moves needs space "
-            "for as much as it could hold.",
+            "more memory is in use than the workloads report. The difference counts as theirs, so a move needs free "
+            "memory for the most that the workload may be using.",
         ),
         "UnexplainedMemory": (
             nodes.unexplained_memory,
-            "more memory is in use than the workloads can hold. The rest is counted as staying when they leave.",
+            "more memory is in use than the workloads can hold. The difference stays on the node when they leave.",
         ),
     }
     return [

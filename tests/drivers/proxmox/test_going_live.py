@@ -77,7 +77,7 @@ def test_a_policy_that_somebody_wrote_is_left_as_it_is(trimtab, pool, server):
     warning = wait_for(lambda: warnings_of_driver(pool).get("Overcommitted"))
     assert "up to 147% on pve1, but the limit is 120%" in warning
     assert pool.get("SchedulingPolicy", "default").metadata.generation == 1
-    run_kubectl(pool, warning.partition("This does it: ")[2])
+    run_kubectl(pool, warning.partition("Run: ")[2])
     spec = pool.get("SchedulingPolicy", "default").spec
     assert (spec.overcommit.memory_percent, spec.rebalancing.mode) == (150, "Paused")
     assert "Overcommitted" not in [each["reason"] for each in status(trimtab, pool)["warnings"]]
