@@ -99,6 +99,9 @@ def test_commands_that_need_no_cluster_run(example, trimtab, tmp_path, monkeypat
     (tmp_path / "manifests").symlink_to(ROOT / "manifests")
     (tmp_path / "resources.json").write_text(json.dumps(PROXMOX_LISTING))
     shutil.copytree(ROOT / "manifests" / "examples" / "uneven-pool", tmp_path / "pool")
+    # As `import proxmox --trace` leaves them.
+    (tmp_path / "pool.yaml").write_text("\n---\n".join(path.read_text() for path in sorted(tmp_path.glob("pool/*"))))
+    shutil.copy(ROOT / "manifests" / "examples" / "simulation" / "day.csv", tmp_path / "week.csv")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
     output = None

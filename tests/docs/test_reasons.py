@@ -11,7 +11,7 @@ from typing import get_args
 from tests.support.manual import DOCS
 from tests.support.shared import ROOT
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.api.migration import CANCEL_REQUESTED, RECORDED, Phase
+from trimtab.api.migration import CANCEL_REQUESTED, RECORDED, TIMED_OUT, Phase
 
 SOURCE = ROOT / "operator" / "trimtab"
 PACKAGES = ("allocation", "model", "planning", "reconcile", "views", "drivers")
@@ -29,15 +29,15 @@ FIELD_VALUES = """
 """
 OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
-    NoAccess OVSBridge Unknown VirtualMachineInstanceMigration
+    Accept NoAccess OVSBridge ReadWriteMany Unknown VirtualMachineInstanceMigration
 """
-INTERNAL = "Definition Demand Fit Fits GPUs Goal Quality Mi Preference Purpose Reason Savepoint Totals"
-ONLY_THE_MESSAGE_IS_SHOWN = "PrerequisiteEnded UnknownName"
+INTERNAL = "Definition Demand Fit Fits GPUs Goal Marker Quality Mi Preference Purpose Reason Savepoint Totals"
+ONLY_THE_MESSAGE_IS_SHOWN = "NoHistory PrerequisiteEnded UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 
 
 def written():
-    words = {CANCEL_REQUESTED, RECORDED, *get_args(Phase)}
+    words = {CANCEL_REQUESTED, RECORDED, TIMED_OUT, *get_args(Phase)}
     for path in [
         SOURCE / "api" / "reasons.py",
         *(path for package in PACKAGES for path in (SOURCE / package).rglob("*.py")),
