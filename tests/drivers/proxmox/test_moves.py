@@ -200,3 +200,32 @@ def test_the_manifests_secret_may_lack_the_ca(pool, pve, server, key, reason):
     wait_for(
         lambda: (found := pool.get("Driver", "proxmox")) and reason in [c.reason for c in found.status.conditions], 20
     )
+
+
+@pytest.mark.parametrize("hastate", [None, "started"])
+def test_a_container_keeps_its_capacity_and_its_rules_while_its_move_restarts_it(driver, pool, pve, hastate):
+    def seen():
+        driver.sync()
+        [rule] = pool.list("PlacementRule")
+        return pool.workload("ct-100").spec.state, "ct-100" in rule.spec.workloads.names
+
+    tags = {"tags": "plb_anti_affinity_db"}
+    pve.guests |= {vmid: Guest("c", row=tags) for vmid in (101, 102)}
+    begin(driver, pve, Guest("a", type="lxc", hastate=hastate, row=tags))
+    pve.guests[100].status = "stopped"
+    assert seen() == ("Running", True)
+    [sample] = pool.get("UsageReport", "a").spec.workloads
+    assert (sample.cpu, sample.memory) == (0, None)
+    pve.finish(100)
+    pve.ha_round()
+    assert (seen(), pool.workload("ct-100").spec.node_name) == (("Running", True), "b")
+    if hastate:
+        assert seen() == ("Running", True)
+        pve.guests[100].hastate = "error"
+    assert seen() == ("Stopped", False)
+
+
+def test_a_stopped_container_stays_stopped_while_it_moves(driver, pool, pve):
+    begin(driver, pve, Guest("a", type="lxc", status="stopped"))
+    driver.sync()
+    assert pool.workload("ct-100").spec.state == "Stopped"

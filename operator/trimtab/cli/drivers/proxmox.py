@@ -19,7 +19,7 @@ from trimtab.drivers.proxmox.reader import ProxmoxReader
 @click.option(
     "--ca-file-if-exists",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Stands for --ca-file if there is such a file at the start, as for a Secret's optional key.",
+    help="Like --ca-file, but ignored if the file is missing at startup. For a Secret's optional key.",
 )
 @click.option(
     "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from trimtab.api.base import Resource, value_at
 from trimtab.api.driver import DriverMessage
@@ -96,7 +97,7 @@ class _Check:
             apart = set() if self.spec.topology_key else self.ha.apart_from(guest.sid)
             near = (other for other in others if not (other.managed and other.sid in apart))
             meetings = (other for other in near if reach & self._reach(other))
-            return not all(next(meetings, None) for _ in range(self.spec.max_per_domain))
+            return len(list(islice(meetings, self.spec.max_per_domain))) < self.spec.max_per_domain
         return True
 
     def _reach(self, guest: Guest) -> set[str]:

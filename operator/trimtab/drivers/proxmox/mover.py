@@ -151,7 +151,8 @@ class ProxmoxMover:
         if before == "stopped" or guest.hastate in _HA_STOPS_IT:
             return None
         state = self._state(guest)
-        return state if state == "stopped" or before == "running" != state else None
+        worse = state == "stopped" or (before == "running" and state != "running")
+        return state if worse else None
 
     def cancel(self, move: Move) -> None:
         task = self._last_task(move)

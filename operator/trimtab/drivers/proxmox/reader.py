@@ -56,6 +56,7 @@ class ProxmoxReader:
         # Left out, a host would stay open, and the limits that keep guests off it would be lifted.
         missing = sorted(members - listing.hosts.keys()) if listing.hosts else []
         listing.hosts |= {name: Host(node=name) for name in missing}
+        _count_restarts_as_running(listing, workloads)
         guests = [guest for guest in listing.guests.values() if guest.described and not guest.template]
         fixed = {guest.workload for guest in guests if not privileges.has("VM.Migrate", f"/vms/{guest.vmid}")}
         ha, replicas = self._high_availability(), replication_targets(api)
@@ -146,6 +147,19 @@ class ProxmoxReader:
         inventory.found = [found for found in inventory.found if found.key not in stuck]
         inventory.kept |= stuck
         self._uptimes = uptimes
+
+
+def _count_restarts_as_running(listing: Listing, workloads: Mapping[str, Json]) -> None:
+    """A guest that a move or HA restarts is listed as stopped meanwhile, and for some seconds on its new host.
+
+    As Stopped, it would give up its capacity there and leave the rules of its ProxLB tags.
+    """
+    for name, guest in listing.guests.items():
+        stored = workloads.get(name, {}).get("spec", {})
+        moved = guest.in_transit or stored.get("nodeName") != object_name(guest.node)
+        if not guest.running and stored.get("state") == "Running" and (moved or guest.hastate == "started"):
+            # Without a figure, all its memory counts. Its CPU keeps one: a container with no limit would fill its host.
+            listing.guests[name] = guest.model_copy(update={"status": "running", "mem": None, "memhost": None})
 
 
 def _rows(api: Api, *path: str, key: str = "id", absent: Sequence[int] = ()) -> list[Json]:

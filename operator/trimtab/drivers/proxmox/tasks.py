@@ -32,9 +32,9 @@ class Tasks:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def since(self, marker: str, host: str, vmid: int) -> list[Task]:
-        """Those that began after the task `marker`, oldest first. Proxmox leaves running ones out unless asked."""
-        rows, after = self._api.get("nodes", host, "tasks", source="all", vmid=vmid, limit=_MOST_TASKS), Task.of(marker)
+    def since(self, upid: str, host: str, vmid: int) -> list[Task]:
+        """Those that began after the task `upid`, oldest first. Proxmox leaves running ones out unless asked."""
+        rows, after = self._api.get("nodes", host, "tasks", source="all", vmid=vmid, limit=_MOST_TASKS), Task.of(upid)
         if not isinstance(rows, list):
             raise ProxmoxError("BadReply", f"the tasks of {host} are not a list")
         tasks = {Task.of(row.get("upid")) for row in rows if isinstance(row, dict)}
