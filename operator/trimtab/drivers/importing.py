@@ -1,6 +1,6 @@
 """The pool that an inventory describes, and a policy that allows its overcommit."""
 
-from trimtab.api.base import Json
+from trimtab.api.base import Json, is_name
 from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.policy import POLICY_NAME, SchedulingPolicy
@@ -15,7 +15,7 @@ def pool_of(inventory: Inventory, namespace: str, stored: Stored) -> Pool:
     """Its nodes and workloads. Fields that the driver does not know, such as a node's reserve, are as `stored`."""
     pool = Pool(namespace)
     for found in inventory.found:
-        if found.model in (ComputeNode, ComputeWorkload):
+        if found.model in (ComputeNode, ComputeWorkload) and is_name(found.name):  # `parse` needs a valid name.
             spec = stored.get(found.model.kind, {}).get(found.name, {}).get("spec", {}) | found.spec
             pool.put(parse(found.model, found.manifest() | {"spec": spec}))
     return pool
