@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from tests.support.builders import manifest, report, resource, workload
 from trimtab.api.kinds import KINDS
+from trimtab.api.parsing import parse
 from trimtab.api.quantities import format_bytes, format_cores, parse_bytes, parse_cores
+from trimtab.api.workload import ComputeWorkload
 
 
 @pytest.mark.parametrize("spelling", ["8Gi", "8192Mi", 8589934592, "8589934592", 8589934592.0, "8.589934592G"])
@@ -58,3 +60,9 @@ JUNK = st.recursive(
 @given(st.sampled_from(sorted(KINDS)), JUNK, JUNK)
 def test_any_body_parses_to_something(kind, spec, status):
     assert resource(manifest(kind, "thing", {}) | {"spec": spec, "status": status}).key == (kind, "thing")
+
+
+@pytest.mark.parametrize("metadata", [{}, {"name": "Not A Name"}, "text"])
+def test_an_object_without_a_valid_name_cannot_be_read(metadata):
+    with pytest.raises(ValueError, match="metadata"):
+        parse(ComputeWorkload, {"metadata": metadata, "spec": {}})

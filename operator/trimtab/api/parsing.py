@@ -41,6 +41,8 @@ def parse(model: type[R], body: Json) -> R:
             resource = model.model_validate(fields, by_name=False, context="wire")
         except ValidationError as error:
             errors = error.errors(include_url=False)
+            if any(details["loc"] in (("metadata",), ("metadata", "name")) for details in errors):
+                raise  # Nothing can take the place of a name.
             if first:
                 problems = _problems(model, errors)
                 fields, first = copy.deepcopy(fields), False

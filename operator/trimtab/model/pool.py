@@ -163,7 +163,18 @@ class Pool:
         """
         declared = workload.spec.node_name
         changed = declared in self.nodes and declared != workload.status.observed_node_name
-        return declared if changed else workload.node_name
+        followed = changed and not any(map(self.awaits_confirmation, self.migrations_of(workload.name)))
+        return declared if followed else workload.node_name
+
+    def awaits_confirmation(self, migration: Migration) -> bool:
+        """Whether spec.nodeName has changed to the target of a move that a driver still runs.
+
+        A platform may list a workload there before it has started it, so the move keeps its slot and both nodes.
+        """
+        if migration.phase != "Running" or migration.status.execution is None or not self.has_reservation(migration):
+            return False
+        workload = self.workloads[migration.spec.workload]
+        return workload.spec.node_name == migration.target != workload.status.observed_node_name
 
     def has_reservation(self, migration: Migration) -> bool:
         workload = self.workloads.get(migration.spec.workload)
@@ -251,6 +262,8 @@ class Pool:
             workload = resource.spec.workload
             self.touched.add(workload)
             link(self._migrations_of, workload, name, new is not None)
+            if (moved := self.workloads.get(workload)) and moved.spec.node_name != moved.status.observed_node_name:
+                self._outdated_workloads.add(workload)  # Its node depends on whether the move awaits confirmation.
         elif isinstance(resource, SchedulingPolicy) and _settings(old) != _settings(new):
             self._renew_overrides()
             self.touched.update(self.workloads)

@@ -16,7 +16,7 @@ from trimtab.api.migration import (
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
 from trimtab.reconcile.conditions import Fact, with_facts
-from trimtab.reconcile.tracking import awaits_confirmation, concerns, is_recorded_on
+from trimtab.reconcile.tracking import concerns, is_recorded_on
 
 # An executor that is running claims a move well within this time.
 CLAIM_SECONDS = 10
@@ -40,7 +40,7 @@ def in_phase(
         progress=old.progress if phase == "Running" else None,
         workload_uid=old.workload_uid or (workload.metadata.uid or None if workload and reservation else None),
         observed_start_time=None if phase == "Admitted" else old.observed_start_time,  # It may be claimed anew.
-        observed_arrival_time=(old.observed_arrival_time or now) if awaits_confirmation(pool, migration) else None,
+        observed_arrival_time=(old.observed_arrival_time or now) if pool.awaits_confirmation(migration) else None,
         observed_completion_time=migration.end_time,
     )
     status = status.replace(message=status.message or message)
@@ -142,10 +142,7 @@ def _ended_by_workload(
     ):
         return None  # A person's chain of moves may take the workload elsewhere first.
     node = workload.node_name
-    if (
-        awaits_confirmation(pool, migration)
-        and now >= (migration.status.observed_arrival_time or now) + CONFIRM_SECONDS
-    ):
+    if pool.awaits_confirmation(migration) and now >= (migration.status.observed_arrival_time or now) + CONFIRM_SECONDS:
         return "Succeeded", f"{name} is on {migration.target}. Its driver has not said whether it runs there."
     if node is not None and node == migration.target:
         return "Succeeded", f"{name} is on {node}."

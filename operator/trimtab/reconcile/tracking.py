@@ -23,24 +23,13 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
 
     declared = workload.spec.node_name
     if declared is not None and declared in pool.nodes and declared != status.observed_node_name:
-        if any(awaits_confirmation(pool, migration) for migration in pool.migrations_of(workload.name)):
+        if any(map(pool.awaits_confirmation, pool.migrations_of(workload.name))):
             return status
         status = _arrive(status.replace(observed_node_name=declared), declared, now)
         return _release(status) if abandoned else status
     if reported := _reported_node(pool, workload, status, abandoned, now):
         return _release(_arrive(status, reported, now))
     return status
-
-
-def awaits_confirmation(pool: Pool, migration: Migration) -> bool:
-    """Whether spec.nodeName has changed to the target of a move that a driver still runs.
-
-    A platform may list a workload there before it has started it, so the move keeps its slot and both nodes.
-    """
-    if migration.phase != "Running" or migration.status.execution is None or not pool.has_reservation(migration):
-        return False
-    workload = pool.workloads[migration.spec.workload]
-    return workload.spec.node_name == migration.target != workload.status.observed_node_name
 
 
 def with_reservation(
