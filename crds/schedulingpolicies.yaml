@@ -590,6 +590,17 @@ spec:
                         rebalance:
                           description: Replaces the workloads' spec.rebalance.
                           type: boolean
+                        priority:
+                          description: Replaces the workloads' spec.priority.
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          type: integer
+                        approval:
+                          description: Replaces the workloads' spec.approval.
+                          enum:
+                          - NotRequired
+                          - Required
+                          type: string
                     maxItems: 256
                     type: array
               migrations:

@@ -6,7 +6,7 @@ from trimtab.api.base import Flag, Model
 from trimtab.api.node import NodeState, Reserved
 from trimtab.api.quantities import Bytes
 from trimtab.api.selectors import Selection
-from trimtab.api.workload import Mobility
+from trimtab.api.workload import Approval, Mobility, Priority
 
 _MOST_ENTRIES = 256
 
@@ -25,6 +25,10 @@ class WorkloadOverride(Selection):
     """Replaces the workloads' spec.mobility."""
     rebalance: Flag | None = None
     """Replaces the workloads' spec.rebalance."""
+    priority: Priority | None = None
+    """Replaces the workloads' spec.priority."""
+    approval: Approval | None = None
+    """Replaces the workloads' spec.approval."""
 
 
 class OverridesPolicy(Model):

@@ -1,7 +1,7 @@
 """ComputeWorkload: a VM, a container, or anything else with a size."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -10,6 +10,7 @@ from trimtab.api.amounts import Dated, Limits, Resources, Usage
 from trimtab.api.base import (
     ATOMIC,
     GROUP,
+    WHOLE,
     Column,
     Json,
     Model,
@@ -31,6 +32,8 @@ MAX_MOBILITY_NOTE = 1000
 KEY_LABEL = f"{GROUP}/volume-key"
 
 Mobility = Literal["Live", "Never", "Restart", "DiskCopy", "RestartAndDiskCopy"]
+Priority = Annotated[int, Field(strict=True, ge=-(2**31), le=2**31 - 1), WHOLE]
+Approval = Literal["NotRequired", "Required"]
 
 
 class WorkloadUsage(Dated, Usage):
@@ -69,6 +72,12 @@ class WorkloadSpec(Needs):
     """Why it cannot move just now, such as a backup. Its moves wait, and that does not count as a failed attempt."""
     rebalance: bool = Field(True, strict=True)
     """With false, it moves only for a drain or a required rule."""
+    priority: Priority = 0
+    """A workload of higher priority is placed first, gets the free capacity first in a drain or after a node's loss,
+    and stays where another's move would do the job. Nothing is evicted for it."""
+    approval: Approval = "NotRequired"
+    """With Required, the operator's moves of it wait for a person even in Auto, and other workloads are moved
+    first."""
     node_selector: dict[str, str] = Field(default_factory=dict, max_length=64)
     """Labels that a node must have to receive it."""
 

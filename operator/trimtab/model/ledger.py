@@ -33,6 +33,7 @@ _WORKLOAD_ROW = np.dtype(
         *((name, "f8") for name in ("moving_since", "move_start", "move_end", "previous_end")),
         *((name, "?") for name in ("starting", "running", "sized", "pending", "ordinary")),
         *((name, "?") for name in ("allocating", "pinned", "sliced", "unmet", "balanced", "follows_report")),
+        *(("needs_approval", "?"), ("priority", np.intp)),
     ],
     align=True,
 )
@@ -80,6 +81,7 @@ class Ledger:
             bool(demand or workload.allocations),
             *(bool(demand and demand.pinned and allocated), bool(demand and demand.needs.sliced and allocated)),
             *(workload.unmet, move.balancing, follows_report),
+            *(workload.needs_approval, workload.priority),
         )
         self._unblended.append(self.workloads.put(name, workload, row))
 

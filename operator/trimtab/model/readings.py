@@ -130,6 +130,8 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         target=positions[rows["target"]],
         moved_time=rows["move_end"],
         origin=np.where(rows["balanced"], positions[rows["left"]], NOWHERE),
+        priority=rows["priority"],
+        needs_approval=rows["needs_approval"],
         pending=rows["pending"],
         moving=rows["target"] != NOWHERE,
         starting=starting,

@@ -83,6 +83,8 @@ class WorkloadRecord:
     mobility_note: str | None = None
     locked_by: str | None = None
     rebalance: bool = True
+    priority: int = 0
+    needs_approval: bool = False
     node_selector: Mapping[str, str] = field(default_factory=dict)
     failures: tuple[Failure, ...] = ()
     cancel_time: float = NEVER

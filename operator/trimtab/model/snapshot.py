@@ -83,6 +83,8 @@ class Workloads:
     target: Ints  # NOWHERE unless it is moving
     moved_time: Floats
     origin: Ints  # the node that it left in its last move, if that was a balancing move
+    priority: Ints
+    needs_approval: Mask
     pending: Mask
     moving: Mask
     starting: Mask
@@ -99,6 +101,12 @@ class Workloads:
     def destination(self) -> Ints:
         """Where each will be once the moves under way are done."""
         return np.where(self.moving, self.target, self.node)
+
+    @cached_property
+    def importance(self) -> Ints:
+        """0 for those to move first. It rises with priority, and all that need approval are above all that do not."""
+        keys = self.priority + self.needs_approval * 2**32
+        return np.unique(keys, return_inverse=True)[1] if keys.any() else np.zeros(len(keys), np.intp)
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,8 @@ def workload_record(
         mobility_note=spec.mobility_note,
         locked_by=spec.locked_by,
         rebalance=spec.rebalance,
+        priority=spec.priority,
+        needs_approval=spec.approval == "Required",
         node_selector=spec.node_selector,
         failures=last.failures,
         cancel_time=_time(last.cancel_time),
