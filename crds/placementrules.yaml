@@ -74,6 +74,12 @@ spec:
               rule: self.type in ['Together', 'Apart'] || self.topologyKey == ''
             - message: 'spec.maxPerDomain: is only for Apart'
               rule: self.type == 'Apart' || self.maxPerDomain == 1
+            - message: 'spec.awayFrom: is only for Apart'
+              rule: self.type == 'Apart' || !has(self.awayFrom)
+            - message: 'spec.maxPerDomain: cannot be combined with awayFrom; write a second rule for it'
+              rule: '!has(self.awayFrom) || self.maxPerDomain == 1'
+            - message: 'spec.groupBy: is only for Together and Apart'
+              rule: self.type in ['Together', 'Apart'] || !has(self.groupBy)
             properties:
               type:
                 description: Together and Apart relate the workloads to each other. OnNodes and OffNodes relate each of
@@ -89,11 +95,11 @@ spec:
                 type: object
                 properties:
                   names:
-                    description: Objects by name. They are selected in addition to those that the selector matches.
+                    description: Objects by name or display name. They are selected in addition to those that the selector
+                      matches.
                     items:
                       maxLength: 253
                       minLength: 1
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     maxItems: 10000
                     type: array
@@ -139,16 +145,78 @@ spec:
                               type: array
                         maxItems: 64
                         type: array
+              awayFrom:
+                description: 'For Apart: the workloads that no member shares a domain with. The members may then share
+                  one with each other.'
+                type: object
+                properties:
+                  names:
+                    description: Objects by name or display name. They are selected in addition to those that the selector
+                      matches.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  selector:
+                    description: Objects by label. An omitted selector matches nothing, and an empty one matches everything.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be present with these values.
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                      matchExpressions:
+                        description: Requirements that must all be met.
+                        items:
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: values must be given for In and NotIn, and left out for Exists and DoesNotExist
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                          properties:
+                            key:
+                              description: A label's key.
+                              maxLength: 317
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The label values, for In and NotIn.
+                              items:
+                                maxLength: 317
+                                type: string
+                              maxItems: 10000
+                              type: array
+                        maxItems: 64
+                        type: array
+              groupBy:
+                description: 'For Together and Apart: a workload label. The rule then applies to each of its values on
+                  its own, and not to workloads without it.'
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
               nodes:
                 description: 'For OnNodes and OffNodes: the nodes to keep the members on, or off.'
                 type: object
                 properties:
                   names:
-                    description: Objects by name. They are selected in addition to those that the selector matches.
+                    description: Objects by name or display name. They are selected in addition to those that the selector
+                      matches.
                     items:
                       maxLength: 253
                       minLength: 1
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     maxItems: 10000
                     type: array
@@ -262,10 +330,10 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               members:
-                description: How many workloads the rule selects.
+                description: How many members the rule has.
                 type: integer
               violations:
-                description: The fewest members that would have to move to satisfy the rule, with moves under way counted
+                description: The fewest workloads that would have to move to satisfy the rule, with moves under way counted
                   as done.
                 type: integer
             default:

@@ -57,6 +57,11 @@ REFUSED = [
     (rule("r", "OffNodes", ["w"], ["a"], topologyKey="rack"), "spec.topologyKey"),
     (rule("r", "Together", ["w"], maxPerDomain=2), "spec.maxPerDomain"),
     (rule("r", "Apart", ["w"], maxPerDomain=0), "spec.maxPerDomain"),
+    (rule("r", "Apart", ["w"], maxPerDomain=2, awayFrom={"names": ["x"]}), "spec.maxPerDomain"),
+    (rule("r", "Together", ["w"], awayFrom={}), "spec.awayFrom"),
+    (rule("r", "Apart", ["w"], awayFrom={"names": [""]}), "spec.awayFrom.names[0]"),
+    (rule("r", "OnNodes", ["w"], ["a"], groupBy="app"), "spec.groupBy"),
+    (rule("r", "Apart", ["w"], groupBy="app=shop"), "spec.groupBy"),
     (
         manifest(
             "PlacementRule",
@@ -69,6 +74,7 @@ REFUSED = [
     (manifest("UsageReport", "a", {"workloads": [{"name": "w"}, {"name": "w"}]}), "spec.workloads"),
 ]
 ACCEPTED = [
+    rule("r", "Apart", ["My DB"], awayFrom={"selector": {}}, groupBy="app.kubernetes.io/name"),
     *(sized(cpu=value) for value in (0, 4, 0.5, "0.5", "500m", "250000000n", "1e1", ".5")),
     *(sized(memory=value) for value in (0, "8Gi", "8192Mi", 8589934592, "8589934592", "1.2Gi", "8G", "129e6")),
     policy(holdSeconds=60.0),

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.builders import (
     NOW,
-    called,
     draining,
     fixed,
     manifest,
@@ -171,11 +170,6 @@ def test_a_rule_that_matches_nothing_is_not_said_to_be_satisfied(trimtab):
     pool = [PAIR, workload("w", "a"), rule("r", "OnNodes", {"app": "typo"}, ["a"])]
     assert "PlacementRule default/r matches no workload" in trimtab.run("plan", "-f", "-", stdin=pool).stderr
     assert said(why("r", pool)["state"]) == "Rule r matches no workload. Check spec.workloads."
-
-
-def test_a_rule_that_uses_a_display_name_is_given_the_right_one():
-    report = why("r", PAIR, called(workload("vm-100", "a"), "pg-1"), rule("r", "Apart", ["pg-1"]))
-    assert "pg-1 is a display name, so write vm-100" in said(report["state"])
 
 
 def test_why_explains_a_rule_and_prefers_a_workload_of_its_name():

@@ -7,7 +7,7 @@ It knows the fields and the units that `pools.generate` writes. Slices, volumes 
 from datetime import datetime
 
 from tests.support.builders import NOW, flatten, resource
-from tests.support.referee import chosen
+from tests.support.referee import groups
 
 MAX_AGE_SECONDS = 300
 
@@ -109,7 +109,7 @@ class Facts:
             list(map(resource, workloads)),
         )  # as tests.support.referee takes them
         rules = [rule for rule in map(resource, of_kind("PlacementRule")) if rule.spec.enforcement == "Required"]
-        self.required = [(rule, chosen(rule.spec.workloads, self.resources[1])) for rule in rules]
+        self.required = [(rule, *group) for rule in rules for group in groups(rule, self.resources[1])]
 
     def places(self):
         """The nodes of each workload: none while it is pending, and two while it moves."""

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from tests.planning.facts import Facts
 from tests.planning.pools import ARCH
-from tests.support.referee import breaches
+from tests.support.referee import group_breaches
 
 BALANCING = ("Overload", "Preference", "Imbalance", "Consolidation")
 SHARES_PER_CPU = 100
@@ -45,7 +45,8 @@ def _departure(facts, places, move):
     if len({node.labels[ARCH] for node in (source, target) if ARCH in node.labels}) > 1:
         yield f"architecture: {name} goes from {source.labels[ARCH]} to {target.labels[ARCH]}"
     # What only makes way for a drain or a repair must be a workload that balancing may move.
-    optional = balancing or not (source.state == "Draining" or any(name in members for _, members in facts.required))
+    ruled = any(name in members + away for _, members, away in facts.required)
+    optional = balancing or not (source.state == "Draining" or ruled)
     allowed = facts.policy.migrations.get("allowForBalance" if optional else "allowForDrain", ())
     obstacles = {
         "has mobility Never": workload.mobility == "Never",
@@ -69,9 +70,9 @@ def _arrival(facts, places, targets, goal):
         arriving = [facts.workloads[name] for name in targets if targets[name] == target]
         there = [facts.workloads[name] for name in during if target in during[name]]
         yield from _capacity(facts, facts.nodes[target], there, arriving, goal)
-    for rule, members in facts.required:
-        if movers := [name for name in targets if name in members]:
-            yield from _rule(facts, rule, members, movers, places, during, goal)
+    for rule, members, away in facts.required:
+        if movers := [name for name in targets if name in members + away]:
+            yield from _rule(facts, rule, members, away, movers, places, during, goal)
 
 
 def _eligibility(workload, node, goal):
@@ -138,16 +139,17 @@ def _capacity(facts, node, there, arriving, goal):
             yield f"{kind}: {', '.join(w.name for w in arriving)} brings {node.name} to {total:g} of {most:g}"
 
 
-def _rule(facts, rule, members, movers, before, during, goal):
+def _rule(facts, rule, members, away, movers, before, during, goal):
     key, what = rule.spec.topology_key, f"{', '.join(movers)} against {rule.name}"
 
     def domains(places):
         return {facts.nodes[places[name][-1]].labels.get(key, places[name][-1]) for name in members if places[name]}
 
-    if key and any(key not in facts.nodes[during[name][-1]].labels for name in movers):
+    if key and any(key not in facts.nodes[during[name][-1]].labels for name in movers if name in members):
         yield f"topology label: {what}"
     if rule.spec.type != "Together":
-        if breaches(rule, *facts.resources, during) > breaches(rule, *facts.resources, before):
+        now, then = (group_breaches(rule, facts.resources[0], members, away, places) for places in (during, before))
+        if now > then:
             yield f"{rule.spec.type}: {what}"
     elif goal != "AtOnce" and len(domains(during)) > max(len(domains(before)), 1):
         yield f"Together: {what}"
@@ -197,7 +199,7 @@ def _accounts(facts, plan, places):
         if stays and name not in blocked:
             yield f"unexplained: {name} stays on {node.name}, which is Draining"
     replicas = {name for _, names in facts.sets.values() for name in names}
-    for rule, members in facts.required:
+    for rule, members, _ in facts.required:
         new = not any(facts.workloads[name].node or name in replicas for name in members)
         if rule.spec.type == "Together" and new and len({bool(places[name]) for name in members}) > 1:
             yield f"all or nothing: only some members of {rule.name} are placed"

@@ -47,6 +47,7 @@ def generate(seed):
     strategy = dice.choice(["Auto", "Global", "Drained", "Each", "Fill"])
     replicas = dice.maybe(0.25, workload_set("set", dice.randint(1, 3), _workload(dice, "template", names), strategy))
     settings = _policy(dice, names, workloads, consolidates=dice.random() < (0.6 if fill <= 0.5 else 0.05))
+    rules += [_rule_by_side(dice, f"s{number}", workloads) for number in range(dice.choice([0, 1, 2])) if workloads]
     return list(filter(None, [settings, *nodes.values(), *workloads, *rules, *moves, replicas]))
 
 
@@ -139,6 +140,21 @@ def _rule(dice, name, nodes, workloads):
         return rule(name, kind, members, dice.maybe(0.3, {"disk": "ssd"}) or dice.some(nodes, 1, 2), preferred)
     most = dice.maybe(0.2, 2) if kind == "Apart" else None
     return rule(name, kind, members, None, preferred, topologyKey=dice.maybe(0.35, "rack"), maxPerDomain=most)
+
+
+def _rule_by_side(dice, name, workloads):
+    """With awayFrom, groupBy or both. The two sides may overlap, and a selector may take in a set's replicas."""
+
+    def selection():
+        names = {"names": [body["metadata"]["name"] for body in dice.some(workloads, 1, 4)]}
+        return dice.maybe(0.4, {"selector": {"matchLabels": dice.choice(workloads)["metadata"]["labels"]}}) or names
+
+    kind = dice.choice(["Apart", "Apart", "Apart", "Together"])
+    away = dice.maybe(0.75, selection()) if kind == "Apart" else None
+    group_by = dice.maybe(0.25, "app") if away else "app"
+    body = rule(name, kind, [], None, dice.random() < 0.25, topologyKey=dice.maybe(0.35, "rack"), groupBy=group_by)
+    everything = dice.maybe(0.6 if group_by else 0.03, {"selector": {}})
+    return body | {"spec": body["spec"] | present({"workloads": everything or selection(), "awayFrom": away})}
 
 
 def _policy(dice, nodes, workloads, consolidates):

@@ -54,6 +54,7 @@ def _in_pool(manifests, facts):
         spec = body["spec"]
         if body["kind"] == "PlacementRule":
             over = " over racks" * ("topologyKey" in spec)
+            over += "".join(f" with {field}" for field in ("awayFrom", "groupBy") if field in spec)
             yield f"pool: rule {spec['type']}{over}, {spec.get('enforcement', 'Required')}"
         elif body["kind"] in ("Migration", "ComputeWorkloadSet"):
             yield f"pool: {body['kind']}"
@@ -67,7 +68,7 @@ def _in_pool(manifests, facts):
         asks = workload.pinned or workload.gpus or workload.counted
         if workload.node and asks and workload.name not in facts.allocated:
             yield "pool: workload running without its allocation"
-    for rule, members in facts.required:
+    for rule, members, _ in facts.required:
         if rule.spec.type == "Together" and len({facts.workloads[name].node for name in members} - {None}) > 1:
             yield "pool: Together group on several nodes"
     if len({node.labels.get(ARCH) for node in facts.nodes.values()} - {None}) > 1:

@@ -25,6 +25,7 @@ A, B, C = map(node, "abc")
 W, NEW = workload("w", "a"), workload("new")
 GPU = [{"address": "0000:40:00.0", "model": "t4", "iommuGroup": 0}]
 RACKS = [node(name, labels={"rack": rack}) for name, rack in zip("abc", "xyy", strict=True)]
+ONE_APP = [workload(name, on, labels={"app": "shop"}) for name, on in ("wa", "xb")]
 CHAIN = [A, B, C, workload("w", "a", 40), workload("x", "b", 40)]
 
 
@@ -83,6 +84,12 @@ def gpu_user(name, on=None, **request):
         ("counted resource", [A, with_counted(B, 2), with_counted(W, 1), with_counted(workload("x", "b"), 2)]),
         ("Apart", [A, B, W, workload("x", "b"), rule("r", "Apart", "wx")]),
         ("Apart", [RACKS, W, workload("x", "c"), rule("r", "Apart", "wx", topologyKey="rack")]),
+        ("Apart", [A, B, W, workload("x", "b"), rule("r", "Apart", "w", awayFrom={"names": ["x"]})]),
+        ("Apart", [A, B, W, workload("x", "b"), rule("r", "Apart", "x", awayFrom={"names": ["w"]})]),
+        (
+            "Apart",
+            [A, B, ONE_APP, rule("r", "Apart", {}, groupBy="app")],
+        ),
         ("Together", [A, B, W, workload("x", "a"), rule("r", "Together", "wx")]),
         ("topology label", [RACKS[0], B, W, rule("r", "Apart", "w", topologyKey="rack")]),
         ("OnNodes", [A, B, W, rule("r", "OnNodes", "w", "a")]),

@@ -12,10 +12,23 @@ def chosen(selection, objects):
     ]
 
 
+def groups(rule, workloads):
+    """The members, and the workloads of awayFrom, for each value of its groupBy."""
+    spec, key = rule.spec, rule.spec.group_by
+    values = sorted({w.metadata.labels[key] for w in workloads if key in w.metadata.labels}) if key else [None]
+    for value in values:
+        among = [w for w in workloads if w.metadata.labels.get(key) == value]
+        yield chosen(spec.workloads, among), chosen(spec.away_from, among) if spec.away_from else []
+
+
 def breaches(rule, nodes, workloads, places):
     """How badly a rule is broken, where `places` gives each workload's nodes: two while it moves."""
+    return sum(group_breaches(rule, nodes, *group, places) for group in groups(rule, workloads))
+
+
+def group_breaches(rule, nodes, members, away, places):
     spec, labels = rule.spec, {node.name: node.metadata.labels for node in nodes}
-    members = [name for name in chosen(spec.workloads, workloads) if places.get(name)]
+    members = [name for name in members if places.get(name)]
     if spec.nodes is not None:
         named = chosen(spec.nodes, nodes)
         return sum((node in named) != (spec.type == "OnNodes") for name in members for node in set(places[name]))
@@ -23,6 +36,9 @@ def breaches(rule, nodes, workloads, places):
     def domain(node):
         return labels[node].get(spec.topology_key, node)
 
+    if spec.away_from:
+        pairs = {frozenset([member, other]) for member in members for other in away if other != member}
+        return sum(len(set.intersection(*({*map(domain, places.get(n, ()))} for n in pair))) for pair in pairs)
     if spec.type == "Together":
         return len(members) - max(Counter(domain(places[name][-1]) for name in members).values(), default=0)
     counts = Counter(d for name in members for d in {domain(node) for node in places[name]})

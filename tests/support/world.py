@@ -29,7 +29,8 @@ class World:
         for new in map(resource, flatten(manifests)):
             if old := self.objects.get(new.key):
                 generation = old.metadata.generation + (old.spec != new.spec)
-                metadata = old.metadata.replace(generation=generation, labels=new.metadata.labels)
+                labels, annotations = new.metadata.labels, old.metadata.annotations | new.metadata.annotations
+                metadata = old.metadata.replace(generation=generation, labels=labels, annotations=annotations)
                 self._store(new.replace(metadata=metadata, status=old.status))
             else:
                 self._create(new)

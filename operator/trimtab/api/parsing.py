@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from trimtab.api.base import DNS_LABEL_PATTERN, NAME_PATTERN, Json, Problem, Resource
+from trimtab.api.selectors import LABEL_KEY_PATTERN
 from trimtab.api.spelling import field_suggestion, nearest
 
 R = TypeVar("R", bound=Resource)
@@ -25,6 +26,7 @@ _MESSAGES = {
 _PATTERN_MESSAGES = {
     NAME_PATTERN: "must be lower-case letters, digits, '-' and '.'",
     DNS_LABEL_PATTERN: "must be a name of lower-case letters, digits and '-', of at most 63 characters",
+    LABEL_KEY_PATTERN: "must be the key of a label, such as app or example.com/app",
 }
 
 

@@ -1,11 +1,11 @@
 """PlacementRule: workloads that belong together, apart, on some nodes or off them."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, StringConstraints
 
 from trimtab.api.base import Column, Json, Model, PositiveCount, Problem, Resource, Status, cel, condition_column
-from trimtab.api.selectors import Selection
+from trimtab.api.selectors import LabelKey, Selection
 
 RuleType = Literal["Together", "Apart", "OnNodes", "OffNodes"]
 Enforcement = Literal["Required", "Preferred"]
@@ -13,6 +13,16 @@ Enforcement = Literal["Required", "Preferred"]
 _NODES = Problem("spec.nodes", "must be given for OnNodes and OffNodes, and only for those")
 _TOPOLOGY = Problem("spec.topologyKey", "is only for Together and Apart")
 _MAX_PER_DOMAIN = Problem("spec.maxPerDomain", "is only for Apart")
+_AWAY_FROM = Problem("spec.awayFrom", "is only for Apart")
+_AWAY_OR_MAX = Problem("spec.maxPerDomain", "cannot be combined with awayFrom; write a second rule for it")
+_GROUP_BY = Problem("spec.groupBy", "is only for Together and Apart")
+
+AnyName = Annotated[str, StringConstraints(min_length=1, max_length=253)]
+
+
+class RuleSelection(Selection):
+    names: tuple[AnyName, ...] = Field((), max_length=10_000)
+    """Objects by name or display name. They are selected in addition to those that the selector matches."""
 
 
 class RuleSpec(Model):
@@ -21,14 +31,22 @@ class RuleSpec(Model):
             ("(self.type in ['OnNodes', 'OffNodes']) == has(self.nodes)", str(_NODES)),
             ("self.type in ['Together', 'Apart'] || self.topologyKey == ''", str(_TOPOLOGY)),
             ("self.type == 'Apart' || self.maxPerDomain == 1", str(_MAX_PER_DOMAIN)),
+            ("self.type == 'Apart' || !has(self.awayFrom)", str(_AWAY_FROM)),
+            ("!has(self.awayFrom) || self.maxPerDomain == 1", str(_AWAY_OR_MAX)),
+            ("self.type in ['Together', 'Apart'] || !has(self.groupBy)", str(_GROUP_BY)),
         )
     )
 
     type: RuleType
     """Together and Apart relate the workloads to each other. OnNodes and OffNodes relate each of them to nodes."""
-    workloads: Selection
+    workloads: RuleSelection
     """The workloads that the rule applies to: its members."""
-    nodes: Selection | None = None
+    away_from: RuleSelection | None = None
+    """For Apart: the workloads that no member shares a domain with. The members may then share one with each other."""
+    group_by: LabelKey | None = None
+    """For Together and Apart: a workload label. The rule then applies to each of its values on its own, and not to
+    workloads without it."""
+    nodes: RuleSelection | None = None
     """For OnNodes and OffNodes: the nodes to keep the members on, or off."""
     topology_key: str = Field("", max_length=317)
     """For Together and Apart: a node label, such as a rack, whose values are the domains. Empty means each node is
@@ -42,9 +60,9 @@ class RuleSpec(Model):
 
 class RuleStatus(Status):
     members: int | None = None
-    """How many workloads the rule selects."""
+    """How many members the rule has."""
     violations: int | None = None
-    """The fewest members that would have to move to satisfy the rule, with moves under way counted as done."""
+    """The fewest workloads that would have to move to satisfy the rule, with moves under way counted as done."""
 
 
 class PlacementRule(Resource):
@@ -75,5 +93,8 @@ class PlacementRule(Resource):
             _NODES: about_nodes != (spec.nodes is not None),
             _TOPOLOGY: about_nodes and spec.topology_key,
             _MAX_PER_DOMAIN: spec.type != "Apart" and spec.max_per_domain != 1,
+            _AWAY_FROM: spec.type != "Apart" and spec.away_from is not None,
+            _AWAY_OR_MAX: spec.away_from is not None and spec.max_per_domain != 1,
+            _GROUP_BY: about_nodes and spec.group_by is not None,
         }
         return [problem for problem, found in faults.items() if found]

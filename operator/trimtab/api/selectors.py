@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from trimtab.api.base import Model, Name, cel
+from trimtab.api.base import NAME_PATTERN, Model, Name, cel
 
 LabelText = Annotated[str, StringConstraints(max_length=317)]
+LABEL_KEY_PATTERN = rf"^({NAME_PATTERN[1:-1]}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?$"
+LabelKey = Annotated[str, StringConstraints(max_length=317, pattern=LABEL_KEY_PATTERN)]
 
 _VALUES_RULE = "values must be given for In and NotIn, and left out for Exists and DoesNotExist"
 

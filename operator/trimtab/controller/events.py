@@ -22,6 +22,7 @@ _ROUTINE = {
     *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent", "OutsideWindow"),
     *("InProgress", "RepairPlanned", "Scaling"),
 }
+_WARNINGS = {("Movable", "GaveUp"), ("Ready", "MatchesNothing")}
 
 Transition = tuple[bool, str, str]  # whether it is a warning, reason, message
 
@@ -48,7 +49,7 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
         reported = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
             condition.type == "Balanced" and after.kind == "SchedulingPolicy"
         )
-        if condition.type in ("Halted", "Degraded") or (condition.type == "Movable" and condition.reason == "GaveUp"):
+        if condition.type in ("Halted", "Degraded") or (condition.type, condition.reason) in _WARNINGS:
             yield True, condition.reason, condition.message
         elif reported and (not is_true or (old and condition.reason != "Scheduled")):  # A healthy start needs no Event.
             yield not is_true and condition.reason not in _ROUTINE, condition.reason, condition.message

@@ -25,7 +25,7 @@ Path = tuple[str, ...]
 _PLATFORM_FIELDS = {
     "ComputeNode": {"capacity", "availability"},
     "ComputeWorkload": {"resources", "nodeName", "state", "mobilityNote", "pinnedCpus"},
-    "PlacementRule": {"type", "workloads", "nodes", "enforcement"},
+    "PlacementRule": {"type", "workloads", "awayFrom", "nodes", "enforcement"},
 }
 # If a person sets the same lock as the platform, it is removed when the platform's is.
 _TEMPORARY_FIELDS = {"lockedBy"}

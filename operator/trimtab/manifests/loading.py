@@ -12,7 +12,7 @@ from trimtab.api.parsing import parse
 from trimtab.api.spelling import field_suggestion, nearest, suggestion
 from trimtab.manifests.documents import InputError, read_objects
 from trimtab.model.pool import Pool
-from trimtab.model.problems import absent_in_overrides, absent_names, problems_of
+from trimtab.model.problems import absent_in_overrides, name_problems, problems_of
 
 _MAX_ERRORS = 50
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
@@ -45,7 +45,7 @@ class Manifests:
             f"{self.origins[namespace, *resource.key]}: {resource.kind} {resource.name}: {problem}"
             for namespace, pool in self.pools.items()
             for resource, problems in (
-                *((rule, absent_names(pool, rule)) for rule in pool.rules.values()),
+                *((rule, name_problems(pool, rule)) for rule in pool.rules.values()),
                 (pool.policy_resource, absent_in_overrides(pool)),
             )
             if resource is not None and (namespace, *resource.key) in self.origins

@@ -1,31 +1,33 @@
 """Which objects each rule selects. A changed label updates only the rules that could match it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from trimtab.api.base import Resource
 from trimtab.api.rule import PlacementRule
 from trimtab.api.selectors import Selection
 from trimtab.model.arrays import Ints, Mask
+from trimtab.model.names import called, display_name, folded_names
 from trimtab.model.rules import RuleScope, RuleScopes
 from trimtab.model.snapshot import Snapshot
 
 K = TypeVar("K")
 
-# What an object can be found by: ("", its name), each of its labels, and _ANYTHING.
+# What an object can be found by: ("", each of its names), each of its labels, and _ANYTHING.
 IndexKey = tuple[str, str]
 _ANYTHING: IndexKey = ("", "")
 
 
-def _keys_of(name: str, labels: Mapping[str, str]) -> list[IndexKey]:
-    return [_ANYTHING, ("", name), *labels.items()]
+def _keys_of(resource: Resource) -> list[IndexKey]:
+    return [_ANYTHING, *(("", name) for name in folded_names(resource)), *resource.metadata.labels.items()]
 
 
 def _candidate_keys(selection: Selection) -> list[IndexKey]:
     """Whatever the selection selects has one of these keys."""
-    anchors, selector = [("", name) for name in selection.names], selection.selector
+    anchors, selector = [("", name.casefold()) for name in selection.names], selection.selector
     if selector is None:
         return anchors
     choices = [[label] for label in selector.match_labels.items()]
@@ -34,31 +36,39 @@ def _candidate_keys(selection: Selection) -> list[IndexKey]:
 
 
 class Membership:
-    """The labels of one kind of object, and the selections over them, each under the name of its rule."""
+    """The objects of one kind, and the selections over them, each under a name that stands for its rule."""
 
     def __init__(self) -> None:
         self.version = 0  # rises with each change
-        self._labels: dict[str, Mapping[str, str]] = {}
+        self._resources: dict[str, Resource] = {}
         self._objects: defaultdict[IndexKey, set[str]] = defaultdict(set)
         self._selections: dict[str, Selection] = {}
         self._rules_by_key: defaultdict[IndexKey, set[str]] = defaultdict(set)
         self._members: dict[str, list[str]] = {}
 
-    def set_labels(self, name: str, labels: Mapping[str, str] | None) -> None:
+    def set_object(self, name: str, new: Resource | None) -> None:
         """None removes the object."""
-        old = self._labels.get(name)
-        if old == labels:
+        old = self._resources.pop(name, None)
+        if new is not None:
+            self._resources[name] = new
+        if (old and (old.metadata.labels, display_name(old))) == (new and (new.metadata.labels, display_name(new))):
             return
         self.version += 1
-        for present, state in ((False, old), (True, labels)):
-            for index_key in _keys_of(name, state) if state is not None else ():
+        for present, state in ((False, old), (True, new)):
+            for index_key in _keys_of(state) if state is not None else ():
                 link(self._objects, index_key, name, present)
                 for rule in self._rules_by_key.get(index_key, ()):
                     self._members.pop(rule, None)
-        if labels is None:
-            del self._labels[name]
-        else:
-            self._labels[name] = labels
+
+    def labels(self, name: str) -> Mapping[str, str]:
+        return self._resources[name].metadata.labels
+
+    def called(self, name: str) -> list[str]:
+        """The objects that a name in a rule may mean, sorted."""
+        if name in self._resources:
+            return [name]
+        alike = [self._resources[each] for each in sorted(self._objects.get(("", name.casefold()), ()))]
+        return [each.name for each in called(name, alike)]
 
     def set_selection(self, rule: str, selection: Selection | None) -> None:
         self.version += 1
@@ -70,14 +80,14 @@ class Membership:
             self._selections[rule] = selection
 
     def members(self, rule: str) -> list[str]:
-        """Sorted."""
+        """Sorted. An ambiguous name selects nothing, as a guess could move the wrong workload."""
         if rule not in self._members:
-            selection = self._selections[rule]
-            named, selector = set(selection.names), selection.selector
-            found = {name for index_key in _candidate_keys(selection) for name in self._objects.get(index_key, ())}
-            self._members[rule] = sorted(
-                name for name in found if name in named or (selector and selector.matches(self._labels[name]))
-            )
+            selection = self._selections.get(rule) or Selection()
+            found = {meant[0] for meant in map(self.called, selection.names) if len(meant) == 1}
+            if selector := selection.selector:
+                near = {name for index_key in _candidate_keys(selection) for name in self._objects.get(index_key, ())}
+                found.update(name for name in near if selector.matches(self.labels(name)))
+            self._members[rule] = sorted(found)
         return self._members[rule]
 
 
@@ -89,6 +99,11 @@ def link(index: defaultdict[K, set[str]], key: K, value: str, present: bool) -> 
         index[key].discard(value)
         if not index[key]:
             del index[key]
+
+
+class Sides(NamedTuple):
+    members: list[str]
+    away: list[str]
 
 
 class RuleIndex:
@@ -105,7 +120,21 @@ class RuleIndex:
             self._resources[name] = rule
         if (old and old.spec) != (rule and rule.spec):
             self.workloads.set_selection(name, rule.spec.workloads if rule else None)
+            self.workloads.set_selection(f"{name}/awayFrom", rule.spec.away_from if rule else None)
             self.nodes.set_selection(name, rule.spec.nodes if rule else None)
+
+    def groups(self, name: str) -> dict[str | None, Sides]:
+        """A rule's workloads, in order by their value of its groupBy. Without that, all are under None."""
+        key, away_from = self._resources[name].spec.group_by, self._resources[name].spec.away_from
+        whole = Sides(self.workloads.members(name), self.workloads.members(f"{name}/awayFrom") if away_from else [])
+        if key is None:
+            return {None: whole}
+        found = defaultdict[str, Sides](lambda: Sides([], []))
+        for side, workloads in enumerate(whole):
+            for workload in workloads:
+                if (value := self.workloads.labels(workload).get(key)) is not None:
+                    found[value][side].append(workload)
+        return {None: Sides([], [])} | {value: found[value] for value in sorted(found)}
 
     def compile(self, snapshot: Snapshot) -> RuleScopes:
         version = (self.nodes.version, self.workloads.version)
@@ -114,20 +143,23 @@ class RuleIndex:
                 key: _topology(snapshot, key) for key in {r.spec.topology_key for r in self._resources.values()}
             }
             rules = tuple(
-                self._compile(self._resources[name], snapshot, topologies) for name in sorted(self._resources)
+                scope
+                for name in sorted(self._resources)
+                for scope in self._compile(self._resources[name], snapshot, topologies)
             )
             self._compiled = version, RuleScopes(rules)
         return self._compiled[1]
 
     def _compile(
         self, rule: PlacementRule, snapshot: Snapshot, topologies: Mapping[str, tuple[Ints, Mask]]
-    ) -> RuleScope:
+    ) -> Iterator[RuleScope]:
         domain, chosen = topology = topologies[rule.spec.topology_key]
         if rule.spec.nodes is not None:
             chosen = np.zeros(len(domain), bool)
             chosen[[snapshot.nodes.index[name] for name in self.nodes.members(rule.name)]] = True
-        members = np.array([snapshot.workloads.index[name] for name in self.workloads.members(rule.name)], np.intp)
-        return RuleScope(rule.name, rule.spec, members, *topology, chosen)
+        for value, sides in self.groups(rule.name).items():
+            members, away = (np.array([snapshot.workloads.index[name] for name in side], np.intp) for side in sides)
+            yield RuleScope(rule.name, rule.spec, value, members, away, *topology, chosen)
 
 
 def _topology(snapshot: Snapshot, key: str) -> tuple[Ints, Mask]:

@@ -64,7 +64,7 @@ class Pool:
         self.touched: set[str] = set()
         self.bulk_deletion = BulkDeletion(self._objects)
 
-        self._ledger, self._rule_index = Ledger(), RuleIndex()
+        self._ledger, self.rule_index = Ledger(), RuleIndex()
         self.overrides = Overrides()
         self._outdated_nodes: set[str] = set()
         self._outdated_workloads: set[str] = set()
@@ -192,7 +192,7 @@ class Pool:
         snapshot = self._arrays(policy, now)
         return replace(
             snapshot,
-            rules=self._rule_index.compile(snapshot),
+            rules=self.rule_index.compile(snapshot),
             sets=self._replica_sets(snapshot),
             addressed=bool(self.networks),
             may_make_keys=bool(self.may_make_keys),
@@ -229,13 +229,13 @@ class Pool:
         if resource is None:
             return
         self.admitting.pop(resource.key, None)
-        name, labels = resource.name, new.metadata.labels if new else None
+        name = resource.name
         if isinstance(resource, ComputeWorkloadSet):
             self._note_keys(f"{resource.kind}/{name}", resource.spec.template.spec if new else None)
         elif isinstance(resource, PlacementRule):
-            self._rule_index.set_rule(name, resource if new else None)
+            self.rule_index.set_rule(name, resource if new else None)
         elif isinstance(resource, ComputeWorkload):
-            self._rule_index.workloads.set_labels(name, labels)
+            self.rule_index.workloads.set_object(name, new)
             self._note_keys(name, resource.spec if new else None, bool(new and resource.status.volume_keys))
             for state, present in ((old, False), (new, True)):
                 if isinstance(state, ComputeWorkload) and state.spec.node_name:
@@ -245,7 +245,7 @@ class Pool:
             self._outdated_workloads.add(name)
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
-            self._rule_index.nodes.set_labels(name, labels)
+            self.rule_index.nodes.set_object(name, new)
             addressed = bool(self.networks)
             if self.networks.set(name, resource if new else None):
                 self._outdated_nodes.update(self.networks.names())

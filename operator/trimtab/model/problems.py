@@ -2,7 +2,6 @@
 
 from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Problem, Resource
-from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.rule import PlacementRule
@@ -12,6 +11,8 @@ from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.pool import Pool
 from trimtab.model.samples import absurd_problems, future_problems
 from trimtab.wording import listed
+
+AMBIGUOUS_NAME = "AmbiguousName"
 
 
 def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
@@ -43,23 +44,22 @@ def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
     ]
 
 
-def absent_names(pool: Pool, rule: PlacementRule) -> list[Problem]:
-    """Names in a rule that match no object. The rule still applies to the others."""
-    problems = []
+def name_problems(pool: Pool, rule: PlacementRule) -> list[Problem]:
+    """Names in a rule that mean several objects, or none. The rule still applies to the others."""
+    ambiguous, unknown = [], []
     for field, selection, objects, reason in (
-        ("workloads", rule.spec.workloads, pool.workloads, "UnknownWorkload"),
-        ("nodes", rule.spec.nodes, pool.nodes, "UnknownNode"),
+        ("spec.workloads.names", rule.spec.workloads, pool.rule_index.workloads, "UnknownWorkload"),
+        ("spec.awayFrom.names", rule.spec.away_from, pool.rule_index.workloads, "UnknownWorkload"),
+        ("spec.nodes.names", rule.spec.nodes, pool.rule_index.nodes, "UnknownNode"),
     ):
-        if absent := [name for name in (selection.names if selection else ()) if name not in objects]:
+        meanings = {name: objects.called(name) for name in (selection.names if selection else ())}
+        if shared := [f"{name} is the display name of {listed(m)}" for name, m in meanings.items() if m[1:]]:
+            message = f"{'; '.join(shared[:3])}. The rule leaves those out: write the name of the one that you mean"
+            ambiguous.append(Problem(field, message, AMBIGUOUS_NAME))
+        if absent := [name for name, meant in meanings.items() if not meant]:
             more = f", nor {listed(absent[1:], 3)}".replace(" and ", " or ") if absent[1:] else ""
-            meant = [
-                name
-                for name, each in objects.items()
-                if each.metadata.annotations.get(DISPLAY_NAME_ANNOTATION) == absent[0]
-            ]
-            more += f"; {absent[0]} is a display name, so write {min(meant)}" if meant else ""
-            problems.append(Problem(f"spec.{field}.names", f"there is no {absent[0]} in this namespace{more}", reason))
-    return problems
+            unknown.append(Problem(field, f"there is no {absent[0]} in this namespace{more}", reason))
+    return ambiguous + unknown
 
 
 def absent_in_overrides(pool: Pool) -> list[Problem]:

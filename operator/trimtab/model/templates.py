@@ -34,13 +34,26 @@ def with_templates(
         if isinstance(column := getattr(known, field.name), np.ndarray):
             columns[field.name] = np.concatenate([column, getattr(added, field.name)])
     indices = range(len(known), len(known) + len(added))
+    rules = _joined(snapshot.rules, dict(zip(indices, (labels for _, labels in templates), strict=True)))
+    return replace(snapshot, workloads=replace(known, **columns), rules=rules), indices
 
-    changed = {}
-    for rule in snapshot.rules.all:
-        selector = rule.spec.workloads.selector
-        if chosen := [
-            i for i, (_, labels) in zip(indices, templates, strict=True) if selector and selector.matches(labels)
-        ]:
-            changed[rule] = replace(rule, members=np.append(rule.members, chosen))
-    extended = RuleScopes(tuple(changed.get(rule, rule) for rule in snapshot.rules.all)) if changed else snapshot.rules
-    return replace(snapshot, workloads=replace(known, **columns), rules=extended), indices
+
+def _joined(scopes: RuleScopes, templates: Mapping[int, Mapping[str, str]]) -> RuleScopes:
+    """With each template in the rules that select its labels. It may be the first with its value of a groupBy."""
+    joining = [
+        (rule, labels.get(rule.spec.group_by or ""), side, template)
+        for rule in scopes.all
+        if rule.value is None
+        for side, selection in (("members", rule.spec.workloads), ("away", rule.spec.away_from))
+        if selection and selection.selector
+        for template, labels in templates.items()
+        if selection.selector.matches(labels) and rule.spec.group_by in (None, *labels)
+    ]
+    if not joining:
+        return scopes
+    found = {(scope.name, scope.value): scope for scope in scopes.all}
+    for rule, value, side, template in joining:
+        scope = found.get((rule.name, value)) or replace(rule, value=value)
+        grown: dict[str, Any] = {side: np.append(getattr(scope, side), template)}
+        found[rule.name, value] = replace(scope, **grown)
+    return RuleScopes(tuple(sorted(found.values(), key=lambda scope: (scope.name, scope.label or ""))))

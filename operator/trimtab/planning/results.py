@@ -159,6 +159,8 @@ class RuleReport:
     impossible: str | None  # why no placement of its members could satisfy it
     unlabelled: tuple[str, ...]  # nodes that have members and lack the label of its topologyKey
     blocker: str | None  # why the violations that are left are not repaired
+    broken_for: tuple[str, ...]  # with groupBy, as label=value: the groups that have the violations
+    unmatched: str | None  # the field of its spec that selects nothing
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from trimtab.api.base import Resource
 from trimtab.api.migration import Migration
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
+from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
 
 
@@ -22,6 +23,7 @@ def _relevant_fields(resource: Resource) -> object:
         metadata.uid,
         metadata.generation,
         metadata.labels,
+        display_name(resource),
         metadata.owner_references,
         metadata.deletion_timestamp,
     )

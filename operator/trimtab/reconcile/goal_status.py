@@ -4,10 +4,12 @@ from collections import defaultdict
 
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
-from trimtab.model.problems import absent_names
+from trimtab.model.problems import name_problems
 from trimtab.planning.results import Blocked, Plan, RuleReport
 from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.wording import counted, listed
+
+MATCHES_NOTHING = "MatchesNothing"
 
 
 def drained(node: str, workloads: int, blockers: tuple[Blocked, ...], delay: Fact | None) -> Fact:
@@ -59,25 +61,42 @@ def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now:
     """`report` is None for an invalid rule, which is not applied."""
     if report is None:
         return with_facts(rule.status.replace(members=None, violations=None), rule, problem_facts(rule.problems()), now)
-    satisfied = _satisfied(rule.name, report)
-    if absent := absent_names(pool, rule):
-        ready = problem_facts(absent)
+    satisfied = _satisfied(rule, report)
+    if problems := name_problems(pool, rule):
+        ready = problem_facts(problems)
     else:  # A preference that is not met must not block a deployment.
         ready = [satisfied._replace(type="Ready", status=satisfied.status or rule.spec.enforcement == "Preferred")]
     status = rule.status.replace(members=report.members, violations=report.violations)
     return with_facts(status, rule, [satisfied, *ready], now)
 
 
-def _satisfied(name: str, report: RuleReport) -> Fact:
+def unmatched(rule: PlacementRule, field: str) -> str:
+    """What a rule does whose `field` selects nothing."""
+    label = rule.spec.group_by
+    if field == "awayFrom":
+        return "has no workload to keep away from" + (f" that shares a member's value of {label}" if label else "")
+    return "matches no node" if field == "nodes" else "matches no workload" + f" with the label {label}" * bool(label)
+
+
+def to_move(rule: PlacementRule, count: int) -> str:
+    noun = "workload" if rule.spec.away_from else "member"
+    return f"{counted(count, f'{noun} has', f'{noun}s have')} to move."
+
+
+def _satisfied(rule: PlacementRule, report: RuleReport) -> Fact:
+    name = rule.name
     if report.impossible:
         return Fact("Satisfied", False, "Unsatisfiable", f"Rule {name} cannot be satisfied: {report.impossible}.")
     if report.unlabelled and not report.violations:
         message = f"Rule {name} has members on {listed(report.unlabelled)}. Add the label of spec.topologyKey there."
         return Fact("Satisfied", False, "MissingLabel", message)
+    if report.unmatched and not report.violations:  # Not a failure: its workloads may come with a later deployment.
+        message = f"Rule {name} {unmatched(rule, report.unmatched)}. Check spec.{report.unmatched}."
+        return Fact("Satisfied", True, MATCHES_NOTHING, message)
     if not report.violations:
-        outcome = "is satisfied." if report.members else "matches no workload. Check spec.workloads."
-        return Fact("Satisfied", True, "Satisfied", f"Rule {name} {outcome}")
-    broken = f"Rule {name} is broken: {counted(report.violations, 'member has', 'members have')} to move."
+        return Fact("Satisfied", True, "Satisfied", f"Rule {name} is satisfied.")
+    where = f" for {listed(report.broken_for)}" if report.broken_for else ""
+    broken = f"Rule {name} is broken{where}: {to_move(rule, report.violations)}"
     if report.left:
         return Fact("Satisfied", False, "RepairBlocked", f"{broken} {report.blocker or 'Some are moving already.'}")
     return Fact("Satisfied", False, "RepairPlanned", f"{broken} The moves are planned.")

@@ -1,5 +1,7 @@
 """The data that `trimtab why` shows, and its explanations of a node, a rule and a Migration."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from trimtab.api.base import Json, Resource
@@ -9,6 +11,8 @@ from trimtab.api.reasons import Reason
 from trimtab.api.rule import PlacementRule
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import COLUMNS, MEMORY, NOWHERE
+from trimtab.model.names import display_name
+from trimtab.model.rules import RuleScope
 from trimtab.planning.constraints import remedy
 from trimtab.planning.constraints.capacity import memory_limit
 from trimtab.planning.constraints.fit import fit_for
@@ -18,13 +22,13 @@ from trimtab.planning.goals import purpose_of
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.state.purpose import PLACEMENT
+from trimtab.planning.state.state import State
 from trimtab.reconcile.lifecycle import bundle_of
 from trimtab.views import candidates, remedies
 from trimtab.views.candidates import Candidate
 from trimtab.views.dry_run import DryRun
 from trimtab.views.explain_workload import explain_workload
 from trimtab.views.explanation import Explanation, Finding
-from trimtab.views.lookup import display_name
 from trimtab.views.overview import describe_nodes
 from trimtab.wording import amount, counted, duration, listed, percent
 
@@ -145,21 +149,30 @@ def _node(dry_run: DryRun, node: ComputeNode) -> Explanation:
 
 def _rule(dry_run: DryRun, rule: PlacementRule) -> Explanation:
     state, spec = dry_run.state(), rule.spec
-    found = next((each for each in rules_of(state).every.all if each.name == rule.name), None)
-    if found is None:
+    groups = [each for each in rules_of(state).every.all if each.name == rule.name]
+    if not groups:
         result = Explanation(f"{rule.name} is invalid, and is not applied.", remedies=["Correct the rule's spec."])
     else:
-        places = ["no node" if node == NOWHERE else f"on {state.nodes.names[node]}" for node in state.at[found.members]]
-        members = [f"{state.workloads.names[w]} ({place})" for w, place in zip(found.members, places, strict=True)]
+        scopes = [each.scope for each in sorted(groups, key=lambda each: not each.violations(state))]
+        scopes = [scope for scope in scopes if len(scope.members)]
+        members, away = ([text for s in scopes for text in _places(state, s, side)] for side in ("members", "away"))
         summary = f"{rule.name} is a {spec.enforcement.lower()} {spec.type} rule with {counted(len(members), 'member')}"
-        result = Explanation(summary + (f": {listed(members, 10)}." if members else "."))
+        summary += f" in {counted(len(scopes), 'group')} by {spec.group_by}" if spec.group_by else ""
+        summary += f": {listed(members, 10)}." if members else "."
+        result = Explanation(summary + f" It keeps them away from {listed(away, 10)}." * bool(away))
     conditions = sorted(dry_run.conditions(rule), key=lambda condition: condition.type != "Ready")
     result.state += dict.fromkeys(Finding(condition.reason, condition.message) for condition in conditions)
-    names = {state.workloads.names[w] for w in found.members.tolist()} if found else set()
+    names = {state.workloads.names[w] for each in groups for w in each.members.tolist()}
     for move in dry_run.moves():
         if move["workload"] in names:
             result.add_move(move)
     return result
+
+
+def _places(state: State, scope: RuleScope, side: str) -> Iterator[str]:
+    for workload in getattr(scope, side).tolist():
+        place = "no node" if state.at[workload] == NOWHERE else f"on {state.nodes.names[state.at[workload]]}"
+        yield f"{state.workloads.names[workload]} ({', '.join(filter(None, [scope.label, place]))})"
 
 
 def _migration(dry_run: DryRun, migration: Migration) -> Explanation:

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Callable, Sequence
 
 from trimtab.api.base import GROUP, Resource
-from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.kinds import KINDS
 from trimtab.api.spelling import nearest
+from trimtab.model.names import called, display_name
 from trimtab.model.pool import Pool
 from trimtab.wording import listed
 
@@ -33,10 +33,6 @@ def kind_called(word: str) -> str | None:
     return _SPELLINGS.get(word.lower().removesuffix(f".{GROUP}"))
 
 
-def display_name(resource: Resource) -> str | None:
-    return resource.metadata.annotations.get(DISPLAY_NAME_ANNOTATION)
-
-
 def labelled(name: str, shown: str | None) -> str:
     return f"{name} ({shown})" if shown and shown != name else name
 
@@ -53,19 +49,13 @@ def of_kind(pool: Pool, kind: str) -> list[Resource]:
 
 
 def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = EXPLAINED) -> Resource:
-    """An object's own name goes before a display name, which need not be unique."""
     word, slash, rest = text.partition("/")
     kind = kind_called(word) if slash else None
     if kind and kind not in kinds:
         raise NotFoundError(f"{text} is a {kind}; name a {_either(kinds)}")
     name, chosen = (rest, [kind]) if kind else (text, kinds)
     everything = [resource for pool in pools for each in kinds for resource in of_kind(pool, each)]
-    among = [resource for resource in everything if resource.kind in chosen]
-    matches = (
-        [r for r in among if r.name == name]
-        or [r for r in among if display_name(r) == name]
-        or [r for r in among if name and name.casefold() in (r.name, (display_name(r) or "").casefold())]
-    )
+    matches = called(name, [resource for resource in everything if resource.kind in chosen])
     matches = [r for r in matches if r.kind != "PlacementRule"] or matches  # Rules often share a workload's name.
     if len(matches) == 1:
         return matches[0]
@@ -83,10 +73,10 @@ def find(pools: Sequence[Pool], text: str, kinds: Sequence[str] = EXPLAINED) -> 
 
 
 def _similar(name: str, resources: Sequence[Resource]) -> list[Resource]:
-    called = {label.casefold(): r for r in resources for label in (display_name(r), r.name) if label}
-    close = difflib.get_close_matches(name.casefold(), called, 3)
-    begun = sorted(label for label in called if name and label.startswith(name.casefold()))
-    return [called[label] for label in (*close, *begun[:3])]
+    known = {label.casefold(): r for r in resources for label in (display_name(r), r.name) if label}
+    close = difflib.get_close_matches(name.casefold(), known, 3)
+    begun = sorted(label for label in known if name and label.startswith(name.casefold()))
+    return [known[label] for label in (*close, *begun[:3])]
 
 
 def _spelt(resources: Sequence[Resource], with_namespace: bool) -> list[str]:

@@ -8,13 +8,13 @@ from trimtab.api.driver import Driver
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
+from trimtab.model.names import display_name
 from trimtab.model.problems import problems_of
-from trimtab.model.warnings import OVERCOMMITTED, pool_warnings
+from trimtab.model.warnings import OVERCOMMITTED, PoolWarning, pool_warnings
 from trimtab.planning.state import measures
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
 from trimtab.views.dry_run import DryRun
-from trimtab.views.lookup import display_name
 
 # The conditions that need attention, and the status at which they do.
 _ALARMS = {"Ready": "False", "Consistent": "False", "Satisfied": "False", "Halted": "True", "Degraded": "True"}
@@ -60,7 +60,13 @@ def overview(dry_run: DryRun, drivers: Sequence[Driver] = (), stored: bool = Tru
 
 def _warnings(dry_run: DryRun, drivers: Iterable[Driver], stored: bool) -> list[Json]:
     """The pool's own, and those of its drivers. Their warning of overcommit is the same one, but may be older."""
-    warnings = [each._asdict() | {"driver": None} for each in pool_warnings(dry_run.pool, dry_run.snapshot, stored)]
+    own = pool_warnings(dry_run.pool, dry_run.snapshot, stored) + [
+        PoolWarning(each.reason, each.message)
+        for _, rule in sorted(dry_run.pool.rules.items())
+        for each in dry_run.conditions(rule)
+        if (each.type, each.reason) == ("Ready", goal_status.MATCHES_NOTHING)
+    ]
+    warnings = [each._asdict() | {"driver": None} for each in own]
     return warnings + [
         {"reason": each.reason, "message": each.message, "command": None, "driver": driver.name}
         for driver in drivers

@@ -10,14 +10,15 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.workload import LastMove
 from trimtab.model.arrays import count_by_node
 from trimtab.model.pool import Pool
+from trimtab.model.problems import AMBIGUOUS_NAME, name_problems
 from trimtab.model.samples import CLOCK_SKEW_SECONDS
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.results import Blocked, Plan
 from trimtab.planning.search.headroom import restart
 from trimtab.planning.state.purpose import MANUAL, RESTART, Step
 from trimtab.planning.state.state import State
+from trimtab.reconcile.goal_status import to_move
 from trimtab.views.offline import preview, reconcile_offline
-from trimtab.wording import counted
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,13 @@ def what_if(
     broken = {
         name: f"Rule {name} cannot be satisfied: {report.impossible}."
         if report.impossible
-        else report.blocker or f"{counted(report.left, 'member has', 'members have')} to move."
+        else report.blocker or to_move(pool.rules[name], report.left)
         for name, report in plan.rules.items()
         if report.left and pool.rules[name].spec.enforcement == "Required"
     }
+    for rule in (rule for rule in pool.rules.values() if rule.spec.enforcement == "Required"):
+        for problem in (each for each in name_problems(pool, rule) if each.reason == AMBIGUOUS_NAME):
+            broken.setdefault(rule.name, f"{problem}.")
     return WhatIf(plan, nodes, tuple(restarts), broken)
 
 

@@ -8,9 +8,10 @@ import pytest
 from tests.drivers.kubevirt.builders import HOSTNAME, KVM, among, cpu_labels, node, on_nodes, pod, vmi
 from tests.drivers.kubevirt.crds import all_crds, migration_crd
 from tests.drivers.kubevirt.fake import Admitted, KubeVirt
-from tests.support.builders import migration, policy
+from tests.support.builders import migration, policy, rule
 from tests.support.harness import wait_for
 from tests.support.shared import ROOT
+from trimtab.api.driver import DRIVER_LABEL
 from trimtab.api.migration import CANCEL_REQUESTED, Migration
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster.client import ApiError, load_configuration, path_of
@@ -293,6 +294,20 @@ def test_a_version_that_would_drop_the_target_is_refused(moving, pool, box):
         assert (pool.workload(f"{pool.name}.vm").mobility, moving.vmims()) == ("Never", [])
     finally:
         install(keeps=True)
+
+
+def test_one_rule_replaces_the_pairs_that_an_earlier_driver_stored_and_follows_the_vms(site, pool):
+    site.add_nodes(node("a"), node("b"))
+    site.guest("db", affinity=among("podAntiAffinity", {"app": "web"}))
+    site.guest("web1", "b", labels={"app": "web"})
+    pair = rule("apart-pair", "Apart", [f"{pool.name}.db", f"{pool.name}.web1"], topologyKey=HOSTNAME)
+    pool.apply(pair | {"metadata": pair["metadata"] | {"labels": {DRIVER_LABEL: "kubevirt"}}})
+    for _ in range(MISSES_TO_DELETE):
+        site.sync()
+    site.guest("web2", "b", labels={"app": "web"})
+    site.sync()
+    [kept] = pool.list("PlacementRule")
+    assert kept.spec.away_from.names == (f"{pool.name}.web1", f"{pool.name}.web2")
 
 
 def test_a_drain_end_to_end(site, pool, new_namespace):

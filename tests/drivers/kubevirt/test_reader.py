@@ -233,13 +233,22 @@ def test_vms_with_anti_affinity_are_not_sent_to_one_node():
 
 
 def test_one_sided_anti_affinity_does_not_separate_the_vms_that_it_selects():
-    def found(count):
-        webs = [vmi(f"w{number}", "b", labels=WEB) for number in range(count)]
-        return specs(view([node("a"), node("b")], [vmi("db", "a", affinity=among("podAntiAffinity", WEB)), *webs]))
+    webs = [vmi(f"w{number:03}", "b", labels=WEB) for number in range(101)]
+    found = specs(view([node("a"), node("b")], [vmi("db", "a", affinity=among("podAntiAffinity", WEB)), *webs]))
+    [rule] = (spec for spec in found.values() if "type" in spec)
+    assert (rule["workloads"], len(rule["awayFrom"]["names"])) == ({"names": ["vms.db"]}, 101)
+    assert found["vms.db"]["mobility"] == "Live"
 
-    rules = sorted(spec["workloads"]["names"] for spec in found(2).values() if "type" in spec)
-    assert rules == [["vms.db", "vms.w0"], ["vms.db", "vms.w1"]]
-    assert found(101)["vms.db"]["mobility"] == "Never"
+
+@pytest.mark.parametrize("mutual", [False, True])
+def test_two_kinds_of_vm_that_must_not_meet_get_one_rule_and_a_node_each(mutual):
+    avoids_db = {"affinity": among("podAntiAffinity", {"app": "db"})} if mutual else {}
+    guests = [vmi(f"db{n}", "a", labels={"app": "db"}, affinity=among("podAntiAffinity", WEB)) for n in "12"]
+    guests += [vmi(f"web{n}", "a", labels=WEB, **avoids_db) for n in "12"]
+    seen = view([node("a"), node("b"), node("c")], guests)
+    assert sum("type" in spec for spec in specs(seen).values()) == 1
+    targets = [target for _, _, target in sorted(drained(seen, "a"))]
+    assert targets in (list("bbcc"), list("ccbb"))
 
 
 def test_a_node_with_overcommitted_guests_can_be_drained():

@@ -255,6 +255,27 @@ def test_a_weaker_ha_rule_does_not_count(pve, warning, spec, rules, advice):
     assert advice in warning(spec)
 
 
+def test_each_value_of_group_by_gets_its_own_ha_rule(pve, warning):
+    pve.guests[103] = managed("c")
+    apps = {f"vm-{100 + number}": {"labels": {"app": app}} for number, app in enumerate(["a.b", "c", "a.b", "c"])}
+    spec = APART | {"workloads": {"selector": {}}, "groupBy": "app"}
+    message = warning(spec, ComputeWorkload=apps)
+    assert "vm-100 and vm-102 would ignore the Required rule 1.db for app=a.b," in message
+    for command in commands(message):
+        run(pve, command)
+    assert (len(pve.rules), warning(spec, ComputeWorkload=apps)) == (2, "")
+
+
+def test_away_from_needs_only_its_two_sides_kept_apart(pve, warning):
+    spec = APART | {"awayFrom": {"names": ["CI"]}}
+    pve.guests[102].row = {"name": "ci"}
+    assert "HA has no rule of this kind" in warning(spec)
+    pve.rules += [related("negative", "vm:100,vm:102")]
+    assert "A failover of vm-101 and vm-102 would" in warning(spec)
+    pve.rules += [related("negative", "vm:101,vm:102", rule="other")]
+    assert warning(spec) == ""
+
+
 def test_members_are_selected_by_the_drivers_labels_and_a_persons(warning):
     spec = ON | {"workloads": {"selector": {"matchLabels": {HA_LABEL: "true", "tier": "db"}}}}
     labelled = {name: {"labels": {"tier": "db"}} for name in ("vm-101", "vm-103")}

@@ -7,8 +7,9 @@ from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.kinds import KINDS
 from trimtab.cli.common.sources import from_files
 from trimtab.cluster.client import Cluster, context_names, context_namespace, load_configuration
+from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
-from trimtab.views.lookup import display_name, kind_called, of_kind
+from trimtab.views.lookup import kind_called, of_kind
 
 Params = Mapping[str, Any]
 

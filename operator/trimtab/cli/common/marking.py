@@ -15,9 +15,10 @@ from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import describe
 from trimtab.cli.common.terminal import Failure, warn
+from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
 from trimtab.reconcile.lifecycle import bundle_of
-from trimtab.views.lookup import AmbiguousError, NotFoundError, display_name, find, labeller
+from trimtab.views.lookup import AmbiguousError, NotFoundError, find, labeller
 from trimtab.views.related import Chosen, awaits_approval, to_approve, to_cancel
 from trimtab.wording import counted, listed
 

@@ -17,8 +17,9 @@ from trimtab.cli.plan.live import read_with_files
 from trimtab.cli.plan.output import TABLE_SCORES, check_result, print_plans
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
-from trimtab.model.problems import absent_names
+from trimtab.model.problems import name_problems
 from trimtab.model.warnings import pool_warnings
+from trimtab.reconcile.goal_status import unmatched
 from trimtab.views.lookup import NotFoundError, find
 from trimtab.views.what_if import Load, state_override, what_if
 
@@ -129,9 +130,9 @@ def plan(
     }
     for name, result in results.items():
         pool = manifests.pools[name]
-        for rule in (rule for rule, report in result.plan.rules.items() if not report.members):
-            if not absent_names(pool, pool.rules[rule]):  # Those have their own warning.
-                warn(f"PlacementRule {name}/{rule} matches no workload: check spec.workloads")
+        for rule, field in ((pool.rules[rule], report.unmatched) for rule, report in result.plan.rules.items()):
+            if field and not any(each.field.startswith(f"spec.{field}") for each in name_problems(pool, rule)):
+                warn(f"PlacementRule {name}/{rule.name} {unmatched(rule, field)}: check spec.{field}")
     problems += [f"{name}: {result.plan.fault_message}" for name, result in results.items() if result.plan.faults]
     print_plans(results, manifests.pools, output, check, problems)
     if problems:

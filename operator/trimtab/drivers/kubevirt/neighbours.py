@@ -1,16 +1,13 @@
 """Required affinity and anti-affinity between pods: the nodes that they bar now, and rules for moves in one plan."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from trimtab.api.names import generated_name
 from trimtab.api.rule import PlacementRule
 from trimtab.drivers.kubevirt.objects import Node
 from trimtab.drivers.kubevirt.pods import Pod, Term
 from trimtab.drivers.platform import Found
-
-MOST_PAIRS = 100
 
 
 class Neighbours:
@@ -45,27 +42,24 @@ class Neighbours:
         return term.key, self._nodes[pod.node].labels.get(term.key) if pod.node in self._nodes else None
 
 
-def apart_rules(launchers: Mapping[str, Pod]) -> tuple[list[Found], set[str]]:
-    """The rules among these workloads, and the workloads whose anti-affinity would take too many."""
+def apart_rules(launchers: Mapping[str, Pod]) -> list[Found]:
+    """The rules among these workloads."""
     owners = defaultdict[tuple[str, frozenset[str]], set[str]](set)
     for name, pod in launchers.items():
         for term in pod.apart:
             owners[term.key, frozenset(other for other, its in launchers.items() if term.matches(its))].add(name)
-    groups, too_many = set[tuple[str, frozenset[str]]](), set[str]()
+    rules, avoided = [], defaultdict[tuple[str, frozenset[str]], set[str]](set)
     for (key, matched), owning in owners.items():
-        # Only those on both sides all exclude each other. Any others may share a node with their own kind.
-        mutual = matched & owning
-        groups.add((key, mutual))
-        if len(owning) * len(matched) - len(mutual) ** 2 > MOST_PAIRS:
-            too_many |= owning
-        else:
-            groups |= {(key, frozenset(pair)) for pair in product(owning, matched) if not mutual.issuperset(pair)}
-    rules = [
-        Found(
-            PlacementRule,
-            generated_name(f"apart-{names[0]}", key, names),
-            {"type": "Apart", "workloads": {"names": names}, "topologyKey": key, "enforcement": "Required"},
-        )
-        for key, names in sorted((key, sorted(members)) for key, members in groups if len(members) > 1)
-    ]
-    return rules, too_many
+        if matched == owning:
+            rules += [_rule("apart", key, owning)] if len(owning) > 1 else []
+        # Two kinds that avoid each other need only one rule.
+        elif matched and not owning <= avoided.get((key, matched), set()):
+            avoided[key, frozenset(owning)] |= matched
+    rules += [_rule("away", key, names, awayFrom={"names": sorted(away)}) for (key, names), away in avoided.items()]
+    return sorted(rules, key=lambda rule: rule.name)
+
+
+def _rule(prefix: str, key: str, members: Iterable[str], **more: object) -> Found:
+    names = sorted(members)
+    spec = {"type": "Apart", "workloads": {"names": names}, "topologyKey": key, "enforcement": "Required", **more}
+    return Found(PlacementRule, generated_name(f"{prefix}-{names[0]}", key, names), spec)

@@ -11,7 +11,7 @@ from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import MAX_MOBILITY_NOTE, ComputeWorkload
 from trimtab.drivers.kubevirt.api import TOO_OLD, Api
-from trimtab.drivers.kubevirt.neighbours import MOST_PAIRS, Neighbours, apart_rules
+from trimtab.drivers.kubevirt.neighbours import Neighbours, apart_rules
 from trimtab.drivers.kubevirt.objects import SCHEDULABLE, VMI_ANNOTATION, Node, Vmi
 from trimtab.drivers.kubevirt.parking import parked
 from trimtab.drivers.kubevirt.pods import Pod, amounts
@@ -27,7 +27,6 @@ NAMESPACE_LABEL = f"{GROUP}/namespace"
 _NOT_COPIED = re.compile(
     r"([^/]*\.)?(kubevirt\.io|trimtab\.dev|argoproj\.io|fluxcd\.io)/.*|app\.kubernetes\.io/instance"
 )
-_TOO_MANY = f"Its pod anti-affinity is not mutual, and would take more than {MOST_PAIRS} PlacementRules."
 
 
 class KubeVirtReader:
@@ -51,11 +50,11 @@ def describe(view: View) -> Inventory:
     launchers = {name: pod for name, vmi in placed.items() if (pod := view.launcher(vmi))}
     hosting = {vmi.node for vmi in placed.values()}
     nodes = [node for name, node in sorted(view.nodes.items()) if SCHEDULABLE in node.labels or name in hosting]
-    rules, too_many = apart_rules(launchers)
+    rules = apart_rules(launchers)
     neighbours, unreadable = Neighbours(view.nodes, view.pods, set(launchers.values())), []
     for name, vmi in placed.items():
         try:
-            inventory.found.append(_workload(view, vmi, nodes, neighbours, _TOO_MANY if name in too_many else None))
+            inventory.found.append(_workload(view, vmi, nodes, neighbours))
         except ValueError as error:
             unreadable.append(f"{vmi.namespace}/{vmi.name} ({error})")
             inventory.kept.add((ComputeWorkload.kind, name))
@@ -78,7 +77,7 @@ def describe(view: View) -> Inventory:
     return inventory
 
 
-def _workload(view: View, vmi: Vmi, nodes: Sequence[Node], neighbours: Neighbours, block: str | None) -> Found:
+def _workload(view: View, vmi: Vmi, nodes: Sequence[Node], neighbours: Neighbours) -> Found:
     pod, unsure = view.launcher(vmi), frozenset[str]()
     spec: Json = {"nodeName": vmi.node, "state": "Running", "mobility": "Never"}
     spec["resources"] = {"cpu": str(vmi.vcpus()), "memory": format_bytes(vmi.memory())}
@@ -87,7 +86,7 @@ def _workload(view: View, vmi: Vmi, nodes: Sequence[Node], neighbours: Neighbour
         lock, unsure = lock or "a missing launcher pod", frozenset({"resources", "mobility", "mobilityNote", "nodes"})
     else:
         spec["resources"] |= _counted(pod.requests)
-        if block := blocker(view, vmi, pod) or block:
+        if block := blocker(view, vmi, pod):
             spec["mobilityNote"] = block[:MAX_MOBILITY_NOTE]
         else:
             spec |= _limits(Demands(view, vmi, pod), neighbours, pod, nodes)

@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from trimtab.api.base import Resource, value_at
+from trimtab.api.base import Metadata, Resource, Status, value_at
 from trimtab.api.driver import DriverMessage
 from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
 from trimtab.api.rule import PlacementRule, RuleSpec
-from trimtab.api.selectors import Selection
 from trimtab.api.workload import ComputeWorkload
 from trimtab.drivers.naming import object_name
 from trimtab.drivers.ownership import driver_of
 from trimtab.drivers.platform import Inventory, Stored
 from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.listing import Guest, Listing
-from trimtab.model.membership import Membership
+from trimtab.model.membership import Membership, RuleIndex
+from trimtab.model.rules import rule_title
 from trimtab.wording import listed
 
 _MOST_EXPLAINED = 10  # A Driver's status shows twenty warnings.
@@ -33,45 +33,44 @@ def warnings(ha: HighAvailability, listing: Listing, inventory: Inventory, store
     rules = [rule for rule in rules if rule.spec.enforcement == "Required" and not rule.problems()]
     if not rules or not any(guest.managed for guest in listing.guests.values()):
         return
-    nodes, workloads = (_Objects(model, inventory, stored) for model in (ComputeNode, ComputeWorkload))
-    broken = []
+    index, broken = RuleIndex(), []
+    _fill(index.nodes, ComputeNode, inventory, stored)
+    _fill(index.workloads, ComputeWorkload, inventory, stored)
     for rule in rules:
-        spec, chosen = rule.spec, nodes.select(rule.spec.nodes or Selection())
-        members = [listing.guests[name] for name in sorted(workloads.select(spec.workloads) & listing.guests.keys())]
-        domains = {
-            host: nodes.labels[object_name(host)].get(spec.topology_key) if spec.topology_key else host
+        index.set_rule(rule.name, rule)
+        spec, chosen = rule.spec, index.nodes.members(rule.name)
+        every = {
+            host: index.nodes.labels(object_name(host)).get(spec.topology_key) if spec.topology_key else host
             for host in listing.hosts
             if spec.nodes is None or (object_name(host) in chosen) == (spec.type == "OnNodes")
         }
-        check = _Check(ha, listing, rule.name, spec, members, {h: d for h, d in domains.items() if d is not None})
-        if guests := [guest for guest in members if guest.managed and not check.holds_for(guest)]:
-            broken.append((check, guests))
+        domains = {host: domain for host, domain in every.items() if domain is not None}
+        for value, sides in index.groups(rule.name).items():
+            members, away = ({n: listing.guests[n] for n in side if n in listing.guests} for side in sides)
+            check = _Check(ha, listing, rule.name, spec, value, members, away, domains)
+            if guests := [guest for guest in check.guests if guest.managed and not check.holds_for(guest)]:
+                broken.append((check, guests))
     for check, guests in broken[:_MOST_EXPLAINED]:
         yield DriverMessage(
             reason="RuleNotInHa",
             message=f"A failover of {listed(guest.workload for guest in guests)} would ignore the Required rule "
-            f"{check.name}{check.advice(guests)}",
+            f"{check.title}{check.advice(guests)}",
         )
-    if rest := [check.name for check, _ in broken[_MOST_EXPLAINED:]]:
+    if rest := [check.title for check, _ in broken[_MOST_EXPLAINED:]]:
         yield DriverMessage(reason="RuleNotInHa", message=f"A failover would also ignore {listed(rest, 20)}.")
 
 
-class _Objects:
-    """Those of one kind, with the labels that they will have once the inventory is stored."""
-
-    def __init__(self, model: type[Resource], inventory: Inventory, stored: Stored) -> None:
-        bodies = stored.get(model.kind, {})
-        self.labels = {name: dict(value_at(body, ("metadata", "labels")) or {}) for name, body in bodies.items()}
-        for found in inventory.found:
-            if found.model is model:
-                self.labels.setdefault(found.name, {}).update(found.labels)
-        self._membership = Membership()
-        for name, labels in self.labels.items():
-            self._membership.set_labels(name, labels)
-
-    def select(self, selection: Selection) -> set[str]:
-        self._membership.set_selection("", selection)
-        return set(self._membership.members(""))
+def _fill(objects: Membership, model: type[Resource], inventory: Inventory, stored: Stored) -> None:
+    """With those of one kind, as they will be labelled and called once the inventory is stored."""
+    known = {name: body["metadata"] for name, body in stored.get(model.kind, {}).items()}
+    found = {each.name: each.manifest()["metadata"] for each in inventory.found if each.model is model}
+    for name in known.keys() | found.keys():
+        labels, annotations = (
+            (value_at(known, (name, part)) or {}) | (value_at(found, (name, part)) or {})
+            for part in ("labels", "annotations")
+        )
+        metadata = Metadata(name=name, labels=labels, annotations=annotations)
+        objects.set_object(name, Resource(metadata=metadata, status=Status()))
 
 
 @dataclass(frozen=True)
@@ -82,14 +81,27 @@ class _Check:
     listing: Listing
     name: str
     spec: RuleSpec
-    members: Sequence[Guest]
+    value: str | None  # of its groupBy
+    members: Mapping[str, Guest]
+    away: Mapping[str, Guest]
     domains: Mapping[str, str]  # of the hosts that the rule allows
+
+    @property
+    def title(self) -> str:
+        return rule_title(self.name, self.spec, self.value)
+
+    @property
+    def guests(self) -> list[Guest]:
+        return list({**self.members, **self.away}.values())
 
     def holds_for(self, guest: Guest) -> bool:
         """Whether it holds wherever HA puts this guest."""
-        if not self.ha.allowed_hosts(guest.sid, self.listing) <= self.domains.keys():
+        is_member = guest.workload in self.members
+        if is_member and not self.ha.allowed_hosts(guest.sid, self.listing) <= self.domains.keys():
             return False
-        reach, others = self._reach(guest), (other for other in self.members if other is not guest)
+        related = dict(self.members) if guest.workload in self.away or not self.spec.away_from else {}
+        related |= self.away if is_member else {}
+        reach, others = self._reach(guest), (other for other in related.values() if other is not guest)
         if self.spec.type == "Together":
             partners = self.ha.together_with(guest.sid)
             return all(len(reach) == 1 or (other.managed and other.sid in partners) for other in others)
@@ -113,7 +125,7 @@ class _Check:
 
     @property
     def _ha_name(self) -> str:
-        return f"trimtab-{self.name.replace('.', '-')}"
+        return "-".join(filter(None, ["trimtab", self.name, self.value])).replace(".", "-")
 
     def _confine(self, guests: Sequence[Guest]) -> str:
         if not self.domains:
@@ -132,17 +144,19 @@ class _Check:
         return _run(group, *(["set", guest.sid, "--group", name] for guest in guests))
 
     def _relate(self) -> str:
-        apart = self.spec.type == "Apart"
-        if self.spec.topology_key or self.spec.max_per_domain > 1 or (apart and len(self.members) > len(self.domains)):
+        apart, guests = self.spec.type == "Apart", self.guests
+        if self.spec.topology_key or self.spec.max_per_domain > 1 or (apart and len(guests) > len(self.domains)):
+            return _NO_SUCH_RULE
+        if self.spec.away_from and len(guests) > 2:  # HA's rule would also keep those of one side apart.
             return _NO_SUCH_RULE
         if not self.ha.has_rules:
             return "HA has such rules from Proxmox VE 9."
-        outside = [guest for guest in self.members if not guest.managed]
+        outside = [guest for guest in guests if not guest.managed]
         joins = [
             ["set" if guest.hastate else "add", guest.sid, "--state", "started" if guest.running else "stopped"]
             for guest in outside
         ]
-        sids = [guest.sid for guest in self.members]
+        sids = [guest.sid for guest in guests]
         rule = self._rule("resource-affinity", sids, "--affinity", "negative" if apart else "positive")
         note = f"HA's rules take only HA guests, so {listed(g.workload for g in outside)} must join. " * bool(outside)
         return note + _run(*joins, rule)

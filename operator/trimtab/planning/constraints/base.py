@@ -36,6 +36,7 @@ class Quota:
     amounts: Floats  # for each workload asked about
     free: Floats  # (nodes,) by domain
     domain: Ints  # (nodes,)
+    conserved: bool = True  # No move of other workloads raises what is free in total.
 
 
 class Constraint:

@@ -151,7 +151,7 @@ class Fit:
     def quotas(self, workloads: Ints, nodes: Ints, certain: bool = False) -> list[Quota]:
         """With `certain`, only those that no move of other workloads can raise."""
         own = (quota for each in self.asked_about(workloads.tolist()) for quota in each.quotas(workloads, nodes))
-        return [*self.limits.quotas(workloads, certain), *own]
+        return [*self.limits.quotas(workloads, certain), *(quota for quota in own if quota.conserved or not certain)]
 
     def is_linear(self, movers: Group, bystanders: Group) -> bool:
         """Whether `possible` and `quotas` allow all that moves of these could reach, so that a "no" is certain."""

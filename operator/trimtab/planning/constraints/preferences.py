@@ -37,11 +37,11 @@ class Preferences(Constraint):
     def kind(self, workload: int) -> Hashable:
         demand = self.state.workloads.records[workload].demand
         wants_gpus = bool(demand and demand.needs.gpu_count)
-        return rules_of(self.state).preferred.of.get(workload), self._prefers(workload), wants_gpus
+        return rules_of(self.state).preferred.kind(workload), self._prefers(workload), wants_gpus
 
     def rule_names(self, group: Group, nodes: Ints) -> Iterable[str]:
         touching = rules_of(self.state).preferred.touching(group).items()
-        return (rule.name for rule, movers in touching if (rule.cost_change(self.state, movers, nodes) > 0).any())
+        return (rule.title for rule, movers in touching if (rule.cost_change(self.state, movers, nodes) > 0).any())
 
     def _prefers(self, workload: int) -> Hashable:
         choice = self.state.workloads.records[workload].node_choice

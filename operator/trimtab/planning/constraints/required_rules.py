@@ -30,7 +30,7 @@ class RequiredRules(Constraint):
     def reject_always(self, group: Group, nodes: Among) -> Reasons | None:
         """A group is taken to stay where it is. Its move as a whole is another search."""
         touching = self._rules.touching(group).items()
-        return first_of([(Reason.RULE, self._bars(r, m, nodes) if r.ties else ~r.allowed[nodes]) for r, m in touching])
+        return first_of([(Reason.RULE, self._bars(r, m, nodes) if r.ties else r.never(m, nodes)) for r, m in touching])
 
     def quotas(self, workloads: Ints, nodes: Ints) -> Iterable[Quota]:
         return (
@@ -43,7 +43,7 @@ class RequiredRules(Constraint):
         return all(rule.by_node and not rule.violations(self.state) for rule in ties)
 
     def kind(self, workload: int) -> Hashable:
-        return self._rules.of.get(workload)
+        return self._rules.kind(workload)
 
     def copies(self, group: Group, nodes: Ints, copies: Floats, lot: int) -> Iterator[tuple[Floats, str]]:
         return self._rules.copies(self.state, group, nodes, copies, lot)
@@ -58,11 +58,11 @@ class RequiredRules(Constraint):
         return most
 
     def interferes(self, workloads: Group) -> bool:
-        return False
+        return any(rule.interferes(members) for rule, members in self._rules.touching(workloads).items())
 
     def rule_names(self, group: Group, nodes: Ints) -> Iterable[str]:
         return (
-            rule.name for rule, movers in self._rules.touching(group).items() if self._bars(rule, movers, nodes).any()
+            rule.title for rule, movers in self._rules.touching(group).items() if self._bars(rule, movers, nodes).any()
         )
 
     def _bars(self, rule: Rule, movers: Group, nodes: Among) -> Mask:

@@ -11,6 +11,7 @@ from trimtab.api.migration import GoalName
 from trimtab.api.policy import PolicySpec
 from trimtab.model.arrays import Mask
 from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.results import Blocked
 from trimtab.planning.state.purpose import Purpose, Step, count_moves
@@ -45,7 +46,8 @@ class Goal:
     @classmethod
     def summary(cls, state: State, step: Step) -> str:
         """What a step is for, in the words of a Migration's status."""
-        return f"Repairs rule {step.rule}"
+        titles = (rule.title for rule in rules_of(state).every.touching(step.workloads) if rule.name == step.rule)
+        return f"Repairs rule {next(titles, step.rule)}"
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:

@@ -14,12 +14,11 @@ class RequiredRules(Goal):
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:
-        broken = [rule.name for rule in rules_of(state).required.of.get(workload, ()) if rule.violations(state)]
-        return (
-            f"The required rule {broken[0]} is broken, and {state.workloads.names[workload]} is a member"
-            if broken
-            else None
-        )
+        broken = [rule for rule in rules_of(state).required.of.get(workload, ()) if rule.violations(state)]
+        if not broken:
+            return None
+        part = "a member" if workload in broken[0].scope.members else "in its awayFrom"
+        return f"The required rule {broken[0].title} is broken, and {state.workloads.names[workload]} is {part}"
 
     def still_needed(self, proposals: list[Step]) -> list[Step]:
         return repairing(self.state, self.own(proposals), self.fit.rules.required)

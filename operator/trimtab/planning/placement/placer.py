@@ -120,7 +120,7 @@ class Placer:
 
     def _signature(self, workload: int) -> object:
         record = self._state.workloads.records[workload]
-        return record.size, record.running, self._fit.kind(workload), self._fit.rules.preferred.of.get(workload)
+        return record.size, record.running, self._fit.kind(workload), self._fit.rules.preferred.kind(workload)
 
     def _place_replicas(self, replica_set: ReplicaSet, members: list[int]) -> list[Scoring]:
         """By the set's strategy. A replica that differs, as when a rule names it, goes first and like any workload."""
@@ -160,7 +160,7 @@ class Placer:
                     attempt.commit()
                     return scorings
         rejections = self._fit.rejections(bundles[0], reasons)
-        ties = [rule.name for rule in self._fit.rules.ties.touching(group)]
+        ties = [rule.title for rule in self._fit.rules.ties.touching(group)]
         rejections = replace(rejections, rules=tuple(sorted({*rejections.rules, *ties})))
         return [Scoring(state.workloads.names[workload], (), rejections) for workload in group]
 

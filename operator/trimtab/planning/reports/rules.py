@@ -1,7 +1,8 @@
 """The state of each rule after a plan."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
@@ -26,19 +27,43 @@ def report_rules(state: State, before: Mapping[Rule, int], at: Ints) -> tuple[di
     `before` has the violations, and `at` each workload's node, before the plan's moves.
     """
     reports, blocked, blockers = {}, list[Blocked](), cache(Fit.blockers)
-    for rule, violations in before.items():
-        left, blocker = rule.violations(state), None
-        if left:
-            fit = fit_for(state, (RequiredRules if rule.required else PreferredRules).purpose(state.policy))
-            stuck = _stuck(rule, fit, blockers(fit))
-            if first := next(stuck, None):
-                blocker = first.message
-                blocked += [first, *stuck] if rule.required else []
-        hosts = () if rule.by_node else set(at[rule.members].tolist()) - {NOWHERE}
-        unlabelled = tuple(state.nodes.names[node] for node in sorted(hosts) if not rule.allowed[node])
-        impossible = rule.impossible(state, rules_of(state).bundles.split(rule.members.tolist()))
-        reports[rule.name] = RuleReport(len(rule.members), violations, left, impossible, unlabelled, blocker)
+    fits = cache(lambda goal: fit_for(state, goal.purpose(state.policy)))
+    for name, same_name in groupby(before, key=lambda rule: rule.name):
+        groups, left, blocker = list(same_name), 0, None  # With groupBy, each value is a rule of its own.
+        for rule in groups:
+            if violations := rule.violations(state):
+                left, fit = left + violations, fits(RequiredRules if rule.required else PreferredRules)
+                stuck = _stuck(rule, fit, blockers(fit))
+                if (rule.required or not blocker) and (first := next(stuck, None)):
+                    blocker = blocker or first.message
+                    blocked += [first, *stuck] if rule.required else []
+        members = np.concatenate([rule.scope.members for rule in groups])
+        hosts = () if groups[0].by_node else set(at[members].tolist()) - {NOWHERE}
+        reports[name] = RuleReport(
+            members=len(members),
+            violations=sum(map(before.__getitem__, groups)),
+            left=left,
+            impossible=next(_impossible(state, groups), None),
+            unlabelled=tuple(state.nodes.names[node] for node in sorted(hosts) if not groups[0].allowed[node]),
+            blocker=blocker,
+            broken_for=tuple(label for rule in groups if before[rule] and (label := rule.scope.label)),
+            unmatched=_unmatched(groups),
+        )
     return reports, blocked
+
+
+def _impossible(state: State, groups: Sequence[Rule]) -> Iterator[str]:
+    for rule in groups:
+        if why := rule.impossible(state, rules_of(state).bundles.split(rule.members.tolist())):
+            yield f"for {rule.scope.label}, {why}" if rule.scope.label else why
+
+
+def _unmatched(groups: Sequence[Rule]) -> str | None:
+    if not (scopes := [rule.scope for rule in groups if len(rule.scope.members)]):
+        return "workloads"
+    if scopes[0].spec.away_from and not any(len(scope.away) for scope in scopes):
+        return "awayFrom"
+    return "nodes" if scopes[0].spec.nodes and not scopes[0].chosen.any() else None
 
 
 def _stuck(rule: Rule, fit: Fit, blockers: Reasons) -> Iterator[Blocked]:
@@ -62,7 +87,7 @@ def _stuck(rule: Rule, fit: Fit, blockers: Reasons) -> Iterator[Blocked]:
             reason = "RepairWaiting"
             why = "Its move waits for other moves or the balancing budget, or its group cannot move with it."
         name = state.workloads.names[workload]
-        yield Blocked(name, reason, f"{name} breaks rule {rule.name}, and cannot move. {why}")
+        yield Blocked(name, reason, f"{name} breaks rule {rule.title}, and cannot move. {why}")
 
 
 def _rejections(rule: Rule, fit: Fit, bundle: Group) -> Rejections | None:

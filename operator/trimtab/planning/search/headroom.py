@@ -70,6 +70,11 @@ def _without_headroom(state: State, switched_off: Mask | None = None) -> Iterato
         bundles, others = fit.rules.bundles.split(needed[rows].tolist()), emptiest[emptiest != node]
         if enough[row] and _surely_fit(fit, bundles, hosts[places[row] > 0], places[row][places[row] > 0]):
             continue
+        if enough[row] and len(others) > _EMPTIEST:  # A rule may bar just the emptiest hosts.
+            allowed = others[fit.restrictions(bundles[0])[others] == 0][:_EMPTIEST]
+            [there] = limits.places(needs[rows].max(axis=0, keepdims=True), limits.free(allowed))
+            if there.sum() >= counts[row] and _surely_fit(fit, bundles, allowed[there > 0], there[there > 0]):
+                continue
         if state.nodes.unsized[node] or placements < 0 or not limits.could_fit(needs[rows], others):
             yield node
             continue

@@ -56,7 +56,7 @@ class Repair:
             budget -= count_moves(plan.steps)
             small = (rule for rule in self._broken() if (rule.ties and rule.required) or not self._is_large(rule))
             for component in RuleSet(small).components:
-                budget -= self._search(component, budget)
+                budget -= self._search(component, budget) if budget > 0 else 0
             plan.commit()
 
     def evacuate(self) -> None:
@@ -189,7 +189,9 @@ class Repair:
         bundles = {tuple(bundle) for each in ties for bundle in each.around(violators, state.at)}
         fixed, memory = self._blocked | state.claimed, state.workloads.load[:, MEMORY]
         free: list[Group] = [bundle for bundle in bundles if not any(map(fixed.item, bundle))]
-        return sorted(free, key=lambda b: (len(b), -len(self._all.every.touching(b)), sum(map(memory.item, b)), b))
+        free.sort(key=lambda b: (len(b), -len(self._all.every.touching(b)), sum(map(memory.item, b)), b))
+        last = rule.last_to_move(state, fixed)
+        return sorted(free, key=lambda bundle: any(workload in last for workload in bundle))
 
     def _nodes_for(self, rule: Rule, bundle: Group) -> Ints:
         """Where a bundle lowers the rule's cost, best first."""

@@ -1,6 +1,6 @@
 """The types of placement rule, and a pool's rules by their members."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -11,6 +11,7 @@ from trimtab.model.arrays import Floats, Ints, Mask
 from trimtab.model.rules import RuleScopes
 from trimtab.planning.constraints.base import ALL, Among, Group
 from trimtab.planning.constraints.rules.apart import Apart
+from trimtab.planning.constraints.rules.away_from import AwayFrom
 from trimtab.planning.constraints.rules.base import Rule
 from trimtab.planning.constraints.rules.off_nodes import OffNodes
 from trimtab.planning.constraints.rules.on_nodes import OnNodes
@@ -37,6 +38,10 @@ class RuleSet:
             for member in rule.members.tolist():
                 found[member] = (*found.get(member, ()), rule)
         return found
+
+    def kind(self, workload: int) -> Hashable:
+        """Workloads of one kind get the same answers from all of these rules."""
+        return tuple([rule.kind(workload) for rule in self.of.get(workload, ())])
 
     def members(self, count: int) -> Mask:
         """(workloads,)"""
@@ -72,7 +77,7 @@ class RuleSet:
         """As each rule in turn cuts them down, the narrowest first."""
         relating = (entry for entry in self.touching(group).items() if entry[0].relates)
         for rule, movers in sorted(relating, key=lambda entry: (entry[0].ties, not entry[0].by_node)):
-            yield (copies := rule.copies(state, movers, nodes, copies, lot, slack)), f"rule {rule.name}"
+            yield (copies := rule.copies(state, movers, nodes, copies, lot, slack)), f"rule {rule.title}"
 
     @cached_property
     def components(self) -> list[list[Rule]]:
@@ -122,7 +127,7 @@ class RuleSet:
 
 class PoolRules:
     def __init__(self, scopes: RuleScopes) -> None:
-        rules = [RULE_TYPES[scope.spec.type](scope) for scope in scopes.all]
+        rules = [(AwayFrom if scope.spec.away_from else RULE_TYPES[scope.spec.type])(scope) for scope in scopes.all]
         self.every = RuleSet(rules)
         self.required = RuleSet(rule for rule in rules if rule.required)
         self.preferred = RuleSet(rule for rule in rules if not rule.required)

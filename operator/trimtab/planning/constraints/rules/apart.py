@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from trimtab.model.arrays import Floats, Ints, Mask, count_by_node
+from trimtab.model.arrays import Floats, Ints, Mask
 from trimtab.planning.constraints.base import ALL, Among, Group, Quota
 from trimtab.planning.constraints.rules.base import Rule
 from trimtab.planning.state.state import State
@@ -63,20 +63,8 @@ class Apart(Rule):
         return full | ~self.allowed[nodes]
 
     def copies(self, state: State, movers: Group, nodes: Ints, copies: Floats, lot: int, slack: int) -> Floats:
-        """What a domain has left is shared among its nodes as evenly as they allow, or in whole lots."""
         left = np.maximum(self._free(state, self.domain[nodes]) + slack, 0) // len(movers)
-        if self.by_node:
-            return np.minimum(copies, np.minimum(left, lot) if lot else left)
-        domains, allowed = self.domain[nodes], np.zeros_like(copies)
-        remaining, waiting = dict(zip(domains.tolist(), left.tolist(), strict=True)), np.bincount(domains, copies > 0)
-        here = count_by_node(state.at[self.members], len(self.domain))[nodes]
-        for row in (np.lexsort((-copies, -here)) if lot else np.argsort(copies, kind="stable")).tolist():
-            if copies[row]:
-                domain = domains.item(row)
-                allowed[row] = min(copies[row], remaining[domain], lot or remaining[domain] // waiting[domain])
-                remaining[domain] -= allowed[row]
-                waiting[domain] -= 1
-        return allowed
+        return self.share_out(state, left, nodes, copies, lot)
 
     def most_barred(self, state: State, nodes: Ints, bundled: Mask) -> float:
         return (

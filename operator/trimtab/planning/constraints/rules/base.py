@@ -1,12 +1,12 @@
 """What a type of rule has to say. By default a rule only limits its members to the `allowed` nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import ClassVar
 
 import numpy as np
 
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, Mask
-from trimtab.model.rules import RuleScope
+from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, Mask, count_by_node
+from trimtab.model.rules import RuleScope, rule_title
 from trimtab.planning.constraints.base import ALL, Among, Group, Quota
 from trimtab.planning.state.state import State
 
@@ -22,10 +22,22 @@ class Rule:
         self.required, self.by_node = scope.spec.enforcement == "Required", not scope.spec.topology_key
         self.allowed = self.allowed_nodes(scope)
 
+    @property
+    def title(self) -> str:
+        return rule_title(self.name, self.scope.spec, self.scope.value)
+
     @staticmethod
     def allowed_nodes(scope: RuleScope) -> Mask:
         """(nodes,): where a member may be, wherever the others are."""
         return scope.labelled
+
+    def kind(self, member: int) -> Hashable:
+        """Members of one kind get the same answers."""
+        return self
+
+    def never(self, movers: Group, nodes: Among) -> Mask:
+        """Where these members may not go, wherever the others are."""
+        return ~self.allowed[nodes]
 
     def violations(self, state: State) -> int:
         """The fewest members that would have to move."""
@@ -39,6 +51,10 @@ class Rule:
     def to_blame(self, state: State, immobile: Mask) -> Ints:
         """The violators to report, as many as there are violations."""
         return self.violators(state)
+
+    def last_to_move(self, state: State, immobile: Mask) -> Container[int]:
+        """The violators whose move would make a repair longer."""
+        return ()
 
     def cost(self, state: State) -> int:
         """What repairs lower."""
@@ -57,7 +73,26 @@ class Rule:
         """`copies`, cut down so that all of them together satisfy the rule, or break it by no more than `slack`."""
         return copies
 
-    def most_barred(self, state: State, nodes: Ints, bundled: Mask) -> float:
+    def share_out(self, state: State, left: Ints, nodes: Ints, copies: Floats, lot: int) -> Floats:
+        """The copies that each node's domain has `left`, shared among its nodes as evenly as they allow, or in lots."""
+        if self.by_node:
+            return np.minimum(copies, np.minimum(left, lot) if lot else left)
+        domains, allowed = self.domain[nodes], np.zeros_like(copies)
+        remaining, waiting = dict(zip(domains.tolist(), left.tolist(), strict=True)), np.bincount(domains, copies > 0)
+        here = count_by_node(state.at[self.members], len(self.domain))[nodes]
+        for row in (np.lexsort((-copies, -here)) if lot else np.argsort(copies, kind="stable")).tolist():
+            if copies[row]:
+                domain = domains.item(row)
+                allowed[row] = min(copies[row], remaining[domain], lot or remaining[domain] // waiting[domain])
+                remaining[domain] -= allowed[row]
+                waiting[domain] -= 1
+        return allowed
+
+    def interferes(self, members: Group) -> bool:
+        """Whether placing one of these can cost another more than one of its `copies`."""
+        return False
+
+    def most_barred(self, state: State, nodes: Ints, bundled: Mask) -> Floats | float:
         """Of these nodes, to any member and wherever the others go. The `bundled` workloads may move with others."""
         return np.inf if self.relates else int((~self.allowed[nodes]).sum())
 
@@ -67,7 +102,7 @@ class Rule:
 
     def impossible(self, state: State, bundles: Iterable[Group]) -> str | None:
         """Why no placement could satisfy it, as far as that shows without a search. `bundles` must share a node."""
-        if len(self.members) and not self.reach(state)[0]:
+        if len(self.scope.members) and not self.reach(state)[0]:
             return "it allows none of the pool's nodes" if self.by_node else "no node has the label of its topologyKey"
         return None
 
