@@ -80,6 +80,13 @@ def test_a_repair_moves_the_smaller_side(one, other, preferred, many):
 
 
 @EITHER_WAY
+@pytest.mark.parametrize("many", [1, 40])
+def test_the_side_of_higher_priority_stays(one, other, many):
+    guests = several("test", many, "a", 1, labels=one), workload("erp", "a", 1, labels=other, priority=10)
+    assert [name[:4] for name, _, _ in routes(plan_of(A, B, guests, away(), RULES_ONLY))] == ["test"] * many
+
+
+@EITHER_WAY
 def test_the_larger_side_leaves_if_the_smaller_cannot(one, other):
     plan = plan_of(A, B, several("w", 3, "a", labels=one), fixed("a", 4, labels=other), away(), RULES_ONLY)
     assert (sorted(routes(plan)), plan.blocked) == ([(f"w{n}", "a", "b") for n in (1, 2, 3)], ())

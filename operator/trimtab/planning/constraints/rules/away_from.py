@@ -52,14 +52,15 @@ class AwayFrom(Rule):
         return placed[np.isin(self.domain[state.at[placed]], list(self._mixed(state)))]
 
     def to_blame(self, state: State, immobile: Mask) -> Ints:
-        """One side may stay in each domain: one that cannot move anyway, or else the larger, or else awayFrom."""
+        """One side may stay in each domain: one that cannot move, the more important, the larger, or awayFrom."""
         parties: dict[int, dict[tuple[int, int], list[int]]] = {}
         for workload in self.violators(state).tolist():
             side, here = self._side[workload], parties.setdefault(self.domain.item(state.at.item(workload)), {})
             here.setdefault((side, workload if side == _BOTH else 0), []).append(workload)
 
-        def claim(party: list[int]) -> tuple[bool, int, bool]:
-            return any(map(immobile.item, party)), len(party), self._side[party[0]] == _AWAY
+        def claim(party: list[int]) -> tuple[bool, int, int, bool]:
+            importance = max(map(state.workloads.importance.item, party))
+            return any(map(immobile.item, party)), importance, len(party), self._side[party[0]] == _AWAY
 
         leaving = (party for here in parties.values() for party in sorted(here.values(), key=claim)[:-1])
         return np.array(sorted(workload for party in leaving for workload in party), np.intp)
