@@ -350,13 +350,14 @@ spec:
                     minimum: 0
                     type: integer
                   windows:
-                    description: When balancing moves may start. If omitted, at any time. Drains and required rules do
-                      not wait for a window.
+                    description: When balancing moves start by themselves in Auto. If omitted, at any time. Outside a
+                      window they are proposed, and run if they are approved. Drains and required rules do not wait for
+                      a window.
                     items:
                       type: object
                       properties:
                         days:
-                          description: The days on which the window opens. If omitted, every day.
+                          description: The days on which it begins. If omitted, every day.
                           items:
                             enum:
                             - Monday
@@ -377,16 +378,77 @@ spec:
                           maxItems: 14
                           type: array
                         start:
-                          description: When it opens, in local time, such as 22:00. Defaults to "00:00".
+                          description: When it begins, in local time, such as 22:00. Defaults to "00:00".
                           pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                           type: string
                         end:
-                          description: When it closes. A time at or before the start is on the next day. Defaults to "24:00".
+                          description: When it ends. A time at or before the start is on the next day. Defaults to "24:00".
                           pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                           type: string
                         timeZone:
                           description: An IANA zone, such as Europe/Berlin. Defaults to "UTC".
                           maxLength: 64
+                          type: string
+                    maxItems: 64
+                    type: array
+                  overloadIgnoresWindows:
+                    description: Whether moves that relieve overload start outside the windows too.
+                    default: false
+                    type: boolean
+                  blackouts:
+                    description: When no move starts by itself, not even for a drain or a required rule. Approved and
+                      Manual moves still run.
+                    items:
+                      type: object
+                      x-kubernetes-validations:
+                      - message: endTime must be after startTime
+                        rule: '!has(self.startTime) || !has(self.endTime) || self.startTime < self.endTime'
+                      properties:
+                        days:
+                          description: The days on which it begins. If omitted, every day.
+                          items:
+                            enum:
+                            - Monday
+                            - Tuesday
+                            - Wednesday
+                            - Thursday
+                            - Friday
+                            - Saturday
+                            - Sunday
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 14
+                          type: array
+                        start:
+                          description: When it begins, in local time, such as 22:00. Defaults to "00:00".
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        end:
+                          description: When it ends. A time at or before the start is on the next day. Defaults to "24:00".
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        timeZone:
+                          description: An IANA zone, such as Europe/Berlin. Defaults to "UTC".
+                          maxLength: 64
+                          type: string
+                        name:
+                          description: What messages call it, such as backup.
+                          maxLength: 63
+                          type: string
+                        startTime:
+                          description: It applies only from this time on, such as 2026-12-20T00:00:00+01:00.
+                          format: date-time
+                          type: string
+                        endTime:
+                          description: It applies only before this time. Between the two it applies throughout, unless
+                            days, start or end are set.
+                          format: date-time
                           type: string
                     maxItems: 64
                     type: array

@@ -25,7 +25,7 @@ from trimtab.api.instants import Instant
 from trimtab.api.overrides import OverridesPolicy
 from trimtab.api.quantities import Bytes, parse_bytes
 from trimtab.api.selectors import LabelSelector
-from trimtab.api.windows import Window
+from trimtab.api.windows import ENDS_TOO_EARLY, Blackout, Window
 
 POLICY_NAME = "default"
 
@@ -143,10 +143,12 @@ class RebalancingPolicy(Model):
     max_moves_per_hour: Count = 60
     """The most balancing moves that the pool starts within any hour."""
     windows: tuple[Window, ...] = Field((), max_length=64)
-    """When balancing moves may start. If omitted, at any time. Drains and required rules do not wait for a window."""
-
-    def is_open(self, now: float) -> bool:
-        return not self.windows or any(window.is_open(now) for window in self.windows)
+    """When balancing moves start by themselves in Auto. If omitted, at any time. Outside a window they are proposed,
+    and run if they are approved. Drains and required rules do not wait for a window."""
+    overload_ignores_windows: Flag = False
+    """Whether moves that relieve overload start outside the windows too."""
+    blackouts: tuple[Blackout, ...] = Field((), max_length=64)
+    """When no move starts by itself, not even for a drain or a required rule. Approved and Manual moves still run."""
 
     @property
     def threshold(self) -> float:
@@ -254,8 +256,11 @@ class SchedulingPolicy(Resource):
 
     def contradictions(self) -> list[Problem]:
         problems = [] if self.name == POLICY_NAME else [Problem("metadata.name", _NAME_RULE)]
-        return problems + [
-            Problem(f"spec.rebalancing.windows[{number}].timeZone", "must be an IANA zone, such as Europe/Berlin")
-            for number, window in enumerate(self.spec.rebalancing.windows)
-            if window.zone() is None
-        ]
+        for field in ("windows", "blackouts"):
+            for number, period in enumerate(getattr(self.spec.rebalancing, field)):
+                path = f"spec.rebalancing.{field}[{number}]"
+                if period.zone() is None:
+                    problems.append(Problem(f"{path}.timeZone", "must be an IANA zone, such as Europe/Berlin"))
+                if isinstance(period, Blackout) and period.ends_too_early:
+                    problems.append(Problem(f"{path}.endTime", ENDS_TOO_EARLY))
+        return problems

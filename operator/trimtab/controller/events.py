@@ -20,7 +20,7 @@ _ROUTINE = {
     *("Admitting", "Admitted", "Running", "AwaitingApproval", "WaitingForSlot", "WaitingForMigration"),
     *("WaitingForBundle", "Locked", "Paused", "Cancelled", "Expired", "BulkDeletion"),
     *("Holding", "MovesPlanned", "MovesUnderWay", "Settling", "BudgetSpent", "OutsideWindow"),
-    *("InProgress", "RepairPlanned", "Scaling"),
+    *("InProgress", "RepairPlanned", "Scaling", "Blackout"),
 }
 _WARNINGS = {("Movable", "GaveUp"), ("Ready", "MatchesNothing")}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
@@ -10,14 +9,14 @@ from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals import GOALS
-from trimtab.planning.goals.base import BalancingGoal, Goal
+from trimtab.planning.goals.base import Goal
 from trimtab.planning.goals.consolidation import Consolidation, free_to_switch_off
 from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.stabilisation import StabilisationWindow
-from trimtab.planning.goals.tier import Faults, Tier
+from trimtab.planning.goals.tier import Faults, Tier, tiers
 from trimtab.planning.placement.placer import Placer, unplaced
 from trimtab.planning.reports.balance import exceeded, report_balance
-from trimtab.planning.reports.moves import carry_out
+from trimtab.planning.reports.moves import carry_out, with_delay
 from trimtab.planning.reports.rules import report_rules
 from trimtab.planning.results import Blocked, Plan
 from trimtab.planning.search.headroom import nodes_without_headroom
@@ -52,8 +51,8 @@ def plan(
     proposals, goals = OpenProposals(state), list[Goal]()
     window = StabilisationWindow(exceeded_since, policy.rebalancing.hold_seconds, now)
     with state.savepoint() as search:
-        for _, kinds in groupby(GOALS, key=lambda kind: issubclass(kind, BalancingGoal)):
-            goals += Tier(state, list(kinds), window, faults).pursue(proposals)
+        for kinds in tiers(state, GOALS):
+            goals += Tier(state, kinds, window, faults, tuple(goals)).pursue(proposals)
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
         balance = report_balance(state, goals, faults, thresholds)
         rules, unrepaired = report_rules(state, violations, at)
@@ -72,7 +71,7 @@ def plan(
         blocked=tuple({entry.workload: entry for entry in reversed(blocked)}.values())[::-1],
         imbalance_before=before,
         imbalance_after=measures.imbalance(state),
-        balance=balance,
+        balance=with_delay(balance, moves),
         figures=figures,
         drain_blockers=_on_draining_nodes(state, stuck),
         rules=rules,

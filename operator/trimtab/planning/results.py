@@ -21,6 +21,10 @@ class Rejection:
     reason: str
     message: str
 
+    @property
+    def sentence(self) -> str:
+        return f"{capitalised(self.message)}."
+
 
 @dataclass(frozen=True)
 class Rejections:
@@ -117,10 +121,16 @@ class Move:
     step: int  # shared by the moves of one bundle
     after: tuple[str, ...] = ()  # workloads whose moves, earlier in the plan, must succeed first
     migration: str | None = None  # the Migration that already proposes it
+    delay: Rejection | None = None  # what it has to wait for, other than earlier moves and a person
 
     @property
     def reason(self) -> MoveReason:
         return "Rule" if self.goal == "Preference" else self.goal
+
+
+def common_delay(moves: Sequence[Move]) -> Rejection | None:
+    """What the first of these waits for, if they all wait."""
+    return moves[0].delay if moves and all(move.delay for move in moves) else None
 
 
 @dataclass(frozen=True)
@@ -191,5 +201,11 @@ class Plan:
         )
 
     @property
+    def notes(self) -> list[str]:
+        """What a person should know beyond the balance."""
+        delays = dict.fromkeys(move.delay.sentence for move in self.moves if move.delay)
+        return [sentence for sentence in delays if sentence not in self.balance.summary]
+
+    @property
     def message(self) -> str:
-        return f"{self.figures} {self.balance.message}".strip()
+        return " ".join([self.figures, self.balance.message, *self.notes]).strip()

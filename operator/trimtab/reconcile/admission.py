@@ -6,6 +6,7 @@ the Migration becomes Admitted. An executor therefore never sees a move whose re
 
 from collections import Counter
 from collections.abc import Container, Iterable
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.recheck import StepCheck
-from trimtab.planning.goals import purpose_of, urgency
+from trimtab.planning.goals import purpose_of, schedule, urgency
 from trimtab.planning.placement.placer import Placer
 from trimtab.planning.results import Rejection
 from trimtab.planning.state.purpose import MANUAL, Step
@@ -63,6 +64,7 @@ class Admission:
         self._started_this_hour = state.snapshot.started_this_hour
         why = pool.bulk_deletion.why_paused(state.now)
         self._paused = Rejection("BulkDeletion", why) if why else None
+        self._delay = cache(partial(schedule.delay, pool.policy.rebalancing, now=state.now))
 
     def run(self) -> None:
         pool, snapshot, workloads = self._pool, self._state.snapshot, self._state.workloads
@@ -118,7 +120,10 @@ class Admission:
             is_prerequisite = any(member.name in awaited for member in bundle)
             must_repair = migration.planned and migration.spec.reason == "Rule" and not is_prerequisite
             purpose = purpose_of(migration.goal, pool.policy)
-            if len(workloads) == len(bundle) and (why := no_longer_safe(state, workloads, purpose, must_repair)):
+            if len(workloads) != len(bundle):
+                continue
+            closed = self._closed(bundle)
+            if why := closed.message if closed else no_longer_safe(state, workloads, purpose, must_repair):
                 for member in bundle:
                     self._writes.set_status(
                         member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", state.now)
@@ -167,9 +172,9 @@ class Admission:
             stored = (m for m in bundle if m.metadata.creation_timestamp)  # One from a file waits for nothing.
             if any(self._state.now < (m.first_seen_time or self._state.now) + _BUNDLE_SECONDS for m in stored):
                 return _ADMITTING
+        if rejection := self._closed(bundle):
+            return rejection
         balancing = sum(migration.balancing for migration in bundle)
-        if balancing and not policy.is_open(self._state.now):
-            return Rejection("OutsideWindow", "no window for balancing moves is open")
         if balancing and self._started_this_hour + balancing > policy.max_moves_per_hour:
             return Rejection("BudgetSpent", f"maxMovesPerHour ({policy.max_moves_per_hour}) is used up")
         return self._locked(bundle)
@@ -184,6 +189,10 @@ class Admission:
             return None
         halted = "too many moves failed in a row, so " if mode == "Auto" else ""
         return Rejection("AwaitingApproval", f"{halted}spec.approved must be set on {migration.name}")
+
+    def _closed(self, bundle: list[Migration]) -> Rejection | None:
+        """Windows and blackouts stop only what would start by itself."""
+        return next((self._delay(migration.goal) for migration in bundle if not migration.spec.approved), None)
 
     def _waiting_for_others(self, migration: Migration) -> Rejection | None:
         for name in migration.spec.after:

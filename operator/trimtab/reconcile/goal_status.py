@@ -5,7 +5,7 @@ from collections import defaultdict
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import name_problems
-from trimtab.planning.results import Blocked, Plan, RuleReport
+from trimtab.planning.results import Blocked, Plan, Rejection, RuleReport
 from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.wording import counted, listed
 
@@ -57,11 +57,13 @@ def headroom(plan: Plan) -> Fact:
     return Fact("SurvivesNodeLoss", False, "NoHeadroom", message)
 
 
-def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float) -> RuleStatus:
-    """`report` is None for an invalid rule, which is not applied."""
+def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float, delay: Rejection | None = None) -> RuleStatus:
+    """`report` is None for an invalid rule, which is not applied. `delay` is what its repair waits for."""
     if report is None:
         return with_facts(rule.status.replace(members=None, violations=None), rule, problem_facts(rule.problems()), now)
     satisfied = _satisfied(rule, report)
+    if delay and satisfied.reason == "RepairPlanned":
+        satisfied = satisfied._replace(message=f"{satisfied.message} {delay.sentence}")
     if problems := name_problems(pool, rule):
         ready = problem_facts(problems)
     else:  # A preference that is not met must not block a deployment.

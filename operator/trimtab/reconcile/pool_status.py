@@ -18,7 +18,7 @@ from trimtab.model.snapshot import Snapshot
 from trimtab.model.warnings import memory_warnings
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.placement.placer import busyness
-from trimtab.planning.results import Plan
+from trimtab.planning.results import Move, Plan, common_delay
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
 from trimtab.reconcile.audit import audit
@@ -112,14 +112,18 @@ class PoolStatuses:
 
     def write_rules(self, writes: Writes, plan: Plan, generations: Mapping[str, int], now: float) -> None:
         """`generations` has the generation of each rule that the plan saw."""
+        repairs: dict[str | None, list[Move]] = {}
+        for move in plan.moves:
+            repairs.setdefault(move.rule, []).append(move)
         for rule in self._pool.rules.values():
             if generations.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(
                 rule.problems()
             ):
-                writes.set_status(rule, goal_status.rule_status(self._pool, rule, plan.rules.get(rule.name), now))
+                report, delay = plan.rules.get(rule.name), common_delay(repairs.get(rule.name, ()))
+                writes.set_status(rule, goal_status.rule_status(self._pool, rule, report, now, delay))
 
     def _drain_delay(self, snapshot: Snapshot, plan: Plan, node: str, now: float) -> Fact | None:
-        """Why the moves off a draining node do not run, if they are paused or a person has to act."""
+        """Why the moves off a draining node do not run, if they are paused, delayed, or a person has to act."""
         mode = self._pool.policy.rebalancing.mode
         if Drain.name in plan.faults:
             return Fact("Drained", False, "PlannerFault", plan.fault_message)
@@ -130,6 +134,9 @@ class PoolStatuses:
             return Fact(
                 "Drained", False, "AwaitingApproval", "The Migrations wait for approval: see `trimtab approve`."
             )
+        running = any(m.source == node and m.name in snapshot.with_reservation for m in snapshot.migrations)
+        if not running and (delay := common_delay([move for move in plan.moves if move.source == node])):
+            return Fact("Drained", False, delay.reason, delay.sentence)
         return self._paused("Drained", now)
 
     def _paused(self, condition: str, now: float) -> Fact | None:

@@ -16,6 +16,7 @@ from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, WorkloadStatus
 from trimtab.model.arrays import Floats
 from trimtab.model.pool import Pool
+from trimtab.planning.goals import schedule
 from trimtab.reconcile.reconciler import Reconciler
 from trimtab.reconcile.writes import Write
 from trimtab.simulation.baseline import Baseline
@@ -27,6 +28,8 @@ from trimtab.simulation.trace import LONE_STEP_SECONDS, Trace
 _MEASURED_SECONDS = 300
 # Within a step nothing changes. Once it has been quiet for this long, the pool is looked at only this often.
 _QUIET_SECONDS = 3600
+# Proposals that wait with these reasons may do so for days, and are no plan that is being carried out.
+_PARKED = {*schedule.REASONS, "AwaitingApproval", "WaitingForMigration"}
 
 
 @dataclass(frozen=True)
@@ -131,17 +134,28 @@ class _Run:
             if self._pool.migrations or self._pool.touched:
                 self._decide()
             # While a plan is carried out, it is looked at again only with new samples.
-            if sampled or not self._pool.migrations:
+            if sampled or not self._carrying_out():
                 self._search()
             self._execute(step)
             coming = [time for time in self._window_ends if time > self._now]
-            busy = self._now if self._pool.migrations or coming else busy
+            busy = self._now if self._carrying_out() or coming else busy
             if sampled and self._now - busy >= _QUIET_SECONDS:
                 due = max(due, self._now + _QUIET_SECONDS)
+            due = min([due, *self._openings()])
             ends = (move.end for move in self._running.values())
             timeouts = (move.start + self._pool.policy.migrations.timeout_seconds for move in self._running.values())
             self._now = min(time for time in (end, due, *ends, *timeouts, *coming) if time > self._now)
         self._finish_moves()
+
+    def _carrying_out(self) -> bool:
+        conditions = (migration.status.condition("Ready") for migration in self._pool.migrations.values())
+        return any(ready is None or ready.reason not in _PARKED for ready in conditions)
+
+    def _openings(self) -> list[float]:
+        """When the windows and blackouts let the waiting proposals start."""
+        goals = {migration.goal for migration in self._pool.migrations.values()}
+        starts = (schedule.next_start(self._pool.policy.rebalancing, goal, self._now) for goal in goals)
+        return [start for start in starts if start is not None and start > self._now]
 
     def _search(self) -> None:
         pool, reconciler = self._pool, self._reconciler

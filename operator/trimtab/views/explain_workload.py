@@ -115,6 +115,8 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
     if moves := [move for move in dry_run.moves() if move["workload"] == name]:
         for move in moves:
             result.add_move(move)
+        if name in dry_run.planned and (delay := dry_run.planned[name].delay):
+            result.add(delay.reason, delay.sentence)
         if name in dry_run.planned and dry_run.planned[name].goal in BALANCING:
             result.add_operator_balance(dry_run)
             result.movement += _peaks(dry_run, dry_run.planned[name].goal)

@@ -41,6 +41,7 @@ def overview(dry_run: DryRun, drivers: Sequence[Driver] = (), stored: bool = Tru
             "overload": policy.overload_percent / 100,
         },
         "balance": asdict(plan.balance) | {"message": plan.balance.message},
+        "notes": plan.notes,
         "operatorBalance": balance and {"reason": balance.reason, "message": balance.message},
         "headroom": {
             "survivesNodeLoss": headroom.status,

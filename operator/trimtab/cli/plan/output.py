@@ -28,7 +28,8 @@ def print_plans(
         for number, (namespace, result) in enumerate(results.items()):
             click.secho("\n" * bool(number) + _heading(namespace, result), bold=True)
             balance = result.plan.balance
-            for line in filter(None, (result.plan.figures, balance.summary, *(f"- {each}" for each in balance.causes))):
+            causes = (f"- {each}" for each in balance.causes)
+            for line in filter(None, (result.plan.figures, balance.summary, *causes, *result.plan.notes)):
                 click.echo(plain(line))
             for headers, rows in _tables(result, pools[namespace], "->"):
                 click.echo()
@@ -76,6 +77,7 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
             {"workload": move.workload, "source": move.source, "target": move.target, "reason": move.reason}
             | ({"rule": move.rule} if move.rule else {})
             | ({"after": list(move.after)} if move.after else {})
+            | ({"delay": asdict(move.delay)} if move.delay else {})
             for move in plan.moves
         ],
         "survivesNodeLoss": not plan.without_headroom,

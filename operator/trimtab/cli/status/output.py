@@ -92,6 +92,7 @@ def _summary(pool: Json) -> RenderableType:
     placed = "After placements: " * bool(pool["pending"])  # The table of nodes does not have them yet.
     rows: list[tuple[object, object]] = [("Imbalance", figure), ("", placed + balance["summary"])]
     rows += [("", f"- {cause}") for cause in balance["causes"]]
+    rows += [("Note", note) for note in pool["notes"]]
     if pool["operatorBalance"]:
         rows.append(("Operator", pool["operatorBalance"]["message"]))
     rows.append(("Headroom", text(placed + headroom["message"], "green" if headroom["survivesNodeLoss"] else "red")))

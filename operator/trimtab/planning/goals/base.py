@@ -95,7 +95,7 @@ class Goal:
 
 
 class BalancingGoal(Goal):
-    """A goal that can wait. It obeys the mode, the windows, cooldowns, and the budget that all such goals share."""
+    """A goal that can wait. It obeys the mode, cooldowns, and the budget that all such goals share."""
 
     not_needed = "it would no longer improve the pool"
     evens_load: ClassVar[bool] = False  # Then it sets the condition Balanced, through these three:
@@ -112,7 +112,7 @@ class BalancingGoal(Goal):
     @property
     def budget(self) -> int:
         state, policy = self.state, self.state.policy.rebalancing
-        if policy.mode == "Paused" or not policy.is_open(state.now):
+        if policy.mode == "Paused":
             return 0
         return min(moves_left(state).values()) - count_moves(step for step in state.steps if step.purpose.optional)
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 from trimtab.api.migration import GoalName
 from trimtab.planning.goals import urgency
-from trimtab.planning.goals.base import Goal, Outcome
+from trimtab.planning.goals.base import BalancingGoal, Goal, Outcome
 from trimtab.planning.goals.proposals import OpenProposals
+from trimtab.planning.goals.schedule import is_outside_windows
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.ordering import in_safe_order
 from trimtab.planning.state.purpose import Step
@@ -34,9 +36,25 @@ class Faults(dict[GoalName, Exception]):
             return otherwise
 
 
+def tiers(state: State, kinds: Sequence[type[Goal]]) -> list[list[type[Goal]]]:
+    """A goal that may move now must not count on proposals that wait for a window, nor lose its budget to them."""
+
+    def key(kind: type[Goal]) -> tuple[bool, bool]:
+        return issubclass(kind, BalancingGoal), is_outside_windows(state.policy.rebalancing, kind.name, state.now)
+
+    return [list(together) for _, together in groupby(kinds, key)]
+
+
 class Tier:
-    def __init__(self, state: State, kinds: Sequence[type[Goal]], window: StabilisationWindow, faults: Faults) -> None:
-        self._state, self._kinds, self._window, self._faults = state, kinds, window, faults
+    def __init__(
+        self,
+        state: State,
+        kinds: Sequence[type[Goal]],
+        window: StabilisationWindow,
+        faults: Faults,
+        earlier: Sequence[Goal] = (),
+    ) -> None:
+        self._state, self._kinds, self._window, self._faults, self._earlier = state, kinds, window, faults, earlier
 
     def pursue(self, proposals: OpenProposals) -> Sequence[Goal]:
         """Apply the steps of its goals, and return the goals as they ended."""
@@ -79,7 +97,8 @@ class Tier:
     def _goals(self, window: StabilisationWindow) -> Sequence[Goal]:
         goals: list[Goal] = []
         for kind in self._kinds:
-            goal = self._faults.guard(self._state, kind.name, partial(kind, self._state, window, tuple(goals)), None)
+            make = partial(kind, self._state, window, (*self._earlier, *goals))
+            goal = self._faults.guard(self._state, kind.name, make, None)
             goals += [goal] if goal else []
         return goals
 

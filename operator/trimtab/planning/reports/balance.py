@@ -59,8 +59,6 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
     cause = before or (f"{_AFTER_URGENT_MOVES}, {after}" if after else "Rebalancing has begun")
     if policy.mode == "Paused":
         return Balance(False, "Paused", f"{cause}, but rebalancing.mode is Paused.")
-    if not policy.is_open(state.now):
-        return Balance(False, "OutsideWindow", f"{cause}, but none of rebalancing.windows is open.")
     if state.steps:
         planned = "Rebalancing moves are planned." if rebalances else "Only moves for drains and rules are planned."
         sentences = (before and f"{before}.", planned, after and f"After them, {after}.")

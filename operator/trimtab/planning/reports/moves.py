@@ -1,13 +1,14 @@
 """From steps to moves: what each is expected to gain, and which others it has to wait for."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
-from trimtab.api.migration import MAX_PREREQUISITES, Expected
+from trimtab.api.migration import BALANCING, MAX_PREREQUISITES, Expected
 from trimtab.model.arrays import MEMORY, Floats
-from trimtab.planning.goals import goal_named
+from trimtab.planning.goals import goal_named, schedule
 from trimtab.planning.goals.tier import Faults
-from trimtab.planning.results import Move
+from trimtab.planning.results import Balance, Move, common_delay
 from trimtab.planning.search.ordering import prerequisites
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
@@ -24,9 +25,12 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
     """Apply the steps, and describe their moves."""
     names, nodes = state.workloads.names, state.nodes.names
     after, imbalance = state.utilisation(), measures.imbalance(state)
+    approved = {migration.name for migration in state.snapshot.migrations if migration.spec.approved}
+    scheduled = cache(partial(schedule.delay, state.policy.rebalancing, now=state.now))
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
         before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
         summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
+        delay = None if step.migrations and approved.issuperset(step.migrations) else scheduled(goal.name)
         state.apply(step)
         after, imbalance = state.utilisation(), measures.imbalance(state)
         for member, (workload, source, target) in enumerate(step.moves()):
@@ -41,4 +45,12 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
             )
             route, awaited = (nodes[source], nodes[target]), tuple(names[w] for w in waits[:MAX_PREREQUISITES])
             migration = step.migrations[member] if step.migrations else None
-            yield Move(names[workload], *route, step.purpose.goal, step.rule, expected, number, awaited, migration)
+            yield Move(names[workload], *route, goal.name, step.rule, expected, number, awaited, migration, delay)
+
+
+def with_delay(balance: Balance, moves: Sequence[Move]) -> Balance:
+    """Moves that all wait for a window, or for the end of a blackout, are not merely planned."""
+    delay = common_delay([move for move in moves if move.goal in BALANCING] or moves)
+    if balance.reason != "MovesPlanned" or not delay or delay.reason not in schedule.REASONS:
+        return balance
+    return replace(balance, reason=delay.reason, summary=f"{balance.summary} {delay.sentence}")
