@@ -76,6 +76,11 @@ class Reason(IntEnum):
     RULE = "RuleConflict", "would break a required rule"
     SAME_NODE = "SameNode", "is its current node", "are its current nodes"
     SELECTOR = "SelectorMismatch", "does not match nodeSelector", "do not match nodeSelector"
+    SETTLING = (
+        "Settling",
+        "is waiting for usage samples after recent moves",
+        "are waiting for usage samples after recent moves",
+    )
     SLICE_CPUS = "InsufficientSliceCpus", "lacks CPUs for a slice", "lack CPUs for a slice"
     SLICE_MEMORY = "InsufficientSliceMemory", "lacks memory for a slice", "lack memory for a slice"
     SLICE_SIZE = "SliceTooSmall", "would make spec.slice too small for it"

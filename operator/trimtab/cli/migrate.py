@@ -8,6 +8,7 @@ import click
 from trimtab.api.base import Json
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
+from trimtab.api.reasons import Reason
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.acting import acting_options, exit_with, reporting, timeout_option
 from trimtab.cli.common.connection import Connection
@@ -79,6 +80,8 @@ def _request(
     if isinstance(outcome, Rejection):
         data["refused"] = {"reason": outcome.reason, "message": outcome.message}
         raise exit_with(f"Cannot move {name}{f' to {target}' if target else ''}: {outcome.message.rstrip('.')}.")
+    if outcome.settling:
+        warn(f"{outcome.target} {Reason.SETTLING.phrase}. The move starts once one shows that it fits.")
     for migration in outcome.migrations:
         workload = pool.workloads[migration.spec.workload]
         if workload.spec.locked_by:

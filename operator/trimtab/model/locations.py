@@ -15,6 +15,7 @@ class Shifts:
 
     cautious: Floats
     expected: Floats
+    overcount: Floats  # the most by which `cautious` is too high, if the samples show every move that they could
     unsettled: Mask
 
 
@@ -69,12 +70,16 @@ class Locations:
         arrival_unseen, departure_unseen = seen & (times[reached] < settled), seen & (times[left] < settled)
         surely_there = departure_unseen & (times[left] < start) & (times[left] >= rows["previous_end"] + self._settle)
 
+        # A target's sample has some of a workload's memory as soon as copying begins.
+        maybe_arrived, maybe_copied = arrival_unseen & (times[reached] >= start), times[target] >= rows["moving_since"]
+        maybe_left = departure_unseen & ~surely_there
+
         unsettled = np.zeros(len(times), bool)
         for nodes, in_doubt in (
-            (reached, arrival_unseen & (times[reached] >= start)),
-            (left, departure_unseen & ~surely_there),
+            (reached, maybe_arrived),
+            (left, maybe_left),
             (node, moving & (times[node] >= rows["moving_since"])),
-            (target, times[target] >= rows["moving_since"]),
+            (target, maybe_copied),
         ):
             unsettled[nodes[in_doubt & self._workloads.running[self._shifted]]] = True
         return Shifts(
@@ -87,6 +92,9 @@ class Locations:
             + self._sum(reached, load, arrival_unseen & (times[reached] < end))
             - self._sum(left, load, self._probably_on_source(times))
             - self._sum(node, load, moving),
+            overcount=self._sum(target, most, maybe_copied)
+            + self._sum(reached, most, maybe_arrived)
+            + self._sum(left, load, maybe_left),
             unsettled=unsettled[:-1],
         )
 

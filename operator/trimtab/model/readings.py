@@ -30,6 +30,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False, as_re
     parts.cautious[:, MEMORY] += workloads.doubt
     cautious, expected = (reserved + total for total in locations.totals(workloads.load))
     trend, stale, unsettled = expected, np.zeros(count, bool), np.zeros(count, bool)
+    overcount = np.zeros((count, 2))
     if dynamic:
         stale = rows["blind"] | (rows["time"] < now - ledger.usage.max_age_seconds)
         # A stale sample counts only where it makes the node look busier.
@@ -49,7 +50,10 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False, as_re
             locations.shifts(rows["smooth_time"], workloads.trend, workloads.trend).expected,
             reserved + locations.totals(workloads.trend)[1],
         )
-        unsettled = shifts.unsettled
+        if (unsettled := shifts.unsettled).any():
+            # A node has at least what its workloads report, so only the rest can be counted twice.
+            reported = locations.totals(np.nan_to_num(workload_rows["used"][:, _LOAD]) * workloads.running[:, None])[0]
+            overcount = np.clip(cautious - reported, 0, shifts.overcount)[:, :2] * ~np.isnan(rows["used"])
 
     def on_both_ends(amounts: Floats) -> Floats:
         moving = workloads.moving
@@ -71,6 +75,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False, as_re
         cautious=cautious,
         expected=expected,
         trend=trend,
+        overcount=overcount,
         valid=rows["valid"] & (rows["capacity"] > 0).all(axis=1),
         offline=rows["Offline"],
         maintenance=rows["Maintenance"],

@@ -27,6 +27,7 @@ class Nodes:
     cautious: Floats  # the cautious one, for fit: moves under way and samples in doubt count on both ends
     expected: Floats  # with moves under way counted as done
     trend: Floats  # the same, smoothed
+    overcount: Floats  # (nodes, 2) how much of the cautious load may be counted twice, until samples settle
     # Each (nodes,):
     valid: Mask
     offline: Mask

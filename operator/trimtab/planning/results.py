@@ -11,8 +11,6 @@ from trimtab.api.migration import Expected, GoalName, MoveReason
 from trimtab.api.reasons import Reason
 from trimtab.wording import capitalised, counted, listed
 
-SETTLING = "waiting for usage samples after recent moves"
-
 
 @dataclass(frozen=True)
 class Rejection:
@@ -37,7 +35,6 @@ class Rejections:
     is_move: bool = False  # Then the workload's own node is not among them.
     # The rest is filled in only if no node fits.
     needs: tuple[tuple[Reason, str], ...] = ()  # what the workload asks for, by the reason that it leads to
-    settling: int = 0  # nodes with MEMORY_IN_USE only because their samples may predate recent moves
     remedy: str = ""
 
     def by_reason(self) -> list[tuple[str, int]]:
@@ -57,13 +54,10 @@ class Rejections:
     @cached_property
     def causes(self) -> str:
         details = dict(self.needs) | dict.fromkeys((Reason.RULE, Reason.PREFERENCE), listed(self.rules, 3))
-        causes = [
-            counted(number, reason.phrase, reason.plural) + (f" ({details[reason]})" if details.get(reason) else "")
+        return ", ".join(
+            counted(count, reason.phrase, reason.plural) + (f" ({details[reason]})" if details.get(reason) else "")
             for reason, count in self.counts
-            if (number := count - self.settling * (reason is Reason.MEMORY_IN_USE))
-        ]
-        waiting = f"{counted(self.settling, 'is', 'are')} {SETTLING}"
-        return ", ".join(causes + [waiting] * bool(self.settling))
+        )
 
     @property
     def sentences(self) -> str:

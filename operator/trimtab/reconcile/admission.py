@@ -226,7 +226,7 @@ class Admission:
             if (chosen := scoring.node) is None:
                 return Rejection(scoring.rejections.reason, str(scoring.rejections))
         moves = [(m.spec.workload, self._pool.workloads[m.spec.workload].node_name, m.target or chosen) for m in bundle]
-        return self._check.resolve(moves, purpose_of(bundle[0].goal, state.policy))
+        return self._check.resolve(moves, purpose_of(bundle[0].goal, state.policy).at_once())
 
     def _wait(self, bundle: list[Migration], rejection: Rejection) -> None:
         for migration in bundle:

@@ -25,7 +25,7 @@ def no_longer_safe(state: State, workloads: Sequence[int], purpose: Purpose, mus
             return "one of its nodes is offline or gone"
         if (blocker := Mobility(state, purpose).of_record(state.workloads.records[workload])) in BY_SPEC:
             return f"{state.workloads.names[workload]} {blocker.phrase}"
-    needed = replace(purpose, load_percent=None).without_preferences()
+    needed = replace(purpose, load_percent=None, can_wait=True).without_preferences()
     rules = rules_of(state).preferred if purpose.optional else rules_of(state).required
     repaired = rules.cost(state, workloads)
     with state.savepoint():

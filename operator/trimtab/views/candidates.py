@@ -14,7 +14,6 @@ from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.preferences import node_penalties
 from trimtab.planning.placement.pack_cost import PackCost
 from trimtab.planning.placement.placer import Placer
-from trimtab.planning.results import SETTLING
 from trimtab.planning.state.measures import empty_nodes
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -34,13 +33,10 @@ class Candidate:
     score: float | None = None
     criteria: dict[str, float] = field(default_factory=dict)  # Lower is better for each.
     load: tuple[float, float] = (0, 0)  # the node's CPU and memory with the workload at its size, as shares
-    settling: bool = False  # It is rejected only until samples show the recent moves.
     lack: float = 0  # the share of the need that is not free, and 1 more if the node is too small
 
     @property
     def message(self) -> str:
-        if self.settling:
-            return f"is {SETTLING}"
         return self.reason.phrase + (f" ({self.detail})" if self.detail else "")
 
 
@@ -64,14 +60,13 @@ def for_start(state: State, workload: int) -> list[Candidate]:
 def rejected(fit: Fit, workloads: Sequence[int], reasons: Reasons) -> list[Candidate]:
     """The rejected nodes, the workloads' own aside. Those that came nearest are first."""
     needs, free, found, rank = fit.limits.needs(workloads)[0], fit.limits.free(), [], ranks()
-    settling = fit.settling(workloads, reasons)
     for node in np.flatnonzero((reasons != 0) & (reasons != Reason.SAME_NODE)).tolist():
         reason, detail, lack = Reason.of(reasons[node]), "", 0.0
         if reason in (Reason.RULE, Reason.PREFERENCE):
             alone = np.zeros_like(reasons)
             alone[node] = reason
             detail = listed(fit.rejections(workloads, alone).rules, 3)
-        elif (short := (reason == fit.limits.reasons) & (needs > free[node])).any():
+        elif reason is not Reason.SETTLING and (short := (reason == fit.limits.reasons) & (needs > free[node])).any():
             column = int(short.argmax())
             need, left = (
                 amount(value, fit.limits.all[column].resource == CPU) for value in (needs[column], free[node, column])
@@ -81,7 +76,7 @@ def rejected(fit: Fit, workloads: Sequence[int], reasons: Reasons) -> list[Candi
             lack = too_small + float(1 - free[node, column] / needs[column])
         else:
             detail = fit.shortage(workloads, reason, np.array([node]))
-        found.append(Candidate(fit.state.nodes.names[node], reason, detail, settling=bool(settling[node]), lack=lack))
+        found.append(Candidate(fit.state.nodes.names[node], reason, detail, lack=lack))
     return sorted(found, key=lambda candidate: (-rank[candidate.reason], candidate.lack))
 
 

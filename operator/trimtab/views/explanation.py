@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from trimtab.api.base import Json
 from trimtab.api.reasons import Reason
-from trimtab.planning.constraints import SETTLING_REMEDY, ranks, remedy
+from trimtab.planning.constraints import ranks, remedy
 from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker
 from trimtab.planning.state.purpose import Purpose
@@ -79,10 +79,7 @@ class Explanation:
         """For the nodes that came nearest to fitting."""
         nodes = defaultdict[Reason, list[str]](list)
         for candidate in rejected:
-            if candidate.settling:
-                self.remedies.append(SETTLING_REMEDY)
-            else:
-                nodes[candidate.reason].append(candidate.node)
+            nodes[candidate.reason].append(candidate.node)
         for reason in sorted(nodes, key=ranks().__getitem__, reverse=True)[:_MOST_REMEDIES]:
             self.remedies.append(remedy(reason, nodes=listed(nodes[reason], 3)))
 

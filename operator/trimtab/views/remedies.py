@@ -1,7 +1,7 @@
 """What a person can do about the reason of a condition. Each constraint has the advice for its own reasons."""
 
 from trimtab.api.reasons import Reason
-from trimtab.planning.constraints import SETTLING_REMEDY, remedy
+from trimtab.planning.constraints import remedy
 
 # By the reason of a pool's Balanced condition, or of a Migration's or node's Ready. Other messages include advice.
 FOR_REASON = {
@@ -14,7 +14,7 @@ FOR_REASON = {
     "Blackout": "Wait, run `trimtab approve` to move now, or change the policy's rebalancing.blackouts.",
     "BudgetSpent": "Wait, or raise the policy's rebalancing.maxMoves or maxMovesPerHour.",
     "KeepsHeadroom": "Add a node, or free memory.",
-    "Settling": SETTLING_REMEDY,
+    "Settling": remedy(Reason.SETTLING),
     "Holding": "Wait, or lower the policy's rebalancing.holdSeconds.",
     "WaitingForSlot": "Wait, or raise the policy's migrations.maxConcurrent and its limits for each source and target.",
     "NoExecutor": "Start a driver that carries out moves, or make the move by hand.",

@@ -8,12 +8,12 @@ from trimtab.api.migration import Migration, MigrationSpec
 from trimtab.api.names import generated_name
 from trimtab.api.reasons import Reason
 from trimtab.model.pool import Pool
-from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.mobility import notes_on
 from trimtab.planning.constraints.recheck import StepCheck
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.placement.placer import Placer
-from trimtab.planning.results import Blocked, Move, Rejection
+from trimtab.planning.results import Blocked, Move, Rejection, Scoring
 from trimtab.planning.state.purpose import MANUAL
 from trimtab.planning.state.state import State
 from trimtab.views.offline import preview, reconcile_offline
@@ -51,6 +51,7 @@ def preview_drain(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevie
 class MoveRequest:
     migrations: tuple[Migration, ...]  # to be created
     target: str  # the one asked for, or the best just now
+    settling: bool = False  # It has to wait for usage samples.
 
 
 def request_move(pool: Pool, name: str, target: str | None, together: bool, now: float) -> MoveRequest | Rejection:
@@ -73,9 +74,12 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
             return Rejection(blocker.word, f"{names[mover]} {blocker.phrase}{note and '.'}{note}")
 
     scoring = Placer(state).score(movers, fit)
+    if settling := _waits_for_samples(fit, movers, target, scoring):
+        fit = fit.changed(can_wait=True)
+        scoring = Placer(state).score(movers, fit)
     chosen, others = target or scoring.node, listed(node for node, _ in scoring.scores)
     outcome = (
-        StepCheck(state).resolve([(names[mover], source, chosen) for mover in movers], MANUAL)
+        StepCheck(state).resolve([(names[mover], source, chosen) for mover in movers], fit.purpose)
         if chosen
         else Rejection(scoring.rejections.reason, str(scoring.rejections))
     )
@@ -102,4 +106,10 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
         )
         for mover in movers
     )
-    return MoveRequest(migrations, chosen or "")
+    return MoveRequest(migrations, chosen or "", settling)
+
+
+def _waits_for_samples(fit: Fit, movers: list[int], target: str | None, scoring: Scoring) -> bool:
+    if target in fit.state.nodes.index:
+        return Reason.of(fit.reasons(movers)[fit.state.nodes.index[target]]) is Reason.SETTLING
+    return not scoring.node and scoring.rejections.nearest is Reason.SETTLING

@@ -14,6 +14,7 @@ from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.drain.watch import DrainWatch, print_blockers
 from trimtab.cluster.clock import current_time
 from trimtab.manifests.gitops import ownership_warning
+from trimtab.planning.goals.schedule import BLACKOUT
 from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import NotFoundError, find, labeller
 from trimtab.views.related import of_drain
@@ -49,6 +50,8 @@ class Drain:
             warn(PAUSED_WARNING)
         elif halted and preview.moves:
             warn("The pool is halted, because its last moves failed. A drain approves its own moves all the same.")
+        for delay in dict.fromkeys(move.delay for move in preview.moves if move.delay and not paused):
+            warn(delay.sentence + " This command approves the drain's moves." * (delay.reason == BLACKOUT))
         if dry_run:
             click.echo("Dry run: nothing was changed.", err=True)
             raise click.exceptions.Exit(1 if preview.blockers or paused else 0)

@@ -18,6 +18,7 @@ from trimtab.cli.plan.output import blocked_table
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.planning.constraints.mobility import BRIEF
+from trimtab.planning.goals import schedule
 from trimtab.planning.results import Blocked
 from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import Labeller
@@ -99,10 +100,11 @@ class DrainWatch:
             raise exit_with(
                 f"Not drained: too many moves failed in a row. Fix the cause, and run this again. {undo_hint}"
             )
-        if mode == "Recommend" or (mode == "Auto" and halted):
+        automatic = mode == "Auto" and not (halted or schedule.delay(pool.policy.rebalancing, "Drain", current_time()))
+        if mode != "Paused" and not automatic:
             self._approve(moves, follower, undo_hint)
         self._was_halted &= halted
-        if not wait and (self._expected <= {m.spec.workload for m in follower.seen.values()} or mode == "Auto"):
+        if not wait and (self._expected <= {m.spec.workload for m in follower.seen.values()} or automatic):
             return True
         idle = not moves and len(conditions) == len(nodes) and any(v.reason == "Blocked" for v in conditions)
         return idle and self._is_stuck(follower)

@@ -11,6 +11,7 @@ from trimtab.planning.constraints.node_state import NodeState
 from trimtab.planning.constraints.preferences import Preferences
 from trimtab.planning.constraints.required_rules import RequiredRules
 from trimtab.planning.constraints.selectors import Selectors
+from trimtab.planning.constraints.settling import Settling
 from trimtab.planning.constraints.volume_keys import VolumeKeys
 
 CONSTRAINTS: list[type[Constraint]] = [
@@ -24,6 +25,7 @@ CONSTRAINTS: list[type[Constraint]] = [
     Capacity,
     Allocators,
     Load,
+    Settling,
 ]
 
 
@@ -35,9 +37,6 @@ def ranks() -> dict[Reason, int]:
 
 def constraint_of(reason: Reason) -> type[Constraint]:
     return next(constraint for constraint in CONSTRAINTS if reason in constraint.remedies)
-
-
-SETTLING_REMEDY = "Wait for the policy's usage.settleSeconds to pass."
 
 
 def remedy(reason: Reason, **names: str) -> str:

@@ -41,7 +41,8 @@ class Capacity(Constraint):
         if allocates or state.policy.cpu_percent:
             yield Limit(Reason.CPU, CPU, self._shared_cpu if allocates else self._shared_cpu(), Column.SHARED_CPU)
         if state.policy.usage.basis == "Dynamic":
-            yield Limit(Reason.MEMORY_IN_USE, MEMORY, state.nodes.capacity[:, MEMORY], Column.CAUTIOUS_MEMORY)
+            most = (state.nodes.capacity + state.nodes.overcount)[:, MEMORY]
+            yield Limit(Reason.MEMORY_IN_USE, MEMORY, most, Column.CAUTIOUS_MEMORY)
 
     def _shared_cpu(self) -> Floats:
         """Shared workloads have only the CPUs that pinning leaves, and need some even where they are unlimited."""

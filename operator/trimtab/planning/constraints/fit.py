@@ -9,9 +9,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints, Mask
-from trimtab.model.totals import Column
-from trimtab.planning.constraints import CONSTRAINTS, SETTLING_REMEDY, ranks, remedy
+from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask
+from trimtab.planning.constraints import CONSTRAINTS, ranks, remedy
 from trimtab.planning.constraints.base import ALL, Among, Constraint, Group, Quota, Reasons
 from trimtab.planning.constraints.limits import Limits, within
 from trimtab.planning.constraints.rules import rules_of
@@ -191,7 +190,10 @@ class Fit:
         `at_most` is a set's own limit for each node, and `lot` how many it wants on a node if it wants any there.
         """
         times = self.limits.times(self.limits.needs(group), self.limits.free(nodes))
-        bounds = [(times[:, n], _RESOURCES[limit.resource]) for n, limit in enumerate(self.limits.all)]
+        bounds = [
+            (times[:, n], limit.reason.word if limit.reason is Reason.SETTLING else _RESOURCES[limit.resource])
+            for n, limit in enumerate(self.limits.all)
+        ]
         copies = np.where(self.restrictions(group, nodes), 0, times.min(axis=1))
         # Rules come last, since they share out among a domain's nodes what the others leave.
         for constraint in [*sorted(self.asked_about(group), key=lambda each: not each.costly), None]:
@@ -222,24 +224,11 @@ class Fit:
         if tally[Reason.NONE]:
             return result
         needs = tuple((reason, self.shortage(group, reason, np.flatnonzero(reasons == reason))) for reason in found)
-        settling, names = int(self.settling(group, reasons).sum()), self.state.nodes.names
-        advice = SETTLING_REMEDY if settling else "Add a node."
-        if found and not settling:
-            advice = remedy(
-                nearest, nodes=listed(map(names.__getitem__, np.flatnonzero(reasons == nearest).tolist()), 3)
-            )
-        return replace(result, needs=needs, settling=settling, remedy=advice)
+        names = map(self.state.nodes.names.__getitem__, np.flatnonzero(reasons == nearest).tolist())
+        return replace(result, needs=needs, remedy=remedy(nearest, nodes=listed(names, 3)) if found else "Add a node.")
 
     def shortage(self, group: Group, reason: Reason, nodes: Ints) -> str:
         return next(each for each in self.constraints if reason in each.remedies).shortage(group, reason, nodes)
-
-    def settling(self, group: Group, reasons: Reasons) -> Mask:
-        """(nodes,): rejected for memory in use, only because a sample that may predate a move is read cautiously."""
-        state, doubtful = self.state, (reasons == Reason.MEMORY_IN_USE) & self.state.nodes.unsettled
-        if doubtful.any():
-            need = self.limits.needs(group)[0, (self.limits.reasons == Reason.MEMORY_IN_USE).argmax()]
-            doubtful &= state.totals.table[:, Column.EXPECTED_MEMORY] + need <= state.nodes.capacity[:, MEMORY]
-        return doubtful
 
     def _check(self, group: Group, node: int) -> Reason:
         only = slice(node, node + 1)

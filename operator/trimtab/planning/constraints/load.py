@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import CPU, MEMORY
+from trimtab.model.arrays import CPU, MEMORY, Floats
 from trimtab.model.totals import Column
 from trimtab.planning.constraints.base import Constraint, Limit
+from trimtab.planning.state.purpose import Purpose
+from trimtab.planning.state.state import State
 
 # CPU that is only counted by size never overloads.
 _LOADS = {
@@ -25,6 +27,13 @@ class Load(Constraint):
         return False
 
     def limits(self) -> Iterator[Limit]:
-        if percent := self.purpose.load_percent:
-            ceilings = np.floor(self.state.nodes.capacity * percent / 100)
-            yield from (Limit(Reason.OVERLOAD, each, ceilings[:, each], column) for column, each in _LOADS.items())
+        for resource, ceiling, column in load_ceilings(self.state, self.purpose):
+            # A drain only prefers to stay below the ceiling, so admission does not check it: the average has to.
+            lenient = self.purpose.optional or column < Column.EXPECTED_CPU
+            yield Limit(Reason.OVERLOAD, resource, ceiling + lenient * self.state.nodes.overcount[:, resource], column)
+
+
+def load_ceilings(state: State, purpose: Purpose) -> Iterator[tuple[int, Floats, Column]]:
+    if percent := purpose.load_percent:
+        ceilings = np.floor(state.nodes.capacity * percent / 100)
+        yield from ((resource, ceilings[:, resource], column) for column, resource in _LOADS.items())

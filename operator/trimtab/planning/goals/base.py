@@ -41,7 +41,7 @@ class Goal:
     @classmethod
     def purpose(cls, policy: PolicySpec) -> Purpose:
         """Its limits: which workloads may move for it, and where to."""
-        return Purpose(cls.name, disruptions=policy.migrations.allow_for_drain)
+        return Purpose(cls.name, disruptions=policy.migrations.allow_for_drain, can_wait=True)
 
     @classmethod
     def summary(cls, state: State, step: Step) -> str:
@@ -107,7 +107,7 @@ class BalancingGoal(Goal):
     def purpose(cls, policy: PolicySpec) -> Purpose:
         ceiling = policy.rebalancing.overload_percent if policy.rebalancing.method == "Steady" else None
         allowed = policy.migrations.allow_for_balance
-        return Purpose(cls.name, optional=True, cooldown=True, disruptions=allowed, load_percent=ceiling)
+        return Purpose(cls.name, optional=True, cooldown=True, disruptions=allowed, load_percent=ceiling, can_wait=True)
 
     @property
     def budget(self) -> int:

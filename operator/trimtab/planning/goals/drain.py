@@ -87,7 +87,7 @@ class Drain(Goal):
         if not any(blockers):
             rejections = self.fit.rejections(bundle)
             why = f"{rejections.sentences}{notes_on(state, bundle, rejections.reasons)}"
-            why += "" if rejections.settling else self._ending(bundle, impossible)
+            why += self._ending(bundle, impossible)
             for workload in bundle:
                 yield Blocked(
                     names[workload], rejections.reason, f"{names[workload]} cannot leave {node}. {why}", impossible

@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import cache, partial
 
 from trimtab.api.migration import BALANCING, MAX_PREREQUISITES, Expected
+from trimtab.api.reasons import Reason
 from trimtab.model.arrays import MEMORY, Floats
+from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.goals import goal_named, schedule
 from trimtab.planning.goals.tier import Faults
-from trimtab.planning.results import Balance, Move, common_delay
+from trimtab.planning.results import Balance, Move, Rejection, common_delay
 from trimtab.planning.search.ordering import prerequisites
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
@@ -27,10 +29,12 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
     after, imbalance = state.utilisation(), measures.imbalance(state)
     approved = {migration.name for migration in state.snapshot.migrations if migration.spec.approved}
     scheduled = cache(partial(schedule.delay, state.policy.rebalancing, now=state.now))
+    fits = cache(partial(fit_for, state))
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
         before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
         summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
         delay = None if step.migrations and approved.issuperset(step.migrations) else scheduled(goal.name)
+        delay = delay or _settling(fits(step.purpose.at_once()), step)
         state.apply(step)
         after, imbalance = state.utilisation(), measures.imbalance(state)
         for member, (workload, source, target) in enumerate(step.moves()):
@@ -46,6 +50,14 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
             route, awaited = (nodes[source], nodes[target]), tuple(names[w] for w in waits[:MAX_PREREQUISITES])
             migration = step.migrations[member] if step.migrations else None
             yield Move(names[workload], *route, goal.name, step.rule, expected, number, awaited, migration, delay)
+
+
+def _settling(fit: Fit, step: Step) -> Rejection | None:
+    if not fit.state.nodes.overcount[step.targets,].any() or fit.check(step) is not Reason.SETTLING:
+        return None
+    seconds = fit.state.policy.usage.settle_seconds
+    why = f"moves are waiting for usage samples of their targets, until settleSeconds ({seconds}) after the last move"
+    return Rejection(Reason.SETTLING.word, why)
 
 
 def with_delay(balance: Balance, moves: Sequence[Move]) -> Balance:

@@ -26,6 +26,10 @@ class Targets:
     def _objective(self) -> Objective:
         return Objective(self.state, self.state.nodes.open, [CPU, MEMORY])
 
+    @cached_property
+    def _at_once(self) -> Fit:
+        return fit_for(self.state, self.purpose.at_once())
+
     def step(self, bundle: Group, node: int) -> Step:
         return self.state.step(bundle, node, self.purpose)
 
@@ -45,8 +49,8 @@ class Targets:
     def ranked(self, bundle: Group, where: Mask | bool = True, splitting: bool = False) -> Ints:
         """The nodes that take a bundle, best first. With `splitting`, the rest of its group is going to follow.
 
-        Best is: not failed before, repairing most required rules, not overloaded, breaking fewest preferred rules, and
-        then the most even pool or, where the policy packs, the least memory left over.
+        Best is: not failed before, repairing most required rules, not overloaded, breaking fewest preferred rules, not
+        waiting for samples, and then the most even pool or, where the policy packs, the least memory left over.
         """
         state, fit = self.state, self.fit.splitting if splitting else self.fit
         failures = self.failures(bundle)
@@ -59,6 +63,7 @@ class Targets:
             state.nodes.allocatable[nodes, MEMORY] - booked
             if state.policy.packs
             else np.round(self._objective.arrival_costs(bundle)[nodes], 12),
+            self._settling(bundle, nodes),
             node_penalties(state, bundle)[nodes],
             fit.rules.preferred.cost_change(state, bundle, nodes),
             (limited.needs(bundle) > limited.free(nodes)).any(axis=1),
@@ -66,3 +71,9 @@ class Targets:
             failures[nodes],
         ]
         return nodes[np.lexsort(keys)]
+
+    def _settling(self, bundle: Group, nodes: Ints) -> Mask:
+        """Where its move would have to wait for samples."""
+        if not self.state.nodes.overcount.any():
+            return np.zeros(len(nodes), bool)
+        return (self._at_once.limits.needs(bundle) > self._at_once.limits.free(nodes)).any(axis=1)

@@ -20,6 +20,7 @@ class Purpose:
     moves_stopped: bool = False
     disruptions: tuple[Disruption, ...] = ()
     # Where they may go:
+    can_wait: bool = False  # It takes no capacity yet, so samples in doubt count at their lower reading.
     past_cordons: bool = False  # if the workload's allowCordoned says so
     memory_percent: int | None = None  # an overcommit limit, where it is looser than the policy's
     load_percent: int | None = None  # the highest load of a target
@@ -32,6 +33,9 @@ class Purpose:
         highest = policy.rebalancing.overload_percent
         return replace(self, memory_percent=None, load_percent=min(self.load_percent or highest, highest))
 
+    def at_once(self) -> "Purpose":
+        return replace(self, can_wait=False)
+
     def without_preferences(self) -> "Purpose":
         return replace(self, keeps_preferred_rules=False, keeps_preferred_nodes=False, keeps_gpu_nodes_free=False)
 
@@ -43,7 +47,7 @@ class Purpose:
 
 MANUAL = Purpose("Manual", planned=False, moves_stopped=True, past_cordons=True)
 PLACEMENT = replace(MANUAL, is_move=False)
-RESTART = replace(MANUAL, past_cordons=False)  # after the loss of its node
+RESTART = replace(MANUAL, past_cordons=False, can_wait=True)  # after the loss of its node
 
 
 @dataclass(frozen=True, eq=False)

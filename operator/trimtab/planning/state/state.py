@@ -125,15 +125,15 @@ class State:
 
     @contextmanager
     def anticipating(self) -> Iterator[None]:
-        """Count moves under way as done, and samples in doubt at their likelier reading. Other changes last.
+        """Count moves under way as done. Other changes last.
 
-        This is how a proposal is checked, since it can wait for both. What takes capacity now must not count on them.
+        This is how a proposal is checked, since it can wait for them. What takes capacity now must not count on them.
         """
         workloads, credit = self.workloads, Totals.of(np.zeros_like(self.totals.table))
         leaving = np.flatnonzero(workloads.moving)
         sources = workloads.node[leaving]
         credit.table[:] = sum_by_node(sources, self.parts.table[leaving] * _FOR_FIT, len(self.nodes))
-        credit.cautious[:] = self.nodes.cautious - self.nodes.expected
+        credit.cautious[:] = sum_by_node(sources, workloads.load[leaving], len(self.nodes))
 
         def count(sign: int) -> None:
             self._add(slice(None), credit.table, sign)
