@@ -132,6 +132,7 @@ spec:
                 - Drain
                 - Rule
                 - Consolidation
+                - Overcommit
                 type: string
               ruleRef:
                 description: 'For the reason Rule: the rule that the move repairs.'

@@ -132,7 +132,7 @@ spec:
                     type: integer
                   drainMemoryPercent:
                     description: A looser limit than memoryPercent, used only where a drain cannot be completed without
-                      it.
+                      it. Afterwards, rebalancing brings the nodes back under memoryPercent.
                     maximum: 100000
                     minimum: 1
                     type: integer

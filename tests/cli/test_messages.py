@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.support.builders import (
-    NOW,
     draining,
     fixed,
     manifest,
@@ -17,8 +16,7 @@ from tests.support.builders import (
     with_counted,
     workload,
 )
-from tests.support.explanations import moved, why
-from trimtab.api.instants import format_instant
+from tests.support.explanations import why
 
 PAIR = [node("a"), node("b")]
 
@@ -116,18 +114,6 @@ def test_a_blocker_has_the_figure_and_the_remedy():
         " 1 lacks a counted resource (needs 2 example.com/bandwidth)."
         " Free the counted resource on b, or add it to spec.capacity."
     )
-
-
-@pytest.mark.parametrize(("size", "waits"), [(16, True), (40, False)])
-def test_a_node_is_not_called_full_while_its_sample_may_predate_a_move(size, waits):
-    nodes = [draining("a"), node("b", used=(1, 56, NOW - 35)), node("c", state="Cordoned")]
-    gone = moved(workload("gone", "c", 30), "b", 30)
-    gone["status"]["lastMove"]["startTime"] = format_instant(NOW - 90)
-    pool = [nodes, gone, workload("w", "a", size)]
-    [blocked] = plan_of(pool).blocked
-    assert ("1 is waiting for usage samples" in blocked.message) == waits
-    assert ("1 has too much memory in use" in blocked.message) != waits
-    assert ("settleSeconds" in why("w", pool)["remedies"][0]) == waits
 
 
 def test_a_blocked_workload_that_has_a_score_is_told_who_takes_the_node():

@@ -21,11 +21,11 @@ FOR_COMMANDS = ("explain", "explain_workload", "explanation", "dry_run", "overvi
 CONDITIONS = (
     "Allocated Balanced Consistent Degraded Drained FreeToSwitchOff Halted Measured Movable Overridden Ready Stalled"
 )
-CONDITIONS += " SurvivesNodeLoss True False"
+CONDITIONS += " SurvivesNodeLoss WithinLimits True False"
 FIELD_VALUES = """
     Apart Auto Consolidation DiskCopy DoesNotExist Drain Dynamic Each Exhaustive Exists Fill Global Guests Host
-    Imbalance In Live Manual MostIdle Never NotIn OffNodes OnNodes Online Overload Pack Pinned Preferred Proposed
-    Recommend Required Restart RestartAndDiskCopy Rule Shared SharedSlice Static Steady Together Topsis
+    Imbalance In Live Manual MostIdle Never NotIn OffNodes OnNodes Online Overcommit Overload Pack Pinned Preferred
+    Proposed Recommend Required Restart RestartAndDiskCopy Rule Shared SharedSlice Static Steady Together Topsis
 """
 OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict

@@ -114,7 +114,7 @@ class _Pool:
         if gone or now in ENDED:
             del self.migrations[uid]
         preferred = field(spec, "ruleRef.enforcement") == "Preferred"
-        balancing = preferred or spec.get("reason") in ("Imbalance", "Overload", "Consolidation")
+        balancing = preferred or spec.get("reason") in ("Imbalance", "Overload", "Overcommit", "Consolidation")
         if balancing and now == "Admitted" and uid not in self.balancing_times:
             time = datetime.fromisoformat(body["status"]["admissionTime"]).timestamp()
             self.balancing_times[uid] = time

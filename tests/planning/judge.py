@@ -12,7 +12,7 @@ from tests.planning.facts import Facts
 from tests.planning.pools import ARCH
 from tests.support.referee import group_breaches
 
-BALANCING = ("Overload", "Preference", "Imbalance", "Consolidation")
+BALANCING = ("Overload", "Overcommit", "Preference", "Imbalance", "Consolidation")
 SHARES_PER_CPU = 100
 
 

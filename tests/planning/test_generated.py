@@ -20,7 +20,7 @@ def test_the_judge_accepts_every_plan(batch):
 @pytest.mark.slow
 def test_every_goal_and_constraint_has_a_part():
     wanted = {
-        "goal": "Drain, Rule, Overload, Preference, Imbalance, Consolidation",
+        "goal": "Drain, Rule, Overload, Overcommit, Preference, Imbalance, Consolidation",
         "moved": "in a bundle, after another, by Steady, by Exhaustive, by Topsis, workload stopped, workload pinned, "
         "workload with GPUs, workload with a counted resource",
         "placed": "replicas, on a NUMA node, workload with GPUs, workload with a counted resource",

@@ -24,11 +24,11 @@ from trimtab.api.quantities import Bytes
 from trimtab.api.rule import Enforcement
 
 Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cancelled", "Expired"]
-MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation"]
+MoveReason = Literal["Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation", "Overcommit"]
 # As MoveReason, but a move for a preferred rule is Preference.
-GoalName = Literal["Manual", "Drain", "Rule", "Overload", "Preference", "Imbalance", "Consolidation"]
+GoalName = Literal["Manual", "Drain", "Rule", "Overload", "Overcommit", "Preference", "Imbalance", "Consolidation"]
 # These obey windows, the cooldown and the hourly budget.
-BALANCING: tuple[GoalName, ...] = ("Overload", "Preference", "Imbalance", "Consolidation")
+BALANCING: tuple[GoalName, ...] = ("Overload", "Overcommit", "Preference", "Imbalance", "Consolidation")
 
 ENDED: tuple[Phase, ...] = ("Succeeded", "Failed", "Cancelled", "Expired")
 UNDER_WAY: tuple[Phase, ...] = ("Admitted", "Running")

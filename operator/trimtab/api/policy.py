@@ -58,7 +58,8 @@ class OvercommitPolicy(Model):
     memory_percent: PercentOrMore = 100
     """The most memory that a node's workloads may request together, as a percentage of its allocatable memory."""
     drain_memory_percent: PercentOrMore | None = None
-    """A looser limit than memoryPercent, used only where a drain cannot be completed without it."""
+    """A looser limit than memoryPercent, used only where a drain cannot be completed without it. Afterwards,
+    rebalancing brings the nodes back under memoryPercent."""
     count_stopped: Flag = False
     """Whether capacity is reserved for stopped workloads."""
 

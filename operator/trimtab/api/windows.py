@@ -72,7 +72,10 @@ class Blackout(Window):
 
     def is_open(self, now: float) -> bool:
         """Whether it is in effect. A mistake in it must not let moves start."""
-        begun, ended = self.start_time is None or now >= self.start_time, self.end_time is not None and now >= self.end_time
+        begun, ended = (
+            self.start_time is None or now >= self.start_time,
+            self.end_time is not None and now >= self.end_time,
+        )
         return self.ends_too_early or (begun and not ended and (self.zone() is None or super().is_open(now)))
 
 

@@ -46,7 +46,7 @@ def transitions(before: Resource | None, after: Resource) -> Iterator[Transition
             continue
         is_true = condition.status == "True"
         # Only the policy reports balance, or every node would say the same.
-        reported = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent") or (
+        reported = condition.type in ("Ready", "Drained", "SurvivesNodeLoss", "Consistent", "WithinLimits") or (
             condition.type == "Balanced" and after.kind == "SchedulingPolicy"
         )
         if condition.type in ("Halted", "Degraded") or (condition.type, condition.reason) in _WARNINGS:

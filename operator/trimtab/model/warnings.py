@@ -50,15 +50,17 @@ def highest_overcommit(snapshot: Snapshot) -> Overcommit:
 def overcommit_warning(pool: Pool, snapshot: Snapshot, stored: bool = True) -> PoolWarning | None:
     """A pool that is `stored` in a cluster, and not read from files, also gets the command."""
     found, allowed = highest_overcommit(snapshot), pool.policy.overcommit
-    # The limit for drains explains only what ends once all nodes are back.
-    passing = found.overall_percent <= allowed.memory_percent and found.percent <= (allowed.drain_memory_percent or 0)
-    if passing or found.percent <= allowed.memory_percent:
+    if found.percent <= allowed.memory_percent:
         return None
-    message = (
+    finding = (
         f"Memory is overcommitted, up to {found.percent}% on {found.node}, but the limit is {allowed.memory_percent}%, "
-        f"and a node above it takes no workload. To allow it, set overcommit.memoryPercent: {found.limit} in the "
-        "SchedulingPolicy."
+        "and a node above it takes no workload."
     )
+    # The limit for drains explains only what ends once all nodes are back.
+    if found.overall_percent <= allowed.memory_percent and found.percent <= (allowed.drain_memory_percent or 0):
+        outlook = f"A drain may go that far. See `trimtab why node/{found.node}` for the moves that bring it back."
+        return PoolWarning(OVERCOMMITTED, f"{finding} {outlook}")
+    message = f"{finding} To allow it, set overcommit.memoryPercent: {found.limit} in the SchedulingPolicy."
     return PoolWarning(OVERCOMMITTED, message, _command(pool, found.limit) if stored else None)
 
 

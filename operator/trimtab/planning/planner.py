@@ -11,6 +11,7 @@ from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.base import Goal
 from trimtab.planning.goals.consolidation import Consolidation, free_to_switch_off
+from trimtab.planning.goals.overcommit import Overcommit, above_limits
 from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.goals.tier import Faults, Tier, tiers
@@ -42,7 +43,7 @@ def plan(
     state = State(snapshot, policy, now)
     scorings = [scoring for group in Placer(state, most_scores).place_pending() for scoring in group] if place else []
     at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
-    thresholds = exceeded(state)
+    thresholds, above = exceeded(state), above_limits(state)
     violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
     faults = Faults()
     free = faults.guard(state, Consolidation.name, partial(free_to_switch_off, state), tuple[str, ...]())
@@ -55,6 +56,7 @@ def plan(
             goals += Tier(state, kinds, window, faults, tuple(goals)).pursue(proposals)
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
         balance = report_balance(state, goals, faults, thresholds)
+        overcommitted = _with_outlooks(state, above, goals, faults)
         rules, unrepaired = report_rules(state, violations, at)
         reservations = tuple((state.workloads.names[w], state.nodes.names[node]) for w, node in state.reservations)
         steps = proposals.reclaim(search.steps)
@@ -81,7 +83,15 @@ def plan(
         exceeded_since=window.exceeded_since,
         faults=faults,
         reservations=reservations,
+        overcommitted=overcommitted,
     )
+
+
+def _with_outlooks(state: State, above: dict[int, str], goals: list[Goal], faults: Faults) -> dict[str, str]:
+    for goal in (goal for goal in goals if isinstance(goal, Overcommit)):
+        outlooks = {node: faults.guard(state, goal.name, partial(goal.outlook, node), "") for node in above}
+        above = {node: f"{text} {outlooks[node]}".strip() for node, text in above.items()}
+    return {state.nodes.names[node]: text for node, text in above.items()}
 
 
 def _on_draining_nodes(state: State, blocked: list[Blocked]) -> dict[str, tuple[Blocked, ...]]:

@@ -11,6 +11,8 @@ from trimtab.api.migration import Expected, GoalName, MoveReason
 from trimtab.api.reasons import Reason
 from trimtab.wording import capitalised, counted, listed
 
+_MOST_NOTED = 3
+
 
 @dataclass(frozen=True)
 class Rejection:
@@ -184,6 +186,7 @@ class Plan:
     exceeded_since: Mapping[str, float] = field(default_factory=dict)  # to be handed to the next plan
     faults: Mapping[GoalName, Exception] = field(default_factory=dict)  # goals whose code failed
     reservations: tuple[tuple[str, str], ...] = ()  # the workload and node of each place that is kept for a drain
+    overcommitted: Mapping[str, str] = field(default_factory=dict)  # nodes above a limit, and what becomes of them
 
     @property
     def fault_message(self) -> str:
@@ -198,7 +201,10 @@ class Plan:
     def notes(self) -> list[str]:
         """What a person should know beyond the balance."""
         delays = dict.fromkeys(move.delay.sentence for move in self.moves if move.delay)
-        return [sentence for sentence in delays if sentence not in self.balance.summary]
+        notes = list(self.overcommitted.values())[:_MOST_NOTED]
+        if others := list(self.overcommitted)[_MOST_NOTED:]:
+            notes.append(f"Also above an overcommit limit: {listed(others)}.")
+        return notes + [sentence for sentence in delays if sentence not in self.balance.summary]
 
     @property
     def message(self) -> str:

@@ -57,7 +57,9 @@ def headroom(plan: Plan) -> Fact:
     return Fact("SurvivesNodeLoss", False, "NoHeadroom", message)
 
 
-def rule_status(pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float, delay: Rejection | None = None) -> RuleStatus:
+def rule_status(
+    pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float, delay: Rejection | None = None
+) -> RuleStatus:
     """`report` is None for an invalid rule, which is not applied. `delay` is what its repair waits for."""
     if report is None:
         return with_facts(rule.status.replace(members=None, violations=None), rule, problem_facts(rule.problems()), now)

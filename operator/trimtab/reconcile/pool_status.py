@@ -15,7 +15,7 @@ from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node, rank
 from trimtab.model.pool import Pool
 from trimtab.model.problems import absent_in_overrides, problems_of
 from trimtab.model.snapshot import Snapshot
-from trimtab.model.warnings import memory_warnings
+from trimtab.model.warnings import OVERCOMMITTED, memory_warnings
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.placement.placer import busyness
 from trimtab.planning.results import Move, Plan, common_delay
@@ -93,6 +93,8 @@ class PoolStatuses:
                 )
             for warning in memory_warnings(snapshot.nodes, slice(index, index + 1))[-1:]:
                 facts.append(Fact("Measured", False, warning.reason, warning.message))
+            if name in plan.overcommitted:
+                facts.append(Fact("WithinLimits", False, OVERCOMMITTED, plan.overcommitted[name]))
             facts.append(goal_status.consistent(differences.get(index, [])))
             status = with_facts(
                 node.status.replace(workloads=counts[index], shared_cpus=_shared_cpus(state, index)), node, facts, now

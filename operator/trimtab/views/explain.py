@@ -14,7 +14,6 @@ from trimtab.model.arrays import COLUMNS, MEMORY, NOWHERE
 from trimtab.model.names import display_name
 from trimtab.model.rules import RuleScope
 from trimtab.planning.constraints import remedy
-from trimtab.planning.constraints.capacity import memory_limit
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.mobility import Mobility
 from trimtab.planning.constraints.rules import rules_of
@@ -99,13 +98,6 @@ def _node(dry_run: DryRun, node: ComputeNode) -> Explanation:
     if figures["overloaded"]:
         limit = dry_run.policy.rebalancing.overload_percent
         result.state.append(Finding("Overloaded", f"{name} is above overloadPercent ({limit})."))
-    if state.nodes.valid[index] and figures["requested"]["memory"] > memory_limit(state)[index]:
-        share, limit = (
-            state.given_out(index)[MEMORY] / max(state.nodes.allocatable[index, MEMORY], 1),
-            state.policy.overcommit.memory_percent,
-        )
-        text = f"{name} has {percent(share)}% of its memory allocated, above overcommit.memoryPercent ({limit})."
-        result.state.append(Finding("Overcommitted", text))
     if name in dry_run.plan.without_headroom:
         result.state.append(
             Finding("NoHeadroom", f"If {name} fails, not all of its workloads can restart on other nodes.")

@@ -131,6 +131,8 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
         result.movement.append(Finding(blocked.reason, blocked.message))
     elif goal is not Evenness:
         result.movement.append(Finding(goal.name, f"{goal.cause(state, index)}."))
+    if node != NOWHERE and (above := dry_run.plan.overcommitted.get(state.nodes.names[node])):
+        result.state.append(Finding("Overcommitted", above))
     if result.add_blocker(state, index, fit.purpose):
         return
     bundle = [member for member in fit.rules.bundles.group(index) if state.at[member] == node != NOWHERE]

@@ -82,6 +82,7 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
         ],
         "survivesNodeLoss": not plan.without_headroom,
         "nodesWithoutHeadroom": list(plan.without_headroom),
+        "overcommitted": [{"node": node, "message": message} for node, message in plan.overcommitted.items()],
         "freeToSwitchOff": list(plan.free_nodes),
         "blocked": [{key: value for key, value in asdict(b).items() if value is not None} for b in plan.blocked],
         "brokenRules": [{"rule": rule, "message": message} for rule, message in result.broken_rules.items()],

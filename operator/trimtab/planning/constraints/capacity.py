@@ -52,6 +52,13 @@ class Capacity(Constraint):
         return np.where((allocations.pinned > 0) & (allocations.shared_cores() == 0), 0, np.inf)
 
 
+def overcommit_limits(state: State) -> Floats:
+    """(nodes, 2): the most shared CPU, and the most memory outside slices, that the policy lets each be asked for."""
+    allocations, percent = state.allocations, state.policy.cpu_percent
+    cpu = np.floor(allocations.shared_cores() * percent / 100) if percent else np.full(len(state.nodes), np.inf)
+    return np.column_stack([cpu, memory_limit(state) - allocations.sliced[:, MEMORY]])
+
+
 def memory_limit(state: State, looser_percent: int | None = None) -> Floats:
     """(nodes,): the most that the memory sizes on each may add up to."""
     percent = max(state.policy.overcommit.memory_percent, looser_percent or 0)

@@ -1,4 +1,4 @@
-"""What takes capacity now waits for samples that surely show the recent moves, if it fits only at their lower reading."""
+"""What fits only at the lower reading of samples that may show a recent move takes no capacity until they settle."""
 
 from collections.abc import Iterator
 

@@ -6,6 +6,7 @@ from trimtab.planning.goals.base import Goal
 from trimtab.planning.goals.consolidation import Consolidation
 from trimtab.planning.goals.drain import Drain
 from trimtab.planning.goals.evenness import Evenness
+from trimtab.planning.goals.overcommit import Overcommit
 from trimtab.planning.goals.overload import Overload
 from trimtab.planning.goals.preferred_rules import PreferredRules
 from trimtab.planning.goals.required_rules import RequiredRules
@@ -15,6 +16,7 @@ GOALS: list[type[Goal]] = [
     Drain,
     RequiredRules,
     Overload,
+    Overcommit,
     PreferredRules,
     Evenness,
     Consolidation,

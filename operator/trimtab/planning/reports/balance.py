@@ -23,7 +23,6 @@ from trimtab.wording import capitalised, counted, listed, percent
 # Enough to name the usual cause, without asking about every workload of a huge pool.
 _MOST_ASKED = 500
 _MOST_CAUSES = 3
-_AFTER_URGENT_MOVES = "After the moves for drains and rules"
 
 
 def exceeded(state: State, mid_sentence: bool = False) -> str:
@@ -56,11 +55,11 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
     )
     if not (under_way or rebalances or any(goal.triggered for goal in own)):
         return _balanced(state, after)
-    cause = before or (f"{_AFTER_URGENT_MOVES}, {after}" if after else "Rebalancing has begun")
+    cause = before or (f"After the {_urgent(state)}, {after}" if after else "Rebalancing has begun")
     if policy.mode == "Paused":
         return Balance(False, "Paused", f"{cause}, but rebalancing.mode is Paused.")
     if state.steps:
-        planned = "Rebalancing moves are planned." if rebalances else "Only moves for drains and rules are planned."
+        planned = "Rebalancing moves are planned." if rebalances else f"Only {_urgent(state)} are planned."
         sentences = (before and f"{before}.", planned, after and f"After them, {after}.")
         return Balance(False, "MovesPlanned", " ".join(filter(None, sentences)) + _not_counted(state))
     if under_way or state.workloads.moving.any():
@@ -80,6 +79,14 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
     hot = np.logical_or.reduce([faults.guard(state, goal.name, goal.hot_nodes, none) for goal in own])
     reason, causes = _why_none_leaves(state, hot, budget)
     return Balance(False, reason, f"{cause}, but no move helps.{_not_counted(state)}", causes)
+
+
+def _urgent(state: State) -> str:
+    """A drain in progress leaves no moves for overcommit."""
+    goals = {step.purpose.goal for step in state.steps}
+    return "moves for " + (
+        "drains and rules" if "Overcommit" not in goals else "overcommit" + " and rules" * (len(goals) > 1)
+    )
 
 
 def _not_counted(state: State) -> str:
@@ -103,7 +110,7 @@ def _threshold(state: State) -> str:
 def _balanced(state: State, after: str) -> Balance:
     """Why a pool needs no rebalancing. `after` is what the moves for preferred rules will make it exceed."""
     policy, nodes = state.policy.rebalancing, state.nodes
-    imbalance = f"{_AFTER_URGENT_MOVES}, the imbalance" if state.steps else "The imbalance"
+    imbalance = f"After the {_urgent(state)}, the imbalance" if state.steps else "The imbalance"
     if not policy.resources:
         reason, message = "BalancingOff", "Rebalancing is off, because rebalancing.resources is empty."
     elif state.policy.packs:
@@ -120,7 +127,7 @@ def _balanced(state: State, after: str) -> Balance:
         )
     else:
         reason, message = "WithinThreshold", f"{imbalance} is within {_threshold(state)}."
-    return Balance(True, reason, (f"{_AFTER_URGENT_MOVES}, {after}." if after else message) + _not_counted(state))
+    return Balance(True, reason, (f"After the {_urgent(state)}, {after}." if after else message) + _not_counted(state))
 
 
 def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[str, ...]]:

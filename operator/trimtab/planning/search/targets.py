@@ -58,15 +58,16 @@ class Targets:
         if len(nodes := nodes[fit.reasons(bundle, nodes) == 0] if len(nodes) else nodes) < 2:
             return nodes
         booked, limited = state.given_out(nodes)[:, MEMORY], self._limited.limits
+        overloaded = (limited.needs(bundle) > limited.free(nodes)).any(axis=1)
         keys = [
             booked / state.nodes.capacity[nodes, MEMORY],  # for stopped workloads, which add no load
             state.nodes.allocatable[nodes, MEMORY] - booked
             if state.policy.packs
             else np.round(self._objective.arrival_costs(bundle)[nodes], 12),
-            self._settling(bundle, nodes),
+            self._settling(bundle, nodes) & ~overloaded,
             node_penalties(state, bundle)[nodes],
             fit.rules.preferred.cost_change(state, bundle, nodes),
-            (limited.needs(bundle) > limited.free(nodes)).any(axis=1),
+            overloaded,
             fit.rules.required.cost_change(state, bundle, nodes),
             failures[nodes],
         ]
