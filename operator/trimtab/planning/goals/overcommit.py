@@ -133,7 +133,7 @@ class Overcommit(BalancingGoal):
         usable = groups.targets(own).any(axis=1)
         while usable.any() and (excess := self._excess(node)).any():
             relief = (np.minimum(sizes, excess) / np.maximum(excess, 1)).sum(axis=1)
-            order = np.lexsort((copied, resting, -relief, importance))
+            order = np.lexsort((*sizes.T, copied, resting, -relief, importance))
             row = int(order[usable[order].argmax()])
             usable[row] = False
             if relief[row] and len(ranked := targets.ranked(members[row])):
