@@ -120,6 +120,17 @@ def test_drains_and_moves_with_the_operator(pool, run, failing):
     assert (result.exit_code, "ended as Failed" in result.stderr) == (1, True)
 
 
+def test_a_drain_warns_of_a_blackout_and_approves_its_moves(pool, run, failing):
+    freeze = {"name": "freeze", "startTime": "2020-01-01T00:00:00+01:00", "endTime": "2999-01-01T00:00:00Z"}
+    with pytest.raises(ApiError, match="endTime must be after startTime"):
+        create(pool, policy(blackouts=[freeze | {"endTime": "2019-12-31T23:00:00Z"}]))
+    create(pool, node("a"), node("b"), workload("w", "a"), policy(resources=[], blackouts=[freeze]))
+    pool.start_operator()
+    result = run("drain", "a", "--yes")
+    assert (result.exit_code, len(marked(pool, "approved"))) == (0, 1), result.output
+    assert "The blackout freeze is in effect, so moves need approval until 2999-01-01 00:00 UTC." in result.stderr
+
+
 def test_a_terminal_is_asked_again_about_another_move_and_ctrl_c_leaves_the_drain(pool):
     create(pool, node("a"), node("b"), node("c", 2, 8), workload("w", "a"), CALM)
     with Terminal(pool, "drain", "a") as terminal:

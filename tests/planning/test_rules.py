@@ -137,9 +137,13 @@ def test_evenness_never_costs_a_preference_but_overload_may():
 
 def test_a_preference_obeys_the_limits_of_balancing_and_a_required_rule_does_not():
     pool = node("a"), node("b"), workload("w", "a", 20)
-    for obstacle in (fixed("b", 40), policy(maxMovesPerHour=0), policy(windows=[{"start": "01:00", "end": "02:00"}])):
+    for obstacle in (fixed("b", 40), policy(maxMovesPerHour=0)):
         assert plan_of(pool, obstacle, rule("r", "OffNodes", ["w"], ["a"], preferred=True)).moves == ()
         assert routes(plan_of(pool, obstacle, rule("r", "OffNodes", ["w"], ["a"]))) == [("w", "a", "b")]
+    night = policy(windows=[{"start": "01:00", "end": "02:00"}])
+    for preferred in (True, False):
+        [move] = plan_of(pool, night, rule("r", "OffNodes", ["w"], ["a"], preferred=preferred)).moves
+        assert bool(move.delay) == preferred
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def plan(
 
 
 def _with_outlooks(state: State, above: dict[int, str], goals: list[Goal], faults: Faults) -> dict[str, str]:
-    for goal in (goal for goal in goals if isinstance(goal, Overcommit)):
+    if goal := next((goal for goal in reversed(goals) if isinstance(goal, Overcommit)), None):
         outlooks = {node: faults.guard(state, goal.name, partial(goal.outlook, node), "") for node in above}
         above = {node: f"{text} {outlooks[node]}".strip() for node, text in above.items()}
     return {state.nodes.names[node]: text for node, text in above.items()}

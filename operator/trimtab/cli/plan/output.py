@@ -60,6 +60,7 @@ def check_result(results: Mapping[str, WhatIf]) -> str:
 
 def _as_json(namespace: str, result: WhatIf) -> Json:
     plan = result.plan
+    overcommitted = [{"node": node, "message": message} for node, message in plan.overcommitted.items()]
     return {
         "namespace": namespace,
         "imbalance": {"before": plan.imbalance_before, "after": plan.imbalance_after},
@@ -82,13 +83,12 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
         ],
         "survivesNodeLoss": not plan.without_headroom,
         "nodesWithoutHeadroom": list(plan.without_headroom),
-        "overcommitted": [{"node": node, "message": message} for node, message in plan.overcommitted.items()],
         "freeToSwitchOff": list(plan.free_nodes),
         "blocked": [{key: value for key, value in asdict(b).items() if value is not None} for b in plan.blocked],
         "brokenRules": [{"rule": rule, "message": message} for rule, message in result.broken_rules.items()],
         "restarts": [asdict(restart) for restart in result.restarts],
         "nodes": [asdict(node) for node in result.nodes],
-    }
+    } | ({"overcommitted": overcommitted} if overcommitted else {})
 
 
 def blocked_table(blocked: Sequence[Blocked], label: Labeller) -> _Table:

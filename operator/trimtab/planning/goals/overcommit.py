@@ -99,7 +99,8 @@ class Overcommit(BalancingGoal):
     def _relieve(self, node: int) -> str | None:
         """Preferred rules give way only where that helps, and then so does the order of importance."""
         state, best, least = self.state, list[Step](), self._share(node)
-        for keeps, by_importance in ((True, True), (False, True), (False, False)):
+        attempts = [(True, True)] * bool(self.fit.rules.preferred.all) + [(False, True)]
+        for keeps, by_importance in attempts + [(False, False)] * bool(state.workloads.importance.any()):
             with state.savepoint():
                 steps = self._needed(self._take_off(node, keeps, by_importance))
                 if (left := self._share(node)) < least:

@@ -1,4 +1,4 @@
-# In production a person approves each move, and balancing waits for a weekday night.
+# In production a person approves each move. Once the mode is Auto, balancing starts on weekday nights.
 apiVersion: trimtab.dev/v1alpha1
 kind: SchedulingPolicy
 metadata:
