@@ -23,8 +23,6 @@ FOR_DRAINS = policy(overcommit={"drainMemoryPercent": 200})
         pytest.param([workload("w", "a", 64), node("a", reserved=amounts(0, 32))], 200, id="of what is allocatable"),
         pytest.param([workload("w", "a", 96), node("a", availability="Offline")], None, id="offline"),
         pytest.param([workload(n, "a", 40) for n in "vw"] + [migration("m", "w", target="b")], None, id="leaving"),
-        pytest.param([workload("w", "a", 96), FOR_DRAINS], None, id="after a drain"),
-        pytest.param([workload("w", "a", 96), node("b", availability="Maintenance"), FOR_DRAINS], None, id="a drain"),
         pytest.param([workload("w", "a", 96), workload("v", "b", 64), FOR_DRAINS], 150, id="more than a drain"),
     ],
 )
@@ -32,3 +30,10 @@ def test_the_limit_that_allows_the_fullest_node(manifests, limit):
     pool = World(node("a"), node("b"), manifests).tick().pool
     warning = overcommit_warning(pool, pool.snapshot(NOW))
     assert (warning and int(re.search(r"set overcommit.memoryPercent: (\d+) ", warning.message)[1])) == limit
+
+
+@pytest.mark.parametrize("availability", ["Online", "Maintenance"])
+def test_what_a_drain_explains_is_told_without_advice_to_raise_the_limit(availability):
+    pool = World(node("a"), node("b", availability=availability), workload("w", "a", 96), FOR_DRAINS).tick().pool
+    warning = overcommit_warning(pool, pool.snapshot(NOW))
+    assert (warning.command, "A drain may go that far. See `trimtab why node/a`" in warning.message) == (None, True)
