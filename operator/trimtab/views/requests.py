@@ -110,6 +110,6 @@ def request_move(pool: Pool, name: str, target: str | None, together: bool, now:
 
 
 def _waits_for_samples(fit: Fit, movers: list[int], target: str | None, scoring: Scoring) -> bool:
-    if target in fit.state.nodes.index:
+    if target and target in fit.state.nodes.index:
         return Reason.of(fit.reasons(movers)[fit.state.nodes.index[target]]) is Reason.SETTLING
     return not scoring.node and scoring.rejections.nearest is Reason.SETTLING

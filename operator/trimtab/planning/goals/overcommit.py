@@ -121,7 +121,7 @@ class Overcommit(BalancingGoal):
         state, steps = self.state, list[Step]()
         groups, targets = self._groups[keeps], Targets(self._groups[keeps].fit)
         own = np.flatnonzero(groups.source == node)
-        members = [list(groups.members(group)) for group in own]
+        members = [list(groups.members(group)) for group in own.tolist()]
         sizes = np.array([state.parts.table[each][:, _LIMITED].sum(axis=0) for each in members]).reshape(-1, 2)
         importance, resting, copied = (
             np.array([combine(values[each]) for each in members])
@@ -131,7 +131,7 @@ class Overcommit(BalancingGoal):
                 (np.sum, state.workloads.load[:, MEMORY]),
             )
         )
-        usable = groups.targets(own).any(axis=1)
+        usable = np.logical_or.reduce(groups.targets(own), axis=1)
         while usable.any() and (excess := self._excess(node)).any():
             relief = (np.minimum(sizes, excess) / np.maximum(excess, 1)).sum(axis=1)
             order = np.lexsort((*sizes.T, copied, resting, -relief, importance))
@@ -175,7 +175,7 @@ class Overcommit(BalancingGoal):
     @cached_property
     def _groups(self) -> dict[bool, MigrationGroups]:
         """With and without their preferred rules."""
-        above = (self._over() > 0).any(axis=1)
+        above = self._over().max(axis=1) > 0
         fits = {keeps: self.fit.changed(cooldown=False, keeps_preferred_rules=keeps) for keeps in (True, False)}
         return {keeps: MigrationGroups(fit, above) for keeps, fit in fits.items()}
 

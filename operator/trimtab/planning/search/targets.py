@@ -77,4 +77,4 @@ class Targets:
         """Where its move would have to wait for samples."""
         if not self.state.nodes.overcount.any():
             return np.zeros(len(nodes), bool)
-        return (self._at_once.limits.needs(bundle) > self._at_once.limits.free(nodes)).any(axis=1)
+        return np.logical_or.reduce(self._at_once.limits.needs(bundle) > self._at_once.limits.free(nodes), axis=1)
