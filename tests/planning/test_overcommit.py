@@ -30,7 +30,7 @@ def test_a_node_is_brought_back_under_its_limit_after_a_drain_and_says_so_until_
     ("pool", "movers"),
     [
         pytest.param([idle("x", "a", 40), idle("y", "a", 24)], "", id="exactly at the limit"),
-        pytest.param([idle("x", "a", 4), idle("y", "a", 40), idle("z", "a", 24)], "z", id="one that is enough"),
+        pytest.param([idle("x", "a", 4), idle("y", "a", 44), idle("z", "a", 24)], "z", id="one that is enough"),
         pytest.param([idle("x", "a", 40, priority=1), idle("y", "a", 40)], "y", id="the lower priority"),
         pytest.param([idle("x", "a", 40, approval="Required"), idle("y", "a", 40, priority=9)], "y", id="approval"),
         pytest.param([idle("x", "a", 60, priority=1), idle("y", "a", 6), idle("z", "a", 6)], "yz", id="two of lower"),

@@ -109,3 +109,16 @@ def test_a_proposal_outlasts_a_sample_that_shows_a_copy_under_way():
     world.now += 300
     world.apply(node("b", used=(1, 32, world.now)))
     assert (world.settle().on("b"), len(world.moves())) == (["v", "w"], 2)
+
+
+@pytest.mark.parametrize("phase", ["Running", "Succeeded"])
+def test_a_copy_under_way_is_not_taken_for_memory_that_the_targets_workloads_hide(phase):
+    pool = node("a"), node("b", used=(1, 4, NOW)), workload("w", "a", 24), workload("old", "b", 32, used=(1, 4))
+    world = World(pool, POLICY, migration("m", "w", target="b")).tick()
+    [move] = world.migrations("Admitted")
+    world.set_phase(move, "Running")
+    world.tick(20).apply(node("b", used=(1, 26, world.now)))
+    world.tick(1).set_phase(move, phase)
+    assert reason(world.tick().node("b"), "Measured") is None
+    workloads = world.pool.snapshot(world.now).workloads
+    assert workloads.load[workloads.index["old"], 1] == 4 << 30

@@ -41,15 +41,19 @@ class Locations:
         return both, both - self._sum(self._node, load, self._moving)
 
     def sampled(self, sample_times: Floats) -> tuple[Ints, Ints]:
-        """Pairs of a workload and a node whose sample probably includes it. After a move there may be two, or none."""
+        """Pairs of a workload and a node whose sample probably includes it. Around a move there may be two, or none.
+
+        A target's sample includes it from when copying begins.
+        """
         times, seen, nodes = np.append(sample_times, np.nan), ~self._starting, self._workloads.node.copy()
-        displaced, end = seen & (self._declared != self._node), self._rows["move_end"]
-        absent = ~seen | (displaced & np.isnan(times[self._node])) | (times[self._reached] < end)
+        displaced, start = seen & (self._declared != self._node), self._rows["move_start"]
+        absent = ~seen | (displaced & np.isnan(times[self._node])) | (times[self._reached] < start)
         nodes[self._shifted[absent]] = NOWHERE
         declared, left = displaced & np.isnan(times[self._declared]), self._probably_on_source(times)
+        copied = times[self._target] >= self._rows["moving_since"]
         return (
-            np.concatenate([np.arange(len(nodes)), self._shifted[declared], self._shifted[left]]),
-            np.concatenate([nodes, self._declared[declared], self._left[left]]),
+            np.concatenate([np.arange(len(nodes)), *(self._shifted[each] for each in (declared, left, copied))]),
+            np.concatenate([nodes, self._declared[declared], self._left[left], self._target[copied]]),
         )
 
     def shifts(self, sample_times: Floats, load: Floats, most: Floats) -> Shifts:
