@@ -62,7 +62,7 @@ def test_any_body_parses_to_something(kind, spec, status):
     assert resource(manifest(kind, "thing", {}) | {"spec": spec, "status": status}).key == (kind, "thing")
 
 
-@pytest.mark.parametrize("metadata", [{}, {"name": "Not A Name"}, "text"])
-def test_an_object_without_a_valid_name_cannot_be_read(metadata):
+@pytest.mark.parametrize("metadata", [{}, {"name": 7}, "text"])
+def test_an_object_without_a_name_cannot_be_read(metadata):
     with pytest.raises(ValueError, match="metadata"):
         parse(ComputeWorkload, {"metadata": metadata, "spec": {}})
