@@ -69,6 +69,7 @@ class Workload:
         self.models, self.counted = spec.get("gpus", {}).get("models"), counted(spec["resources"])
         self.mobility = spec.get("mobility", "Never" if self.gpus else "Live")
         self.locked, self.rebalance = "lockedBy" in spec, spec.get("rebalance", True)
+        self.priority, self.needs_approval = spec.get("priority", 0), spec.get("approval") == "Required"
         self.selector, self.choice = spec.get("nodeSelector", {}), spec.get("nodes", {})
 
 

@@ -7,6 +7,7 @@ are judged by amounts, and placements also by their allocations.
 import math
 from collections import Counter
 from itertools import groupby
+from types import SimpleNamespace
 
 from tests.planning.facts import Facts
 from tests.planning.pools import ARCH
@@ -33,7 +34,7 @@ def violations(manifests, plan, allocations=()):
         found += [problem for move in step for problem in _departure(facts, places, move)]
         found += _arrival(facts, places, targets, step[0].goal)
         places |= {name: (target,) for name, target in targets.items()}
-    found += _accounts(facts, plan, places)
+    found += [*_accounts(facts, plan, places), *_priorities(facts, plan), *_approvals(facts, steps)]
     return found or list(dict.fromkeys(_at_once(facts, start, steps)))
 
 
@@ -212,6 +213,46 @@ def _accounts(facts, plan, places):
     for number, move in enumerate(plan.moves):
         if not set(move.after) <= {earlier.workload for earlier in plan.moves[:number] if earlier.step != move.step}:
             yield f"after: {move.workload} waits for {move.after}, which are not all in earlier steps"
+
+
+def _priorities(facts, plan):
+    """One that gets no place would not fit even if those of lower priority had got none.
+
+    It asks only about workloads that need no allocation and are in no rule or set.
+    """
+    bound = {name for _, members, away in facts.required for name in members + away}
+    bound |= {name for _, replicas in facts.sets.values() for name in replicas}
+    arrivals = [(each.workload, each.node, "Placement") for each in plan.placements]
+    arrivals += [(move.workload, move.target, move.goal) for move in plan.moves]
+    for workload in filter(None, (facts.workloads.get(entry.workload) for entry in plan.blocked)):
+        name, source = workload.name, facts.nodes.get(workload.node)
+        if name in bound or workload.pinned or workload.gpus or workload.counted or name in facts.under_way:
+            continue
+        goal = "Drain" if source else "Placement"
+        for target in dict.fromkeys(node for _, node, _ in arrivals):
+            there = [(w, why) for w, node, why in arrivals if node == target]
+            rivals = (w for w, why in there if w not in bound and why in (goal, "Placement"))
+            lower = [w for w in rivals if facts.workloads[w].priority < workload.priority]
+            places = facts.places() | {w: (target,) for w, _ in there if w not in lower}
+            move = SimpleNamespace(workload=name, source=workload.node, target=target, goal=goal)
+            stays = source and (source.state != "Draining" or any(_departure(facts, places, move)))
+            # A place that is kept for a locked workload does not show in the plan.
+            kept = any(w.locked and w.priority >= workload.priority for w in facts.workloads.values())
+            if lower and not (stays or kept or any(_arrival(facts, places, {name: target}, goal))):
+                yield f"priority: {name} is blocked, and would fit on {target} but for {', '.join(lower)}"
+
+
+def _approvals(facts, steps):
+    """A plan says which moves wait for a person, and no balancing move that could run by itself waits for those."""
+    waiting = set()
+    for step in steps:
+        for move in step:
+            if move.needs_approval != facts.workloads[move.workload].needs_approval:
+                yield f"approval: the move of {move.workload} is marked wrongly"
+        if any(move.needs_approval for move in step):
+            waiting.update(move.workload for move in step if move.goal in BALANCING)
+        elif step[0].goal in BALANCING and (awaited := waiting.intersection(step[0].after)):
+            yield f"approval: {step[0].workload} waits for {sorted(awaited)}"
 
 
 def _at_once(facts, start, steps):

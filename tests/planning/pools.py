@@ -48,7 +48,14 @@ def generate(seed):
     replicas = dice.maybe(0.25, workload_set("set", dice.randint(1, 3), _workload(dice, "template", names), strategy))
     settings = _policy(dice, names, workloads, consolidates=dice.random() < (0.6 if fill <= 0.5 else 0.05))
     rules += [_rule_by_side(dice, f"s{number}", workloads) for number in range(dice.choice([0, 1, 2])) if workloads]
+    _rank(Dice(f"ranks {seed}"), [*workloads, *([replicas["spec"]["template"]] if replicas else [])])
     return list(filter(None, [settings, *nodes.values(), *workloads, *rules, *moves, replicas]))
+
+
+def _rank(dice, bodies):
+    for body in bodies if dice.random() < 0.5 else ():
+        ranks = {"priority": dice.maybe(0.6, dice.choice([-5, 10, 10, 99])), "approval": dice.maybe(0.2, "Required")}
+        body["spec"] |= present(ranks)
 
 
 def _gib(amounts):

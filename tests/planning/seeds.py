@@ -40,6 +40,8 @@ def _traits(workload):
     traits = {
         "stopped": not workload.running,
         "locked": workload.locked,
+        "with a priority": workload.priority,
+        "that needs approval": workload.needs_approval,
         "pinned": workload.pinned,
         "with GPUs": workload.gpus,
         "with a counted resource": workload.counted,

@@ -29,8 +29,9 @@ ONE_APP = [workload(name, on, labels={"app": "shop"}) for name, on in ("wa", "xb
 CHAIN = [A, B, C, workload("w", "a", 40), workload("x", "b", 40)]
 
 
-def move(name="w", source="a", target="b", goal="Rule", after=(), step=None):
-    return SimpleNamespace(workload=name, source=source, target=target, goal=goal, after=after, step=step or name)
+def move(name="w", source="a", target="b", goal="Rule", after=(), step=None, needs_approval=False):
+    route = {"workload": name, "source": source, "target": target}
+    return SimpleNamespace(**route, goal=goal, after=after, step=step or name, needs_approval=needs_approval)
 
 
 def place(name="new", on="a", **given):
@@ -163,3 +164,19 @@ def test_blockers_and_faults():
 )
 def test_a_plan_is_accepted(manifests, decisions):
     assert kinds(manifests, *decisions) == set()
+
+
+@pytest.mark.parametrize(("priority", "expected"), [(1, {"priority"}), (0, set())])
+def test_a_lower_priority_in_the_place_of_a_higher(priority, expected):
+    pending = [A, workload("new", None, 40), workload("x", None, 40, priority=priority)]
+    assert kinds(pending, place(), blocked=["x"]) == expected
+    leaving = [draining("a", 16, 128), B, workload("w", "a", 40), workload("x", "a", 40, priority=priority)]
+    assert kinds(leaving, move(goal="Drain"), blocked=["x"]) == expected
+
+
+def test_moves_that_need_approval():
+    pool = [A, B, C, W, workload("x", "b", approval="Required")]
+    first = move("x", "b", "c", "Imbalance", needs_approval=True)
+    assert kinds(pool, first, move(goal="Imbalance")) == set()
+    assert kinds(pool, first, move(goal="Imbalance", after=("x",))) == {"approval"}
+    assert kinds(pool, move("x", "b", "c", "Imbalance")) == {"approval"}

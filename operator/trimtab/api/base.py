@@ -106,6 +106,7 @@ class Override:
     values: Mapping[str, Any]  # by attribute name
     summary: str
     own_spec: Any  # as it is stored
+    shadowed: tuple[str, ...] = ()  # safeguards that later entries would set, and this one leaves out
 
 
 def is_name(name: object) -> bool:

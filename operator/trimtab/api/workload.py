@@ -72,12 +72,12 @@ class WorkloadSpec(Needs):
     """Why it cannot move just now, such as a backup. Its moves wait, and that does not count as a failed attempt."""
     rebalance: bool = Field(True, strict=True)
     """With false, it moves only for a drain or a required rule."""
-    priority: Priority = 0
+    priority: Priority | None = None
     """A workload of higher priority is placed first, gets the free capacity first in a drain or after a node's loss,
-    and stays where another's move would do the job. Nothing is evicted for it."""
-    approval: Approval = "NotRequired"
+    and stays where another's move would do the job. Nothing is evicted for it. If omitted, 0."""
+    approval: Approval | None = None
     """With Required, the operator's moves of it wait for a person even in Auto, and other workloads are moved
-    first."""
+    first. If omitted, NotRequired."""
     node_selector: dict[str, str] = Field(default_factory=dict, max_length=64)
     """Labels that a node must have to receive it."""
 

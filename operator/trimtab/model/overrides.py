@@ -1,6 +1,7 @@
 """Applying the policy's overrides to nodes and workloads. The pool stores the result, so nothing else has to know."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from trimtab.api.base import Override, Resource
@@ -9,6 +10,9 @@ from trimtab.api.overrides import NodeOverride, WorkloadOverride
 from trimtab.api.policy import SchedulingPolicy
 from trimtab.api.selectors import LabelSelector, Selection
 from trimtab.api.workload import ComputeWorkload
+
+# A workload that an earlier entry names for another purpose would lose these unnoticed.
+_SAFEGUARDS = ("priority", "approval")
 
 
 class _Entry(NamedTuple):
@@ -37,7 +41,14 @@ class Overrides:
         if entry is None or not entry.values or not isinstance(own, ComputeNode | ComputeWorkload):
             return own
         spec = own.spec.replace(**{k: v for k, v in entry.values.items() if k in type(own.spec).model_fields})
-        return own.replace(spec=spec, override=Override(entry.field, entry.values, entry.summary, own.spec))
+        shadowed = tuple(
+            f"{later.field}.{name}"
+            for name in _SAFEGUARDS
+            if name not in entry.values
+            for later in islice((e for e in self.entries[own.kind] if name in e.values and e.matches(own)), 1)
+            if later.values[name] != getattr(spec, name)
+        )
+        return own.replace(spec=spec, override=Override(entry.field, entry.values, entry.summary, own.spec, shadowed))
 
 
 def _compile(policy: SchedulingPolicy, field: str, entry: NodeOverride | WorkloadOverride) -> _Entry:

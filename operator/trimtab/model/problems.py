@@ -1,5 +1,7 @@
 """What is wrong with an object, given the pool that it is in."""
 
+from collections import defaultdict
+
 from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Problem, Resource
 from trimtab.api.migration import Migration
@@ -62,7 +64,28 @@ def name_problems(pool: Pool, rule: PlacementRule) -> list[Problem]:
     return ambiguous + unknown
 
 
-def absent_in_overrides(pool: Pool) -> list[Problem]:
+def override_warnings(pool: Pool) -> list[Problem]:
+    return [*_absent_in_overrides(pool), *_shadowed_overrides(pool)]
+
+
+def _shadowed_overrides(pool: Pool) -> list[Problem]:
+    """Entries that would give a workload a priority or an approval, if an earlier entry did not match it."""
+    names = defaultdict[tuple[str, str], list[str]](list)
+    for workload in pool.workloads.values() if pool.overrides.entries[ComputeWorkload.kind][1:] else ():
+        if override := workload.override:
+            for field in override.shadowed:
+                names[field, override.field].append(workload.name)
+    return [
+        Problem(
+            field,
+            f"does not apply to {listed(sorted(own), 3)}, since {first} matches first; set it there too",
+            "Shadowed",
+        )
+        for (field, first), own in sorted(names.items())
+    ]
+
+
+def _absent_in_overrides(pool: Pool) -> list[Problem]:
     """Names in the policy's overrides that match no object. A driver may yet find them."""
     return [
         Problem(f"{entry.field}.names", f"there is no {kind} {min(absent)} in this namespace", "UnknownName")

@@ -120,7 +120,7 @@ def workload_record(
         mobility_note=spec.mobility_note,
         locked_by=spec.locked_by,
         rebalance=spec.rebalance,
-        priority=spec.priority,
+        priority=spec.priority or 0,
         needs_approval=spec.approval == "Required",
         node_selector=spec.node_selector,
         failures=last.failures,

@@ -9,6 +9,7 @@ from trimtab.api.policy import PolicySpec
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals import GOALS
+from trimtab.planning.goals.approvals import pursue_unattended_first
 from trimtab.planning.goals.base import Goal
 from trimtab.planning.goals.consolidation import Consolidation, free_to_switch_off
 from trimtab.planning.goals.overcommit import Overcommit, above_limits
@@ -41,7 +42,7 @@ def plan(
     the same, but the nodes without headroom are not named. `most_scores` limits the scores of each placement.
     """
     state = State(snapshot, policy, now)
-    scorings = [scoring for group in Placer(state, most_scores).place_pending() for scoring in group] if place else []
+    scorings = Placer(state, most_scores).place_all() if place else []
     at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
     thresholds, above = exceeded(state), above_limits(state)
     violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
@@ -53,7 +54,7 @@ def plan(
     window = StabilisationWindow(exceeded_since, policy.rebalancing.hold_seconds, now)
     with state.savepoint() as search:
         for kinds in tiers(state, GOALS):
-            goals += Tier(state, kinds, window, faults, tuple(goals)).pursue(proposals)
+            goals += pursue_unattended_first(state, Tier(state, kinds, window, faults, tuple(goals)), proposals)
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
         balance = report_balance(state, goals, faults, thresholds)
         overcommitted = _with_outlooks(state, above, goals, faults)

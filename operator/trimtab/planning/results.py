@@ -2,9 +2,10 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 
 from trimtab.api.allocation import Allocation
 from trimtab.api.migration import Expected, GoalName, MoveReason
@@ -118,6 +119,7 @@ class Move:
     after: tuple[str, ...] = ()  # workloads whose moves, earlier in the plan, must succeed first
     migration: str | None = None  # the Migration that already proposes it
     delay: Rejection | None = None  # what it has to wait for, other than earlier moves and a person
+    needs_approval: bool = False  # its workload has approval Required, and nobody has approved it
 
     @property
     def reason(self) -> MoveReason:
@@ -187,6 +189,16 @@ class Plan:
     faults: Mapping[GoalName, Exception] = field(default_factory=dict)  # goals whose code failed
     reservations: tuple[tuple[str, str], ...] = ()  # the workload and node of each place that is kept for a drain
     overcommitted: Mapping[str, str] = field(default_factory=dict)  # nodes above a limit, and what becomes of them
+
+    def moves_off(self, nodes: Collection[str]) -> tuple[Move, ...]:
+        """With those that move with them or free capacity for them."""
+        steps, awaited = set[int](), set[str]()
+        for step, group in groupby(reversed(self.moves), key=lambda move: move.step):
+            bundle = list(group)
+            if any(move.source in nodes or move.workload in awaited for move in bundle):
+                steps.add(step)
+                awaited.update(name for move in bundle for name in move.after)
+        return tuple(move for move in self.moves if move.step in steps)
 
     @property
     def fault_message(self) -> str:

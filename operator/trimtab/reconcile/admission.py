@@ -4,7 +4,7 @@ Admission takes two writes, in this order: the reservation goes into the workloa
 the Migration becomes Admitted. An executor therefore never sees a move whose reservation a restart could forget.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from functools import cache, partial
 
@@ -15,6 +15,7 @@ from trimtab.api.policy import MigrationPolicy
 from trimtab.model.arrays import CPU
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
+from trimtab.model.snapshot import Workloads
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.recheck import StepCheck
 from trimtab.planning.goals import purpose_of, schedule, urgency
@@ -56,6 +57,26 @@ class _Slots:
         self._targets[target] += 1
 
 
+def _priorities(proposals: list[Migration], workloads: Workloads) -> dict[str, int]:
+    """By name. A move has the highest priority among its bundle and the moves that wait for it."""
+    own, linked = dict[str, int](), defaultdict[str, list[str]](list)
+    for migration in proposals:
+        index = workloads.index.get(migration.spec.workload)
+        own[migration.name] = 0 if index is None else workloads.priority.item(index)
+        linked[migration.name] += migration.spec.after
+        if migration.spec.bundle:
+            linked[migration.name].append(bundle := f"bundle/{migration.spec.bundle}")
+            linked[bundle].append(migration.name)
+    found: dict[str, int] = {}
+    for highest in sorted(own, key=own.__getitem__, reverse=True):
+        queue = [highest]
+        for name in queue:
+            if name not in found:
+                found[name] = own[highest]
+                queue += linked[name]
+    return found
+
+
 class Admission:
     def __init__(self, pool: Pool, state: State, writes: Writes, still_planned: Container[str]) -> None:
         """`still_planned` names the proposals that the latest plan still wants."""
@@ -71,7 +92,8 @@ class Admission:
         self._withdraw_unsafe()
         budget.record_moves(pool, self._writes, self._state.now)
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
-        proposals.sort(key=lambda m: (urgency(m.goal), m.metadata.creation_timestamp or 0))
+        priority = _priorities(proposals, workloads)
+        proposals.sort(key=lambda m: (urgency(m.goal), -priority[m.name], m.metadata.creation_timestamp or 0))
         reserved = [m for m in proposals if m.name in snapshot.with_reservation and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in reserved}
@@ -185,10 +207,12 @@ class Admission:
             return None
         if mode == "Paused":
             return Rejection("Paused", "the policy's mode is Paused")
-        if migration.spec.approved or (mode == "Auto" and not self._halted):
+        required = self._pool.workloads[migration.spec.workload].spec.approval == "Required"
+        if migration.spec.approved or (mode == "Auto" and not self._halted and not required):
             return None
-        halted = "too many moves failed in a row, so " if mode == "Auto" else ""
-        return Rejection("AwaitingApproval", f"{halted}spec.approved must be set on {migration.name}")
+        why = "too many moves failed in a row" if self._halted else f"{migration.spec.workload} has approval Required"
+        cause = f"{why}, so " if mode == "Auto" else ""
+        return Rejection("AwaitingApproval", f"{cause}spec.approved must be set on {migration.name}")
 
     def _closed(self, bundle: list[Migration]) -> Rejection | None:
         """Windows and blackouts stop only what would start by itself."""

@@ -20,12 +20,13 @@ def allocate(pool: Pool, state: State, writes: Writes) -> tuple[dict[str, Blocke
     blocked, resized, changed = {}, set(), False
     unmet = np.flatnonzero(workloads.unmet & (workloads.node >= 0) & ~workloads.moving).tolist()
     # Those that are pinned already come first, or their CPUs could be given to others.
+    records = workloads.records
     for index in sorted(
-        unmet, key=lambda i: (not workloads.records[i].pinned_cpus, workloads.records[i].creation_time)
+        unmet, key=lambda i: (not records[i].pinned_cpus, -records[i].priority, records[i].creation_time)
     ):
         workload, node = pool.workloads[workloads.names[index]], int(workloads.node[index])
         # A resize changes the node's totals, so the next one on that node waits for the next pass.
-        if node in resized or workload.key in pool.unconfirmed or not workloads.records[index].valid:
+        if node in resized or workload.key in pool.unconfirmed or not records[index].valid:
             continue
         if pool.may_make_keys is None and workload.name in pool.with_keys:
             continue

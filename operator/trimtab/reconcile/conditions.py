@@ -58,4 +58,6 @@ def overridden(resource: Resource) -> list[Fact]:
     if resource.override is None:
         return []
     message = f"{resource.override.field} of the SchedulingPolicy sets {resource.override.summary}."
+    if shadowed := resource.override.shadowed:
+        message += f" Only the first entry that matches counts, so not {' or '.join(shadowed)}."
     return [Fact("Overridden", True, "ByPolicy", message)]

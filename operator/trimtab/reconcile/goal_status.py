@@ -1,11 +1,12 @@
 """What the planner has to say about drains, rules, headroom and the audit, as conditions."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import name_problems
-from trimtab.planning.results import Blocked, Plan, Rejection, RuleReport
+from trimtab.planning.results import Blocked, Move, Plan, Rejection, RuleReport
 from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.wording import counted, listed
 
@@ -26,6 +27,14 @@ def drained(node: str, workloads: int, blockers: tuple[Blocked, ...], delay: Fac
     if delay:
         return Fact("Drained", False, delay.reason, f"{left} {delay.message}")
     return Fact("Drained", False, "InProgress", left)
+
+
+def awaiting_approval(moves: Iterable[Move]) -> str:
+    """A sentence on those that wait for a person even in Auto, if any does."""
+    if not (names := sorted(move.workload for move in moves if move.needs_approval)):
+        return ""
+    verbs = "have approval Required, so their moves wait" if names[1:] else "has approval Required, so its move waits"
+    return f"{listed(names)} {verbs} for `trimtab approve`."
 
 
 def consistent(differences: list[str]) -> Fact:

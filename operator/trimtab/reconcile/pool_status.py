@@ -13,7 +13,7 @@ from trimtab.api.reasons import Reason
 from trimtab.api.usage_report import UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node, rank
 from trimtab.model.pool import Pool
-from trimtab.model.problems import absent_in_overrides, problems_of
+from trimtab.model.problems import override_warnings, problems_of
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.warnings import OVERCOMMITTED, memory_warnings
 from trimtab.planning.goals.drain import Drain
@@ -52,7 +52,7 @@ class PoolStatuses:
         differences = audit(state)
         if policy is not None:
             problems = problems_of(pool, policy, now)
-            message = " ".join(["The policy is in effect.", *(f"{absent}." for absent in absent_in_overrides(pool))])
+            message = " ".join(["The policy is in effect.", *(f"{warning}." for warning in override_warnings(pool))])
             facts = problem_facts(problems) if problems else [Fact("Ready", True, "InForce", message)]
             if plan.faults:
                 facts.append(Fact("Degraded", True, "PlannerFault", plan.fault_message))
@@ -136,6 +136,8 @@ class PoolStatuses:
             return Fact(
                 "Drained", False, "AwaitingApproval", "The Migrations wait for approval: see `trimtab approve`."
             )
+        if asking := goal_status.awaiting_approval(plan.moves_off([node])):
+            return Fact("Drained", False, "AwaitingApproval", asking)
         running = any(m.source == node and m.name in snapshot.with_reservation for m in snapshot.migrations)
         if not running and (delay := common_delay([move for move in plan.moves if move.source == node])):
             return Fact("Drained", False, delay.reason, delay.sentence)
@@ -152,6 +154,8 @@ class PoolStatuses:
         if balance.reason == "MovesPlanned" and not automatic:
             message = f"{balance.message} Each move runs once it is approved: see `trimtab approve`."
             return Fact("Balanced", False, "AwaitingApproval", message)
+        if balance.reason == "MovesPlanned" and (asking := goal_status.awaiting_approval(plan.moves)):
+            return Fact("Balanced", False, "AwaitingApproval", f"{balance.message} {asking}")
         return Fact("Balanced", balance.balanced, balance.reason, balance.message)
 
     def _readiness(self, node: ComputeNode, snapshot: Snapshot, index: int, now: float) -> list[Fact]:

@@ -1,13 +1,18 @@
-"""The decisions that use up capacity, in their order: resizes, admissions, placements, and then the scaling of sets."""
+"""The decisions that use up capacity, in their order: resizes, admissions, placements, and then the scaling of sets.
 
-from collections.abc import Container, Mapping
+A set grows before any workload of lower priority is placed.
+"""
+
+import math
+from collections import deque
+from collections.abc import Container, Iterator, Mapping
 
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.pool import Pool
 from trimtab.model.templates import with_templates
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.placement.placer import Placer, unplaced
-from trimtab.planning.results import Blocked
+from trimtab.planning.results import Blocked, Scoring
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
 from trimtab.reconcile import sets, workload_status
@@ -32,6 +37,10 @@ class QuickPass:
             self.unallocated, self.unfinished = allocate(pool, self.state, writes)
             self.state, self._templates = self._new_state(presume=True)
         self.placer = Placer(self.state, workload_status.MOST_SCORES)
+        self._fit = fit_for(self.state, PLACEMENT)
+        unscaled = zip(self.state.snapshot.sets, self._templates, strict=True)
+        self._unscaled = deque(sorted(unscaled, key=lambda each: -self.state.workloads.priority.item(each[1])))
+        self._blocked_sets: list[Blocked] = []
 
     def admit(self, still_planned: Container[str]) -> None:
         if self.state.snapshot.migrations:
@@ -42,7 +51,7 @@ class QuickPass:
         pool, writes, placed = self._pool, self._writes, 0
         deferred = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
         deferred |= pool.with_keys if pool.may_make_keys is None else set()
-        for group in self.placer.place_pending(deferred):
+        for group in self.placements(deferred):
             # A set's replicas keep their capacity from pass to pass, but are written only once all of them exist.
             for scoring in group if deferred.isdisjoint(scoring.workload for scoring in group) else ():
                 workload = pool.workloads[scoring.workload]
@@ -60,25 +69,41 @@ class QuickPass:
                 self.unfinished = True
                 break
 
+    def placements(self, deferred: Container[str] = ()) -> Iterator[list[Scoring]]:
+        """They end where a set of higher priority has grown, or is yet to. The next pass goes on."""
+        for priority, place in self.placer.turns(deferred):
+            if not self._scale_above(priority):
+                return
+            yield place()
+
     def scale(self) -> list[Blocked]:
-        """Return the sets that cannot grow. One grows in each pass, so that two do not count on the same capacity."""
-        pool, writes, blocked_sets = self._pool, self._writes, list[Blocked]()
-        sets.remove_orphans(pool, writes)
-        sets.flag_invalid(pool, writes, self._now)
-        if self._templates and not self.unfinished and not (pool.with_keys and pool.may_make_keys is None):
-            fit, size = fit_for(self.state, PLACEMENT), len(pool.workloads)
-            for group, model in zip(self.state.snapshot.sets, self._templates, strict=True):
-                blocked_sets += filter(None, [sets.scale(pool, fit, group, model, writes)])
-                if len(pool.workloads) > size:
-                    self.unfinished = True
-                    break
-        return blocked_sets
+        """Return the sets that cannot grow."""
+        sets.remove_orphans(self._pool, self._writes)
+        sets.flag_invalid(self._pool, self._writes, self._now)
+        self._scale_above(-math.inf)
+        return self._blocked_sets
+
+    def _scale_above(self, priority: float) -> bool:
+        """Return whether that is done. One set grows in each pass, so that two do not count on the same capacity."""
+        pool, size = self._pool, len(self._pool.workloads)
+        if pool.with_keys and pool.may_make_keys is None:
+            return True
+        while self._unscaled and self.state.workloads.priority[self._unscaled[0][1]] > priority:
+            if self.unfinished:
+                return False
+            blocked = sets.scale(pool, self._fit, *self._unscaled.popleft(), self._writes)
+            self._blocked_sets += filter(None, [blocked])
+            if len(pool.workloads) > size:
+                self.unfinished = True
+                return False
+        return True
 
     def _new_state(self, presume: bool) -> tuple[State, range]:
         pool = self._pool
         snapshot, templates = pool.snapshot(self._now), range(0)
         if snapshot.sets:
-            specs = [(group.spec.template.spec, sets.replica_labels(pool.sets[group.name])) for group in snapshot.sets]
+            own = (pool.sets[group.name] for group in snapshot.sets)
+            specs = [(sets.replica_spec(pool, each), sets.replica_labels(each)) for each in own]
             snapshot, templates = with_templates(snapshot, specs, pool.policy)
         state = State(snapshot, pool.policy, self._now, presume)
         # Capacity is reused only once the write that frees it is stored, so the stored state is never overfull.

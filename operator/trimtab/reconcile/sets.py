@@ -13,7 +13,7 @@ import numpy as np
 
 from trimtab.api.base import API_VERSION, Metadata, OwnerReference
 from trimtab.api.names import generated_name
-from trimtab.api.workload import ComputeWorkload
+from trimtab.api.workload import ComputeWorkload, WorkloadSpec
 from trimtab.api.workload_set import SET_LABEL, TEMPLATE_LABEL, ComputeWorkloadSet, SetNode, SetStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
@@ -44,6 +44,14 @@ def replica_labels(workload_set: ComputeWorkloadSet) -> dict[str, str]:
     template = workload_set.spec.template
     template_hash = hashlib.sha256(template.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:10]
     return _inheritable(template.metadata.labels) | {SET_LABEL: prefix_of(workload_set), TEMPLATE_LABEL: template_hash}
+
+
+def replica_spec(pool: Pool, workload_set: ComputeWorkloadSet) -> WorkloadSpec:
+    """The template, with the override that a replica's labels would get."""
+    metadata = Metadata(name="", labels=replica_labels(workload_set))
+    replica = pool.overrides.applied_to(ComputeWorkload(metadata=metadata, spec=workload_set.spec.template.spec))
+    assert isinstance(replica, ComputeWorkload)
+    return replica.spec
 
 
 def remove_orphans(pool: Pool, writes: Writes) -> None:
@@ -161,10 +169,10 @@ def _new_replicas(pool: Pool, workload_set: ComputeWorkloadSet) -> Iterator[Comp
     )
     # Balancing would undo a strategy that is about counts on nodes, or about filling them.
     spreads = spec.strategy == "Global" or (spec.strategy == "Auto" and not spec.node_limit)
-    replica_spec = spec.template.spec if spreads else spec.template.spec.replace(rebalance=False)
+    own_spec = spec.template.spec if spreads else spec.template.spec.replace(rebalance=False)
     for name in (f"{prefix}-{number}" for number in count()):
         if name not in pool.workloads and (ComputeWorkload.kind, name) not in pool.unconfirmed:
-            yield ComputeWorkload(metadata=metadata.replace(name=name), spec=replica_spec)
+            yield ComputeWorkload(metadata=metadata.replace(name=name), spec=own_spec)
 
 
 def _inheritable(pairs: Mapping[str, str]) -> dict[str, str]:

@@ -21,6 +21,7 @@ class MadeMove:
     end: float
     copied: int  # bytes
     returned: bool
+    needed_approval: bool = False
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,8 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
 
 
 class _Run:
-    """A fake API server that stores every write at once, and a fake executor that never fails."""
+    """A fake API server that stores every write at once, a fake executor that never fails, and a person who gives
+    each required approval at once."""
 
     def __init__(self, pool: Pool, trace: Trace, pace: Pace, baseline: Baseline) -> None:
         self._pool, self._pace, self._uids = pool, pace, count(1)
@@ -188,11 +189,16 @@ class _Run:
             if write.verb == "create":
                 metadata = resource.metadata.replace(uid=str(next(self._uids)), creation_timestamp=self._now)
                 resource = resource.replace(metadata=metadata)
+                if isinstance(resource, Migration) and self._needs_approval(resource):
+                    resource = resource.replace(spec=resource.spec.replace(approved=True))
             if isinstance(resource, ComputeWorkload):
                 gone = write.verb == "delete"
                 self._hosts_outdated |= gone or self.hosts.lacks(resource.name, resource.status.node_name)
             self._pool.remove(resource.key) if write.verb == "delete" else self._pool.put(resource)
         return bool(writes)
+
+    def _needs_approval(self, migration: Migration) -> bool:
+        return self._pool.workloads[migration.spec.workload].spec.approval == "Required"
 
     def _start(self, migration: Migration, step: int) -> None:
         workload, source, target = migration.spec.workload, migration.source or "", migration.target or ""
@@ -200,7 +206,7 @@ class _Run:
         end = round(self._now + max(self._pace.overhead_seconds + copied / self._pace.bytes_per_second, 0.001), 3)
         returned = self._now - self._departures.get((workload, target), -np.inf) <= RETURN_SECONDS
         move = MadeMove(workload, source, target, migration.spec.reason, self._now, end, copied, bool(returned))
-        self._running[migration.name] = move
+        self._running[migration.name] = replace(move, needed_approval=self._needs_approval(migration))
         self._pool.put(
             migration.replace(
                 status=migration.status.replace(phase="Running", observed_start_time=self._now, start_time=self._now)

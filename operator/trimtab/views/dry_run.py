@@ -97,5 +97,5 @@ def describe_planned(move: Move) -> Json:
         "reason": move.reason,
         "phase": "Planned",
         "state": "Planned",
-        "message": move.expected.summary,
-    }
+        "message": move.expected.summary + ". It needs approval, even in Auto" * move.needs_approval,
+    } | ({"needsApproval": True} if move.needs_approval else {})

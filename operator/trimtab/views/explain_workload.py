@@ -1,5 +1,9 @@
 """Why a workload is where it is, and why it moves or stays."""
 
+from itertools import compress
+
+import numpy as np
+
 from trimtab.api.migration import BALANCING, GoalName
 from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Mask
@@ -10,6 +14,7 @@ from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.placement.placer import Placer
 from trimtab.planning.search.best_move import RETURN_COOLDOWNS, no_return_until
+from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
 from trimtab.reconcile.conditions import overridden
 from trimtab.reconcile.tracking import abandoned_reservation
@@ -30,6 +35,7 @@ def explain_workload(dry_run: DryRun, workload: ComputeWorkload) -> Explanation:
     result.state += [Finding(fact.reason, fact.message) for fact in overridden(workload)]
     if not state.workloads.records[index].valid:
         return result
+    result.state += _importance(state, index)
     if node is None:
         _pending(dry_run, result, state, index)
         return result
@@ -59,6 +65,19 @@ def _summary(state: State, index: int, workload: ComputeWorkload, node: str | No
     return f"{text}, and {place}."
 
 
+def _importance(state: State, index: int) -> list[Finding]:
+    name, priority, findings = state.workloads.names[index], state.workloads.priority, []
+    higher, lower = int((priority > priority[index]).sum()), int((priority < priority[index]).sum())
+    if higher or lower:
+        others = [f"{word} {counted(n, 'workload')}" for word, n in (("above", lower), ("below", higher)) if n]
+        text = f"{name} has priority {priority[index]}, {listed(others)}."
+        findings.append(Finding("Priority", f"{text} Higher priorities get free capacity first, and are moved last."))
+    if state.workloads.needs_approval[index]:
+        text = f"{name} has approval Required: other workloads are moved first, and its moves wait for a person."
+        findings.append(Finding("ApprovalRequired", text))
+    return findings
+
+
 def _pending(dry_run: DryRun, result: Explanation, state: State, index: int) -> None:
     name = state.workloads.names[index]
     for group in Placer(state, 1).place_pending():  # It is scored at its turn, with those before it placed.
@@ -76,9 +95,20 @@ def _pending(dry_run: DryRun, result: Explanation, state: State, index: int) -> 
     owner = dry_run.pool.workloads[name].owner
     if blocked := dry_run.blocked.get(name) or (dry_run.blocked_sets.get(owner.name) if owner else None):
         result.state.append(Finding(blocked.reason, blocked.message))
+    result.state += _outranked(dry_run, state, index)
     result.add_remedies([candidate for candidate in result.candidates if candidate.reason])
     if not result.candidates:
         result.remedies.append("Add a ComputeNode to this namespace.")
+
+
+def _outranked(dry_run: DryRun, state: State, index: int) -> list[Finding]:
+    """For a pending workload that fits as the pool is. `state` has those before it placed."""
+    workloads, fitting = state.workloads, fit_for(dry_run.state(), PLACEMENT).reasons([index]) == 0
+    there = (state.on(fitting) & workloads.pending) | np.append(fitting, False)[state.also_at] & ~workloads.moving
+    higher = np.flatnonzero(there & (workloads.priority > workloads.priority[index])).tolist()
+    nodes = listed(compress(state.nodes.names, fitting), 3)
+    text = f"{workloads.names[index]} fits on {nodes} now, but a higher priority gives that capacity to"
+    return [Finding("Priority", f"{text} {listed((workloads.names[w] for w in higher), 3)}.")] if higher else []
 
 
 def _origin(dry_run: DryRun, workload: ComputeWorkload, node: str) -> Finding:
@@ -124,6 +154,8 @@ def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) ->
             result.remedies.append(
                 f"The mode is Recommend: once the operator proposes the move, run `trimtab approve {name}`."
             )
+        elif name in dry_run.planned and dry_run.planned[name].needs_approval:
+            result.remedies.append(f"Once the operator proposes the move, run `trimtab approve {name}`.")
         return
     goal = next((goal for goal in GOALS if goal.cause(state, index)), Evenness)
     fit = fit_for(state, goal.purpose(state.policy))
@@ -190,6 +222,9 @@ def _taken_by_plan(dry_run: DryRun, state: State, name: str, fitting: Mask) -> s
     takers = [move.workload for move in dry_run.plan.moves if move.target in nodes]
     takers += [scoring.workload for scoring in dry_run.plan.placements if scoring.node in nodes]
     why = f"the plan puts {listed(takers, 3)} there first" if takers else "not as part of the whole plan"
+    priority, index = state.workloads.priority, state.workloads.index
+    if higher := [taker for taker in takers if priority[index[taker]] > priority[index[name]]]:
+        why = f"a higher priority gives that capacity to {listed(higher, 3)}"
     return f"{name} fits on {listed(nodes, 3)} now, but {why}."
 
 

@@ -37,7 +37,7 @@ def reconcile_offline(pool: Pool, now: float, scale: bool = False) -> tuple[dict
         quick = QuickPass(pool, writes, {}, now)
         blocked_sets = {}
         if scale and pool.sets:
-            for _ in quick.placer.place_pending():
+            for _ in quick.placements():
                 pass  # They take their places in the state, as they will in the plan.
             blocked_sets = {entry.workload: entry for entry in quick.scale()}
         done = [write for write in writes.finish() if write.resource.kind != ComputeWorkloadSet.kind]

@@ -33,15 +33,11 @@ def preview_drain(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevie
     """The pool handed in is changed."""
     for name in nodes:
         set_draining(pool, name)
-    plan, steps, awaited = preview(pool, now, most_scores=1), set[int](), set[str]()
+    plan = preview(pool, now, most_scores=1)
     if Drain.name in plan.faults:
         raise plan.faults[Drain.name]  # No moves and no blockers would look like an empty node.
-    for move in reversed(plan.moves):
-        if move.source in nodes or move.workload in awaited:
-            steps.add(move.step)
-            awaited.update(name for member in plan.moves if member.step == move.step for name in member.after)
     return DrainPreview(
-        tuple(move for move in plan.moves if move.step in steps),
+        plan.moves_off(nodes),
         tuple(m for m in of_drain(pool, nodes) if not m.planned or pool.has_reservation(m)),
         tuple(blocker for name in nodes for blocker in plan.drain_blockers.get(name, ())),
     )

@@ -428,15 +428,13 @@ spec:
                       priority:
                         description: A workload of higher priority is placed first, gets the free capacity first in a
                           drain or after a node's loss, and stays where another's move would do the job. Nothing is evicted
-                          for it.
-                        default: 0
+                          for it. If omitted, 0.
                         maximum: 2147483647
                         minimum: -2147483648
                         type: integer
                       approval:
                         description: With Required, the operator's moves of it wait for a person even in Auto, and other
-                          workloads are moved first.
-                        default: NotRequired
+                          workloads are moved first. If omitted, NotRequired.
                         enum:
                         - NotRequired
                         - Required

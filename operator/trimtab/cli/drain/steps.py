@@ -52,6 +52,8 @@ class Drain:
             warn("The pool is halted, because its last moves failed. A drain approves its own moves all the same.")
         for delay in dict.fromkeys(move.delay for move in preview.moves if move.delay and not paused):
             warn(delay.sentence + " This command approves the drain's moves." * (delay.reason == BLACKOUT))
+        if asking := [self._label(move.workload) for move in preview.moves if move.needs_approval]:
+            warn(f"Approval is required to move {listed(asking)}. Confirming the drain, or --yes, gives it.")
         if dry_run:
             click.echo("Dry run: nothing was changed.", err=True)
             raise click.exceptions.Exit(1 if preview.blockers or paused else 0)
@@ -99,6 +101,7 @@ class Drain:
             if move.source not in self._names:
                 awaited = any(move.workload in other.after for other in preview.moves)
                 notes.append("frees capacity" if awaited else "moves with its group")
+            notes += ["needs approval"] * move.needs_approval
             notes += ["restarts"] * ("Restart" in mobility) + ["copies its disks"] * ("DiskCopy" in mobility)
             rows.append((move.workload, move.source, move.target, ", ".join(notes)))
         self._data |= {

@@ -52,6 +52,7 @@ class DrainWatch:
         self._connection, self._names, self._yes, self._was_halted, self._data = connection, names, yes, halted, data
         self._agreed: set[tuple[str, str | None, str | None]] = {(m.workload, m.source, m.target) for m in shown.moves}
         self._expected, self._blockers = {move.workload for move in shown.moves}, shown.blockers
+        self._asking = {move.workload for move in shown.moves if move.needs_approval}
         self._replanned, self._drained, self._stuck = -float("inf"), False, False
 
     def run(self, wait: bool, timeout: float, undo_hint: str) -> None:
@@ -103,11 +104,18 @@ class DrainWatch:
         automatic = mode == "Auto" and not (halted or schedule.delay(pool.policy.rebalancing, "Drain", current_time()))
         if mode != "Paused" and not automatic:
             self._approve(moves, follower, undo_hint)
+        elif automatic:
+            self._approve(list(filter(self._needs_approval, moves)), follower, undo_hint)
         self._was_halted &= halted
-        if not wait and (self._expected <= {m.spec.workload for m in follower.seen.values()} or automatic):
+        expected = self._asking if automatic else self._expected
+        if not wait and expected <= {m.spec.workload for m in follower.seen.values()}:
             return True
         idle = not moves and len(conditions) == len(nodes) and any(v.reason == "Blocked" for v in conditions)
         return idle and self._is_stuck(follower)
+
+    def _needs_approval(self, move: Migration) -> bool:
+        ready = move.status.condition("Ready")
+        return move.spec.workload in self._asking or (ready is not None and ready.reason == "AwaitingApproval")
 
     def _approve(self, moves: Sequence[Migration], follower: Follower, undo_hint: str) -> None:
         waiting = list(filter(awaits_approval, moves))

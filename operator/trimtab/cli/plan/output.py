@@ -79,6 +79,7 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
             | ({"rule": move.rule} if move.rule else {})
             | ({"after": list(move.after)} if move.after else {})
             | ({"delay": asdict(move.delay)} if move.delay else {})
+            | ({"needsApproval": True} if move.needs_approval else {})
             for move in plan.moves
         ],
         "survivesNodeLoss": not plan.without_headroom,
@@ -123,7 +124,7 @@ def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[_Table]:
             m.target,
             f"{m.reason} {m.rule or ''}".strip(),
             f"{m.expected.imbalance_after_percent}%",
-            ", ".join(m.after),
+            ", ".join((*["approval"] * m.needs_approval, *m.after)),
         )
         for m in plan.moves
     ]

@@ -75,6 +75,7 @@ def compare(
             outcome = replay(resources, policy, trace, pace, partial(progress.advance, task), baseline)
             runs.append(Run(name, settings_of(policy), outcome))
     notes = *remarks.notes, *_assumptions(pool, trace, outcome), *baseline.notes(bool((trace.memory > 0).any()))
+    notes += tuple(_approvals(runs))
     return Comparison(
         pool.namespace,
         len(pool.workloads),
@@ -85,6 +86,12 @@ def compare(
         tuple(runs),
         labeller(pool),
     )
+
+
+def _approvals(runs: Sequence[Run]) -> Iterator[str]:
+    counts = {run.name: sum(move.needed_approval for move in run.outcome.moves) for run in runs}
+    if asked := [f"{count} under {name}" for name, count in counts.items() if count]:
+        yield f"Moves of workloads with approval Required are approved at once: {listed(asked, len(asked))}."
 
 
 def _assumptions(pool: Pool, trace: Trace, outcome: Outcome) -> Iterator[str]:

@@ -55,6 +55,7 @@ class Mobility(Constraint):
         in_cooldown = state.now < workloads.moved_time + state.policy.rebalancing.cooldown_seconds
         checks = [
             (Reason.STRANDED, np.append(state.nodes.offline, True)[workloads.node] & ~placed),
+            (Reason.REBALANCE_OFF, state.left_alone & purpose.optional),
             (Reason.STOPPED, ~workloads.running & (not purpose.moves_stopped)),
             (Reason.STARTING, placed | (workloads.starting & purpose.optional)),
             (Reason.COOLDOWN, in_cooldown & purpose.cooldown),

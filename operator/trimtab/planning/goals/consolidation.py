@@ -38,7 +38,7 @@ class Consolidation(BalancingGoal):
         return [step for step in self.own(proposals) if empty[step.sources,].all()]
 
     def search(self) -> None:
-        """Whole nodes, least used first, as long as each frees one more. It waits while the pool is uneven."""
+        """Whole nodes, least important and least used first, if each frees one more. An uneven pool goes first."""
         state, nodes, settings = self.state, self.state.nodes, self.state.policy.consolidation
         if not settings.enabled:
             return
@@ -48,7 +48,7 @@ class Consolidation(BalancingGoal):
         if not due or self.budget <= 0 or any(isinstance(g, BalancingGoal) and g.triggered for g in self.earlier):
             return
         fixed, free, tries = self.fit.blockers() != 0, _free_nodes(state).sum(), _MOST_TRIED
-        for node in due:
+        for node in sorted(due, key=lambda node: state.workloads.importance[state.at == node].max(initial=0)):
             residents = np.flatnonzero(state.at == node)
             if not tries or len(residents) > self.budget or (fixed | state.claimed)[residents].any():
                 continue
@@ -58,7 +58,14 @@ class Consolidation(BalancingGoal):
                 left = pack(targets, self.fit.rules.preferred_bundles.split(residents.tolist()))
                 if not left and (now_free := _free_nodes(state).sum()) > free:
                     free = now_free
+                    if state.workloads.needs_approval[residents].any():  # Half of it would free nothing.
+                        attempt.replace([_as_one(attempt.steps)])
                     attempt.commit()
+
+
+def _as_one(steps: list[Step]) -> Step:
+    workloads, sources, targets = zip(*sorted(move for step in steps for move in step.moves()), strict=True)
+    return Step(workloads, sources, targets, steps[0].purpose)
 
 
 def free_to_switch_off(state: State) -> tuple[str, ...]:

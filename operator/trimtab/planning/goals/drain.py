@@ -1,7 +1,6 @@
 """Drain: empty the nodes that are Draining."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -11,14 +10,16 @@ from trimtab.api.reasons import Reason
 from trimtab.model.arrays import Mask
 from trimtab.planning.constraints.base import Group
 from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker, notes_on
-from trimtab.planning.goals.base import Goal
+from trimtab.planning.goals.base import Goal, Outcome
 from trimtab.planning.results import Blocked
 from trimtab.planning.search.ordering import in_safe_order, without_needless
 from trimtab.planning.search.packing import pack
+from trimtab.planning.search.priorities import Ranks, priorities
 from trimtab.planning.search.rearranging import Rearranger
 from trimtab.planning.search.targets import Targets
-from trimtab.planning.state.purpose import Purpose, Step
+from trimtab.planning.state.purpose import Purpose, Step, drain_purpose
 from trimtab.planning.state.state import State
+from trimtab.planning.state.unapproved import unapproved_staying
 from trimtab.wording import listed
 
 
@@ -28,9 +29,7 @@ class Drain(Goal):
 
     @classmethod
     def purpose(cls, policy: PolicySpec) -> Purpose:
-        return replace(
-            super().purpose(policy), moves_stopped=True, memory_percent=policy.overcommit.drain_memory_percent
-        )
+        return drain_purpose(policy)
 
     @classmethod
     def summary(cls, state: State, step: Step) -> str:
@@ -54,7 +53,9 @@ class Drain(Goal):
         waiting = np.isin(blockers, (Reason.LOCKED, Reason.BACKOFF))
         movable = [bundle for bundle in self._bundles(leaving) if ((blockers == 0) | waiting)[bundle,].all()]
         with state.savepoint() as packing:
-            left = pack(targets, movable, others=True)
+            with unapproved_staying(state) as stay:
+                left = pack(targets, movable, others=True)
+            left = pack(targets, left, others=True) if stay else left
             with state.anticipating():
                 solver = Rearranger(targets, others=True) if left else None
                 by_node = groupby(sorted(left, key=lambda b: state.at[b[0]]), key=lambda b: state.at.item(b[0]))
@@ -71,9 +72,16 @@ class Drain(Goal):
                 bundle, [Reason.of(each) for each in blockers[bundle,]], state.at[bundle[0]] in impossible
             )
 
-    def shortfall(self, added: list[Step]) -> int:
+    def shortfall(self, added: list[Step]) -> Ranks:
         """The workloads that it has no place for."""
-        return sum(entry.impossible is not None for entry in self._blocked)
+        index = self.state.workloads.index
+        return priorities(self.state, (index[each.workload] for each in self._blocked if each.impossible is not None))
+
+    def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
+        if not (why := super().prefers(afresh, with_proposals)) or not afresh.shortfalls:
+            return why
+        new, old = afresh.shortfalls[0], with_proposals.shortfalls[0]
+        return why if new == old or len(new) < len(old) else "a workload of higher priority needs the capacity"
 
     def blocked(self) -> list[Blocked]:
         return self._blocked

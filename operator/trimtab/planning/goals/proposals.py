@@ -1,11 +1,11 @@
 """Proposals from earlier plans. Those that still make sense are kept, so that they keep their names and approvals."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
-from trimtab.api.migration import GoalName, Migration
+from trimtab.api.migration import Migration
 from trimtab.planning.constraints.recheck import StepCheck
 from trimtab.planning.goals import purpose_of
 from trimtab.planning.results import Move, Rejection
@@ -23,11 +23,13 @@ class OpenProposals:
                 bundles.setdefault(migration.spec.bundle or migration.name, []).append(migration)
         self._bundles = _in_order(bundles)
 
-    def keep(self, goals: Container[GoalName], not_needed: Callable[[list[Step]], dict[Step, str]]) -> list[Step]:
-        """Apply these goals' proposals, and drop some, until what is left is both possible and needed."""
+    def keep(
+        self, chosen: Callable[[Migration], bool], not_needed: Callable[[list[Step]], dict[Step, str]]
+    ) -> list[Step]:
+        """Apply the chosen proposals, and drop some, until what is left is both possible and needed."""
         after = {migration.name: migration.spec.after for migration in self._state.snapshot.migrations}
         with self._state.savepoint() as plan:
-            while steps := self._replay(goals):
+            while steps := self._replay(chosen):
                 needless, awaited = not_needed(steps), set[str]()
                 for step in reversed(steps):  # One that makes way for a needed one is needed too.
                     if step not in needless or awaited.intersection(step.migrations):
@@ -60,10 +62,10 @@ class OpenProposals:
                 del self.dropped[name]
         return reclaimed
 
-    def _replay(self, goals: Container[GoalName]) -> list[Step]:
+    def _replay(self, chosen: Callable[[Migration], bool]) -> list[Step]:
         """Apply those that are still possible, and drop the others."""
         state, steps = self._state, list[Step]()
-        bundles = [bundle for bundle in self._bundles if bundle[0].goal in goals and bundle[0].name not in self.dropped]
+        bundles = [bundle for bundle in self._bundles if chosen(bundle[0]) and bundle[0].name not in self.dropped]
         if not bundles:
             return steps
         check = StepCheck(state)

@@ -1,6 +1,6 @@
 """Pursuing some goals together: keep the open proposals that are still needed, and then let each goal search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -56,11 +56,15 @@ class Tier:
     ) -> None:
         self._state, self._kinds, self._window, self._faults, self._earlier = state, kinds, window, faults, earlier
 
-    def pursue(self, proposals: OpenProposals) -> Sequence[Goal]:
-        """Apply the steps of its goals, and return the goals as they ended."""
-        state = self._state
+    @property
+    def can_wait(self) -> bool:
+        return issubclass(self._kinds[0], BalancingGoal)
+
+    def pursue(self, proposals: OpenProposals, set_aside: Container[str] = ()) -> Sequence[Goal]:
+        """Apply the steps of its goals, and return the goals as they ended. Proposals `set_aside` are not its own."""
+        state, names = self._state, {kind.name for kind in self._kinds}
         with state.savepoint() as start:
-            kept = proposals.keep({kind.name for kind in self._kinds}, self._not_needed)
+            kept = proposals.keep(lambda m: m.goal in names and m.name not in set_aside, self._not_needed)
             goals, added = self._attempt(self._window)
             # The proposals may be what is in the way.
             asked = goals if kept else ()

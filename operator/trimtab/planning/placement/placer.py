@@ -2,8 +2,9 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from trimtab.planning.constraints.base import Reasons
 from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.mobility import notes_on
 from trimtab.planning.constraints.preferences import EMPTY_NODE, node_penalties
+from trimtab.planning.placement.drain_places import DrainPlaces
 from trimtab.planning.placement.pack_cost import PackCost
 from trimtab.planning.placement.replicas import Replicas
 from trimtab.planning.placement.strategies import RefusedError
@@ -30,6 +32,8 @@ _PREFERRED_RULE, _TIER = 100_000, 1000
 # Thousands of replicas would each repeat the scores of every node.
 _MOST_REPLICA_SCORES = 5
 
+Turn = tuple[int, Callable[[], list[Scoring]]]  # a priority, and the placing of some workloads that have it
+
 
 class Placer:
     def __init__(self, state: State, most_scores: int | None = None) -> None:
@@ -37,28 +41,49 @@ class Placer:
         self._scored, self._pack = np.flatnonzero(state.nodes.scored), PackCost(state)
         self._unplaceable: dict[object, Scoring] = {}  # by signature, since the last placement
 
-    def place_pending(self, in_doubt: Container[str] = ()) -> Iterator[list[Scoring]]:
-        """Place the sets' replicas, and then other workloads, oldest first. Each counts at its full size for the next.
+    def place_pending(self) -> Iterator[list[Scoring]]:
+        return (place() for _, place in self.turns())
 
-        Those that are placed all or not at all come as one list. Of those `in_doubt`, only replicas are placed.
+    def place_all(self) -> list[Scoring]:
+        """As `place_pending`, but the places that were kept for drains are given back, for their own search."""
+        state, reserved = self._state, len(self._state.reservations)
+        with state.savepoint() as placing:
+            scorings = [scoring for group in self.place_pending() for scoring in group]
+            if len(state.reservations) > reserved:
+                placing.rollback()
+                for each in (scoring for scoring in scorings if scoring.node):
+                    state.place(
+                        state.workloads.index[each.workload], state.nodes.index[each.node or ""], each.allocation
+                    )
+            placing.commit()
+        return scorings
+
+    def turns(self, in_doubt: Container[str] = ()) -> list[Turn]:
+        """By priority, then the sets' replicas before others, then by age. Each counts at its full size for the next.
+
+        Those that are placed all or not at all share a turn, at their highest priority. Workloads `in_doubt`, and
+        those of a drain, get one to keep their place from a lower priority. Replicas always do.
         """
-        state, records = self._state, self._state.workloads.records
-        waiting = state.workloads.pending.copy()
+        state, records, priority = self._state, self._state.workloads.records, self._state.workloads.priority
+        waiting, turns = state.workloads.pending.copy(), list[Turn]()
+        if not waiting.any():
+            return turns
+        lowest = priority[waiting].min()
         waiting[len(state.workloads.index) :] = False  # templates
         for replica_set in state.snapshot.sets:
             members = [index for index in replica_set.members.tolist() if waiting[index] and records[index].valid]
             waiting[members] = False
             if members:
-                yield self._place_replicas(replica_set, members)
-        pending = [i for i in np.flatnonzero(waiting).tolist() if records[i].valid and records[i].name not in in_doubt]
+                turns.append((max(map(priority.item, members)), partial(self._place_replicas, replica_set, members)))
+        pending = [i for i in np.flatnonzero(waiting).tolist() if records[i].valid]
+        pending = [i for i in pending if records[i].name not in in_doubt or priority[i] > lowest]
         pending.sort(key=lambda index: records[index].creation_time)
-        rules = self._fit.rules
-        for group in rules.ties.split(pending):
-            if len(group) > 1 and any(not len(tie.placed(state)) for tie in rules.ties.touching(group)):
-                bundles = sorted(rules.bundles.split(group), key=lambda b: -state.workloads.size[b, MEMORY].sum())
-                yield self._place_new_group(bundles)
-            else:
-                yield [self._place_alone(workload) for workload in group]
+        for group in self._fit.rules.ties.split(pending):
+            turns.append((max(map(priority.item, group)), partial(self._place_group, group)))
+        places = DrainPlaces(state)
+        for bundle in places.bundles(above=lowest):
+            turns.append((max(map(priority.item, bundle)), partial(self._keep_place, places, bundle)))
+        return sorted(turns, key=lambda turn: -turn[0])
 
     def rescore(self, workload: int) -> Scoring:
         """Score a workload that has a node as if it started now, with its own load taken off."""
@@ -107,6 +132,17 @@ class Placer:
             replace(scoring, workload=state.workloads.names[w], allocation=state.allocations.of(w, node))
             for w in bundle
         ]
+
+    def _keep_place(self, places: DrainPlaces, bundle: list[int]) -> list[Scoring]:
+        places.reserve(bundle)
+        return []
+
+    def _place_group(self, group: list[int]) -> list[Scoring]:
+        state, rules = self._state, self._fit.rules
+        if len(group) > 1 and any(not len(tie.placed(state)) for tie in rules.ties.touching(group)):
+            bundles = sorted(rules.bundles.split(group), key=lambda b: -state.workloads.size[b, MEMORY].sum())
+            return self._place_new_group(bundles)
+        return [self._place_alone(w) for w in sorted(group, key=lambda w: -state.workloads.priority.item(w))]
 
     def _place_alone(self, workload: int) -> Scoring:
         """Thousands may wait in a full pool. Once one fits nowhere, those like it are not asked about."""

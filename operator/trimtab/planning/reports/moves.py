@@ -15,6 +15,7 @@ from trimtab.planning.search.ordering import prerequisites
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
+from trimtab.planning.state.unapproved import unapproved
 from trimtab.wording import percent
 
 
@@ -29,7 +30,7 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
     after, imbalance = state.utilisation(), measures.imbalance(state)
     approved = {migration.name for migration in state.snapshot.migrations if migration.spec.approved}
     scheduled = cache(partial(schedule.delay, state.policy.rebalancing, now=state.now))
-    fits = cache(partial(fit_for, state))
+    fits, asking = cache(partial(fit_for, state)), unapproved(state)
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
         before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
         summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
@@ -49,7 +50,8 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
             )
             route, awaited = (nodes[source], nodes[target]), tuple(names[w] for w in waits[:MAX_PREREQUISITES])
             migration = step.migrations[member] if step.migrations else None
-            yield Move(names[workload], *route, goal.name, step.rule, expected, number, awaited, migration, delay)
+            asks = asking.item(workload) or (state.workloads.needs_approval.item(workload) and not migration)
+            yield Move(names[workload], *route, goal.name, step.rule, expected, number, awaited, migration, delay, asks)
 
 
 def _settling(fit: Fit, step: Step) -> Rejection | None:

@@ -1,16 +1,17 @@
 """Bringing a whole group into one domain, in one step."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from trimtab.model.arrays import MEMORY, NOWHERE, Mask, sum_by_node
 from trimtab.planning.constraints.base import Group
 from trimtab.planning.constraints.rules.base import Rule
+from trimtab.planning.search.priorities import disturbance, moved_by
 from trimtab.planning.search.rearranging import MOST_MOVERS, Rearranger
 from trimtab.planning.search.targets import Targets
-from trimtab.planning.state.purpose import Step, count_moves
+from trimtab.planning.state.purpose import Step
 
 _MOST_DOMAINS, _MOST_SOLVED = 32, 8
 
@@ -22,19 +23,19 @@ class Gathering:
         self._fixed, self._leaving = fixed, np.zeros_like(fixed) if leaving is None else leaving
 
     def greedily(self, budget: float = np.inf) -> Iterator[Step]:
-        """A step for each domain that takes the group as it is, those with the fewest moves first."""
+        """A step for each domain that takes the group as it is, those with the least disturbance first."""
         for where, variants in islice(self._options(budget, must_fit=True), _MOST_DOMAINS):
             yield from islice(filter(None, (self._move_into(bundles, where) for bundles in variants)), 1)
 
-    def solved(self, rearranger: Rearranger, budget: float = np.inf) -> list[Step]:
-        """The fewest moves that the solver finds, the bystanders' included."""
-        best: list[Step] = []
-        for where, variants in islice(self._options(budget, must_fit=False), _MOST_SOLVED):
+    def solved(self, rearranger: Rearranger) -> list[Step]:
+        """The least disturbance that the solver finds, that of the bystanders included."""
+        state, best, least = self._state, list[Step](), disturbance(self._state, ())
+        for where, variants in islice(self._options(np.inf, must_fit=False), _MOST_SOLVED):
             for bundles in (bundles for bundles in variants if len(bundles) <= MOST_MOVERS):
-                if sum(map(len, bundles)) < budget:  # A bystander would be one more.
+                if not best or (*disturbance(state, chain(*bundles)), 0) < least:  # A bystander would be one more.
                     steps = rearranger.move(bundles, where=where, as_one=True)
-                    if 0 < count_moves(steps) <= budget:
-                        best, budget = steps, count_moves(steps) - 1
+                    if steps and ((found := disturbance(state, moved_by(steps))) < least or not best):
+                        best, least = steps, found
         return best
 
     def _options(self, budget: float, must_fit: bool) -> Iterator[tuple[Mask, list[list[Group]]]]:
@@ -53,7 +54,10 @@ class Gathering:
         viable = np.isin(np.arange(len(moves)), rule.domain[usable]) & (moves > 0) & (moves <= budget) & (fixed == 0)
         viable &= lack == 0 if must_fit else moves <= MOST_MOVERS
         free_memory = np.bincount(rule.domain, fit.limits.free_memory() * usable, len(moves))
-        order = np.lexsort((-free_memory, copied, lack, moves))
+        importance = state.workloads.importance[group]
+        levels = (importance[:, None] == np.unique(importance)).astype(float)
+        staying = sum_by_node(domains[member & ~leaving], levels[member & ~leaving], len(rule.domain))
+        order = np.lexsort((-free_memory, copied, lack, *(levels[member | leaving].sum(axis=0) - staying).T))
         for domain in order[viable[order]].tolist():
             yield rule.domain == domain, self._variants(group[member & (domains != domain) | leaving].tolist(), domain)
 

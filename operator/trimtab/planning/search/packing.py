@@ -1,7 +1,7 @@
 """Finding another node for every one of some bundles: greedily if that works, and otherwise with the solver."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from trimtab.planning.constraints.base import Group
 from trimtab.planning.search.gathering import Gathering
 from trimtab.planning.search.greedy import best_first, first_fit
 from trimtab.planning.search.ordering import in_safe_order
+from trimtab.planning.search.priorities import moved_by, priorities
 from trimtab.planning.search.rearranging import MOST_MOVERS, Rearranger
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import Savepoint
 
 _MOST_SINGLES, _MOST_GROUPS = 12, 4  # that one plan runs the solver for by themselves
+_MOST_SPLITS = 3  # by priority, one within another. Each packs anew, and there may be thousands of priorities.
 
 
 def pack(
@@ -23,8 +25,37 @@ def pack(
 ) -> list[Group]:
     """Apply a step for as many bundles as possible, and return the rest. With `others`, other workloads may move too.
 
-    With `balancing_limits`, it first tries to keep to those.
+    With `balancing_limits`, it first tries to keep to those. If not all fit, those of higher priority go first.
     """
+    state, nodes = targets.state, np.flatnonzero(targets.among)
+    before, priority = state.at.copy(), {bundle[0]: priorities(state, bundle)[0] for bundle in bundles}
+
+    def staying(among: Sequence[Group]) -> list[Group]:
+        return [bundle for bundle in among if state.at[bundle[0]] == before[bundle[0]]]
+
+    def by_priority(wanted: list[Group], splits: int) -> None:
+        """A packing of all is best, unless one that is left out would fit without those of lower priority."""
+        with state.savepoint() as plan:
+            left = _pack(targets, wanted, others, balancing_limits)
+            lowest = min((priority[b[0]] for b in wanted if state.at[b[0]] != before[b[0]]), default=np.inf)
+            outranking = sorted((b for b in left if priority[b[0]] > lowest), key=lambda b: -priority[b[0]])
+            if first := next((b for b in outranking if targets.fit.possible(b, nodes).any()), None):
+                together, higher = plan.rollback(), [b for b in wanted if priority[b[0]] >= priority[first[0]]]
+                lower = [b for b in wanted if priority[b[0]] < priority[first[0]]]
+                for part in (higher, lower):
+                    if splits:
+                        by_priority(staying(part), splits - 1)
+                    else:
+                        _greedily(targets, staying(part))
+                if priorities(state, chain(*staying(wanted))) >= priorities(state, chain(*left)):
+                    plan.replace(together)
+            plan.commit()
+
+    by_priority(list(bundles), _MOST_SPLITS)
+    return staying(bundles)
+
+
+def _pack(targets: Targets, bundles: Sequence[Group], others: bool, balancing_limits: bool) -> list[Group]:
     if not bundles:
         return []
     with targets.state.savepoint() as plan:
@@ -32,12 +63,17 @@ def pack(
         viable, nodes = _hardest_first(targets, bundles)
         attempts = [Targets(targets.fit, targets.among, balancing_limits=True)] * balancing_limits + [targets]
         if not any(packer.place_all(attempt, viable, nodes) for attempt in attempts):
-            best_first(targets, viable, targets.ranked)
-        if best_first(targets, packer.left(), targets.ranked):
+            _greedily(targets, viable)
+        if _greedily(targets, packer.left()):
             packer.rearrange()
             packer.move_groups()
         plan.commit()
         return packer.left()
+
+
+def _greedily(targets: Targets, bundles: Sequence[Group]) -> list[Group]:
+    """For when they may not all fit: in their order, but higher priorities first."""
+    return best_first(targets, sorted(bundles, key=lambda b: -priorities(targets.state, b)[0]), targets.ranked)
 
 
 def _hardest_first(targets: Targets, bundles: Sequence[Group]) -> tuple[list[Group], Mask]:
@@ -80,14 +116,16 @@ class _Packer:
     def rearrange(self) -> None:
         """Solve for all that are left, or else for as many as fit as the pool is, and then for a few one by one."""
         targets, nodes = self._targets, np.flatnonzero(self._targets.among)
-        possible = (bundle for bundle in self.left() if targets.fit.possible(bundle, nodes).any())
+        priority = self._state.workloads.priority
+        left = sorted(self.left(), key=lambda bundle: -priority[bundle,].max())
+        possible = (bundle for bundle in left if targets.fit.possible(bundle, nodes).any())
         rearranger, left = Rearranger(targets, self._others), list(islice(possible, MOST_MOVERS // 2))
         if not left or self._redo(rearranger, left, deep=True) or len(left) == 1:
             return
         if self._plan.steps:
             self._redo(Rearranger(targets, others=False), left, partly=True)
         memory = self._state.workloads.size[:, MEMORY]
-        for bundle in sorted(left, key=lambda bundle: memory[bundle,].sum())[:_MOST_SINGLES]:
+        for bundle in sorted(left, key=lambda b: (-priority[b,].max(), memory[b,].sum()))[:_MOST_SINGLES]:
             if self._state.at[bundle[0]] == self._before[bundle[0]]:
                 self._redo(rearranger, [bundle])
 
@@ -115,8 +153,8 @@ class _Packer:
         return self._exchange(replaced, steps)
 
     def _exchange(self, old: list[Step], new: list[Step]) -> bool:
-        """Have the new steps in place of the old, if more then move, and no other step has counted on the old."""
-        before, after = (sum(self._own[step.workloads,].sum() for step in steps) for steps in (old, new))
+        """Have the new steps in place of the old, if more or higher ones then move, and no step counted on the old."""
+        before, after = (priorities(self._state, filter(self._own.item, moved_by(steps))) for steps in (old, new))
         if after <= before:
             return False
         steps = self._plan.rollback()

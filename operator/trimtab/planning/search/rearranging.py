@@ -1,6 +1,7 @@
 """The last resort for bundles that fit nowhere: the solver, on a few nodes and the workloads there.
 
-Bystanders may be moved out of the way, as few as possible. The constraints check every step of the answer.
+Bystanders may be moved out of the way, the least important and then as few as possible. The constraints check every
+step of the answer.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ _EFFORT = 200  # branches in one run of the solver
 _MOST_RUNS = 6  # for answers that the constraints reject
 _WAVES, _DEEP_WAVES = 2, 3
 # Beside a bystander's move, which costs 1:
-_PENALISED_TARGET, _LARGEST = 0.25, 0.1
+_PENALISED_TARGET, _LARGEST, _MORE_IMPORTANT = 0.25, 0.1, 10
 
 
 class Rearranger:
@@ -148,7 +149,10 @@ class _Problem:
         self._group, column = np.nonzero([*possible, *(fit.possible(group, nodes) for group in bystanders)])
         self._target = nodes[column]
         memory = np.add.reduceat(state.workloads.load[workloads, MEMORY], starts)
-        costs = (self._sizes + _LARGEST * np.round(memory / max(memory.max(), 1), 1)) * ~self._required
+        importance = state.workloads.importance[workloads]
+        ranks = np.searchsorted(np.unique(importance[np.repeat(~self._required, self._sizes)]), importance)
+        moves = np.add.reduceat(1 + _MORE_IMPORTANT * ranks, starts)
+        costs = (moves + _LARGEST * np.round(memory / max(memory.max(), 1), 1)) * ~self._required
         penalised = [
             (targets.failures(group)[nodes] > 0) | (fit.rules.preferred.cost_change(state, group, nodes) > 0)
             for group in self._groups

@@ -1,4 +1,4 @@
-"""Repairing broken rules with the fewest moves: a greedy repair, and then a bounded search for a shorter one."""
+"""Repairing broken rules with the least disturbance: a greedy repair, and then a bounded search for a better one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +15,7 @@ from trimtab.planning.constraints.rules.base import Rule
 from trimtab.planning.search.gathering import Gathering
 from trimtab.planning.search.greedy import best_first
 from trimtab.planning.search.packing import pack
+from trimtab.planning.search.priorities import Ranks, disturbance, moved_by
 from trimtab.planning.search.rearranging import Rearranger
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step, count_moves
@@ -116,25 +117,32 @@ class Repair:
             plan.commit()
 
     def _search(self, component: list[Rule], budget: float) -> int:
-        """Apply the best repair found: the least left broken, and then the fewest moves. Return their number."""
+        """Apply the best repair found: the least left broken, and then the least disturbance. Return its moves."""
         state = self._state
-        fewest = max(rule.violations(state) for rule in component)
-        best, best_steps = (sum(rule.cost(state) for rule in component), 0), list[Step]()
+        violators = (w for rule in component for w in rule.violators(state).tolist())
+        lowest = sorted(violators, key=state.workloads.importance.item)[:1]
+
+        def at_least(moved: list[int]) -> Ranks:
+            """The disturbance of any whole repair that begins with these moves."""
+            return disturbance(state, moved + lowest * max(rule.violations(state) for rule in component))
+
+        ideal = 0, at_least([])
+        best, best_steps = (sum(rule.cost(state) for rule in component), disturbance(state, ())), list[Step]()
         stack, tries, descended = [self._branches(component, budget)], TRIES, False
         with state.savepoint() as attempt:
-            while stack and tries > 0 and best > (0, fewest):
+            while stack and tries > 0 and best > ideal:
                 tries -= descended
                 if (open_rules := next(stack[-1], None)) is None:
                     stack.pop()
                     descended = True
                     continue
-                moved = count_moves(attempt.steps)
-                if (outcome := (sum(rule.cost(state) for rule in component), moved)) < best:
+                moved = moved_by(attempt.steps)
+                if (outcome := (sum(rule.cost(state) for rule in component), disturbance(state, moved))) < best:
                     best, best_steps = outcome, attempt.steps
-                if best[0] or moved + max(rule.violations(state) for rule in component) < best[1]:
-                    stack.append(self._branches(open_rules, budget - moved))
+                if best[0] or at_least(moved) < best[1]:
+                    stack.append(self._branches(open_rules, budget - len(moved)))
         state.apply(*best_steps)
-        return best[1]
+        return count_moves(best_steps)
 
     def _branches(self, rules: list[Rule], budget: float) -> Iterator[list[Rule]]:
         """Apply each way to repair the first broken rule in turn, and lastly leave it. Yield the rules still open."""
@@ -147,7 +155,7 @@ class Repair:
             yield rules[1:]
 
     def _options(self, rule: Rule, budget: float) -> list[Step]:
-        """Steps that lower a rule's cost, those that repair most with each move first."""
+        """Steps that lower a rule's cost: of the least important first, and then by what each move repairs."""
         state, steps = self._state, list[Step]()
         if rule.ties:
             if self._must_wait(rule):
@@ -171,6 +179,7 @@ class Repair:
                 change, preferences = costs() - before
             if change < 0:
                 order = (
+                    disturbance(state, step.workloads)[0],
                     change / len(step.workloads),
                     len(step.workloads),
                     self._targets.is_last_resort(step),
@@ -183,13 +192,13 @@ class Repair:
         return np.array([rules.cost(self._state, workloads) for rules in (self._rules, self._all.preferred)])
 
     def _movers(self, rule: Rule) -> list[Group]:
-        """The bundles that could move for a rule: those in most rules first, and then the cheapest."""
+        """The bundles that could move for a rule: by least disturbance, then in most rules, and then the cheapest."""
         state, violators = self._state, rule.violators(self._state).tolist()
         ties = [self._all.bundles] if rule.required else [self._all.bundles, self._all.preferred_bundles]
         bundles = {tuple(bundle) for each in ties for bundle in each.around(violators, state.at)}
         fixed, memory = self._blocked | state.claimed, state.workloads.load[:, MEMORY]
         free: list[Group] = [bundle for bundle in bundles if not any(map(fixed.item, bundle))]
-        free.sort(key=lambda b: (len(b), -len(self._all.every.touching(b)), sum(map(memory.item, b)), b))
+        free.sort(key=lambda b: (disturbance(state, b), -len(self._all.every.touching(b)), sum(map(memory.item, b)), b))
         last = rule.last_to_move(state, fixed)
         return sorted(free, key=lambda bundle: any(workload in last for workload in bundle))
 

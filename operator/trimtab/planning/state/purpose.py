@@ -50,6 +50,11 @@ PLACEMENT = replace(MANUAL, is_move=False)
 RESTART = replace(MANUAL, past_cordons=False, can_wait=True)  # after the loss of its node
 
 
+def drain_purpose(policy: PolicySpec) -> Purpose:
+    allowed, limit = policy.migrations.allow_for_drain, policy.overcommit.drain_memory_percent
+    return Purpose("Drain", moves_stopped=True, disruptions=allowed, memory_percent=limit)
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """One move, or the moves of one bundle."""

@@ -44,6 +44,7 @@ class State:
         for migration in snapshot.migrations:
             if not migration.planned and migration.spec.workload in workloads.index:
                 self.claimed[workloads.index[migration.spec.workload]] = True
+        self.left_alone = np.zeros(len(workloads), bool)  # by balancing, for one turn of its goals
         self.version = 0  # rises whenever a workload's place changes
         self._journal, self._capacity = Journal(), nodes.capacity[:, [0, 1, 0]]
         self._kept: dict[Hashable, Any] = {}
@@ -147,6 +148,21 @@ class State:
             yield
         finally:
             count(1)
+
+    @contextmanager
+    def still_on_sources(self, steps: Sequence[Step]) -> Iterator[None]:
+        """Count the workloads of some applied steps on both their nodes, allocations aside. Other changes last."""
+
+        def count(sign: int) -> None:
+            for workload, source, target in (move for step in steps for move in step.moves()):
+                self._add(source, self.parts.table[workload], sign)
+                self._locate(workload, target, source if sign > 0 else NOWHERE)
+
+        count(1)
+        try:
+            yield
+        finally:
+            count(-1)
 
     def tally(self, scope: RuleScope) -> Tally:
         """It follows the state from now on."""
