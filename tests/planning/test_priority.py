@@ -71,8 +71,12 @@ def overriding(*entries, body=CALM):
             id="among sets",
         ),
         pytest.param(
-            [workload("a", None, 40, priority=1), workload("y", None, 20), workload("z", None, 20, priority=2)]
-            + [rule("pair", "Together", "yz")],
+            [
+                workload("a", None, 40, priority=1),
+                workload("y", None, 20),
+                workload("z", None, 20, priority=2),
+                rule("pair", "Together", "yz"),
+            ],
             ["y", "z"],
             id="a group counts as its highest",
         ),

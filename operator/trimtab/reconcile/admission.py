@@ -12,7 +12,7 @@ import numpy as np
 
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.policy import MigrationPolicy
-from trimtab.model.arrays import CPU
+from trimtab.model.arrays import CPU, NOWHERE
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.model.snapshot import Workloads
@@ -121,8 +121,9 @@ class Admission:
         for migration in proposals:
             if migration.name not in snapshot.with_reservation:
                 bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
+        lowest = min(priority.values(), default=0)
         for bundle in bundles.values():
-            self._consider(bundle, promised)
+            self._consider(bundle, promised, outranks=priority[bundle[0].name] > lowest)
 
     def _withdraw_unsafe(self) -> None:
         """Expire moves that have a reservation and have not begun, if they would no longer be admitted."""
@@ -151,7 +152,8 @@ class Admission:
                         member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", state.now)
                     )
 
-    def _consider(self, bundle: list[Migration], slots: _Slots) -> None:
+    def _consider(self, bundle: list[Migration], slots: _Slots, outranks: bool) -> None:
+        """One that `outranks` others keeps its slot from them for the moment until it can be admitted."""
         pool, state = self._pool, self._state
         begun = any(member.name in state.snapshot.with_reservation for member in lifecycle.bundle_of(pool, bundle[0]))
         # A drain may have hundreds waiting. The planner keeps checking those, so their fit can wait for a slot.
@@ -160,6 +162,8 @@ class Admission:
         if isinstance(outcome, Step) and not begun and not any(slots.free(s, t) for _, s, t in outcome.moves()):
             outcome = _NO_SLOT
         if isinstance(outcome, Rejection):
+            if outcome is _ADMITTING and outranks:
+                slots.take(*(state.nodes.index.get(n or "", NOWHERE) for n in (bundle[0].source, bundle[0].target)))
             self._wait(bundle, outcome)
             return
         members = zip(bundle, outcome.moves(), strict=True)  # Allocated largest first, as they were checked.
@@ -224,6 +228,8 @@ class Admission:
             # The operator's own prerequisites only free capacity. If one is gone, the fit check still follows.
             if earlier.phase != "Succeeded" if earlier else not migration.planned:
                 return Rejection("WaitingForMigration", f"{name} must succeed first")
+            if earlier and self._writes.pending(earlier.spec.workload):  # What it has freed is not stored yet.
+                return _ADMITTING
         return None
 
     def _locked(self, bundle: list[Migration]) -> Rejection | None:

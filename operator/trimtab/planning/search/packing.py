@@ -120,7 +120,9 @@ class _Packer:
         left = sorted(self.left(), key=lambda bundle: -priority[bundle,].max())
         possible = (bundle for bundle in left if targets.fit.possible(bundle, nodes).any())
         rearranger, left = Rearranger(targets, self._others), list(islice(possible, MOST_MOVERS // 2))
-        if not left or self._redo(rearranger, left, deep=True) or len(left) == 1:
+        if not left or self._redo(rearranger, left, deep=True):
+            return
+        if len(left) == 1 and priority[left[0],].max() <= priority[self._own].min():
             return
         if self._plan.steps:
             self._redo(Rearranger(targets, others=False), left, partly=True)

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
+from trimtab.model.arrays import Floats, Ints
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
 
 Ranks = tuple[int, ...]  # one for each workload, the highest first
+_HEAVIEST = 10_000
 
 
 def priorities(state: State, workloads: Iterable[int]) -> Ranks:
@@ -16,6 +20,13 @@ def priorities(state: State, workloads: Iterable[int]) -> Ranks:
 def disturbance(state: State, workloads: Iterable[int]) -> Ranks:
     """How much it matters that these are moved."""
     return tuple(sorted(map(state.workloads.importance.item, workloads), reverse=True))
+
+
+def weights(priority: Ints) -> Floats:
+    """For the solver, which adds up: each is worth more than all of a lower priority, as far as its precision goes."""
+    _, rank, counts = np.unique(priority, return_inverse=True, return_counts=True)
+    exact = np.cumprod([1.0, *(counts[:-1] + 1)])
+    return np.asarray(np.minimum(exact, _HEAVIEST * (1 + np.arange(len(counts))))[rank])
 
 
 def moved_by(steps: Iterable[Step]) -> list[int]:

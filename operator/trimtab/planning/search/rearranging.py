@@ -17,6 +17,7 @@ from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.mobility import BRIEF
 from trimtab.planning.search import solver
 from trimtab.planning.search.ordering import without_needless
+from trimtab.planning.search.priorities import weights
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step
 
@@ -61,7 +62,7 @@ class Rearranger:
     ) -> list[Step]:
         """Steps that take all movers to nodes `where` they are wanted, in a safe order, or none. Nothing is applied.
 
-        `as_one` moves them in one step, `deep` tries more waves, and `partly` accepts as many movers as fit.
+        `as_one` moves them in one step, `deep` tries more waves, and `partly` accepts the movers that fit, by priority.
         """
         nodes = self.nodes_for(movers, where) if nodes is None else nodes
         if not len(nodes) or not (partly or self._adds_up(movers, nodes)):
@@ -149,6 +150,7 @@ class _Problem:
         self._group, column = np.nonzero([*possible, *(fit.possible(group, nodes) for group in bystanders)])
         self._target = nodes[column]
         memory = np.add.reduceat(state.workloads.load[workloads, MEMORY], starts)
+        self._worth = np.add.reduceat(weights(state.workloads.priority[workloads]), starts)
         importance = state.workloads.importance[workloads]
         ranks = np.searchsorted(np.unique(importance[np.repeat(~self._required, self._sizes)]), importance)
         moves = np.add.reduceat(1 + _MORE_IMPORTANT * ranks, starts)
@@ -171,7 +173,7 @@ class _Problem:
 
     def solve(self, waves: int, partly: bool = False) -> list[Step]:
         wave, option = np.nonzero([*[self._early[self._group]] * (waves - 1), self._required[self._group]])
-        group, reward = self._group[option], self._sizes * self._required * partly * 2
+        group, reward = self._group[option], self._worth * self._required * partly * 2
         choices = solver.Choices(
             group, self._sources[group], self._target[option], wave, self._cost[option] - reward[group]
         )
