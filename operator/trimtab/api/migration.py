@@ -87,7 +87,7 @@ class MigrationSpec(Model):
     after: tuple[Name, ...] = Field((), max_length=MAX_PREREQUISITES)
     """Migrations that must succeed first, to free capacity. The move expires if one of them does not."""
     approved: Flag = False
-    """Set it to true to let the move run in Recommend mode."""
+    """Set it to true to let the move run in Recommend mode, or if its workload has approval Required."""
     cancel: Flag = False
     """Set it to true to stop the move. A running one ends when its executor confirms."""
 

@@ -172,7 +172,7 @@ spec:
                 maxItems: 256
                 type: array
               approved:
-                description: Set it to true to let the move run in Recommend mode.
+                description: Set it to true to let the move run in Recommend mode, or if its workload has approval Required.
                 default: false
                 type: boolean
               cancel:

@@ -39,6 +39,9 @@ def approve(connection: Connection, names: Sequence[str], dry_run: bool, data: J
     gone = _mark(connection, pool, chosen, "approved", dry_run, data)
     if not asked:
         click.echo(f"No move waits for approval in the namespace {pool.namespace}.")
+    workloads = (pool.workloads.get(pool.migrations[name].spec.workload) for name in chosen)
+    if asking := [each.name for each in workloads if each and each.spec.approval == "Required"]:
+        click.echo(f"With approval Required: {listed(map(labeller(pool), asking), len(asking))}.")
     if chosen and pool.policy.rebalancing.mode == "Paused":
         warn(PAUSED_WARNING)
     _finish("approve", late, gone)
