@@ -131,6 +131,19 @@ def test_a_drain_warns_of_a_blackout_and_approves_its_moves(pool, run, failing):
     assert "The blackout freeze is in effect, so moves need approval until 2999-01-01 00:00 UTC." in result.stderr
 
 
+def test_a_drain_in_auto_approves_what_needs_it_and_nothing_else(pool, run, failing):
+    guests = workload("db", "a", approval="Required"), workload("test", "a"), workload("erp", "c", approval="Required")
+    create(
+        pool, node("a"), node("b"), node("c"), *guests, rule("home", "OffNodes", ["erp"], ["c"]), policy(resources=[])
+    )
+    pool.start_operator()
+    result = run("drain", "a", "--yes", "--timeout=45s")
+    assert (result.exit_code, "Approval is required to move db." in result.output) == (0, True), result.output
+    assert [m.spec.workload for m in pool.migrations() if m.spec.approved] == ["db"]
+    wait_for(lambda: pool.migrations("Proposed"))
+    assert "With approval Required: erp." in run("approve", "--all").stdout
+
+
 def test_a_terminal_is_asked_again_about_another_move_and_ctrl_c_leaves_the_drain(pool):
     create(pool, node("a"), node("b"), node("c", 2, 8), workload("w", "a"), CALM)
     with Terminal(pool, "drain", "a") as terminal:

@@ -57,6 +57,7 @@ OUTCOMES = {
     "With kubectl or Git": (NO_BALANCING | {"mode": "Auto"}, lambda pool: pve2_is_empty(pool, "Active")),
     "Go automatic": (NO_BALANCING, paused_with_tight_limits),
     "Keep replicas apart": (NO_BALANCING, one_replica_changes_racks),
+    "Put production first": (NO_BALANCING, lambda p: p.get("SchedulingPolicy", "default").spec.overrides.workloads),
     "Troubleshooting": (NO_BALANCING, lambda pool: not pool.migrations()),
 }
 

@@ -46,6 +46,11 @@ def test_a_persons_value_stays_even_after_the_driver_agreed_with_it():
     assert after(*steps, {"spec": {"mobility": None}}, vm(mobility="Restart"))["spec"]["mobility"] == "Restart"
 
 
+def test_a_persons_priority_stays_even_if_it_is_zero():
+    assert after(vm(priority=100), {"spec": {"priority": 0}}, vm(priority=100))["spec"]["priority"] == 0
+    assert "priority" not in after(imported_manifest(vm(priority=100)), vm())["spec"]
+
+
 def test_edited_facts_are_restored_from_the_platform():
     edit = {"spec": {"nodeName": "b", "resources": {"cpu": 64}}}
     assert after(vm(nodeName="a"), edit, vm(nodeName="a"))["spec"] == {"resources": SIZE, "nodeName": "a"}

@@ -1,6 +1,7 @@
 """Finding another node for every one of some bundles: greedily if that works, and otherwise with the solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -27,32 +28,37 @@ def pack(
 
     With `balancing_limits`, it first tries to keep to those. If not all fit, those of higher priority go first.
     """
-    state, nodes = targets.state, np.flatnonzero(targets.among)
-    before, priority = state.at.copy(), {bundle[0]: priorities(state, bundle)[0] for bundle in bundles}
+    return _by_priority(targets, bundles, partial(_pack, targets, others=others, balancing_limits=balancing_limits))
 
-    def staying(among: Sequence[Group]) -> list[Group]:
-        return [bundle for bundle in among if state.at[bundle[0]] == before[bundle[0]]]
 
-    def by_priority(wanted: list[Group], splits: int) -> None:
-        """A packing of all is best, unless one that is left out would fit without those of lower priority."""
-        with state.savepoint() as plan:
-            left = _pack(targets, wanted, others, balancing_limits)
-            lowest = min((priority[b[0]] for b in wanted if state.at[b[0]] != before[b[0]]), default=np.inf)
-            outranking = sorted((b for b in left if priority[b[0]] > lowest), key=lambda b: -priority[b[0]])
-            if first := next((b for b in outranking if targets.fit.possible(b, nodes).any()), None):
-                together, higher = plan.rollback(), [b for b in wanted if priority[b[0]] >= priority[first[0]]]
-                lower = [b for b in wanted if priority[b[0]] < priority[first[0]]]
-                for part in (higher, lower):
-                    if splits:
-                        by_priority(staying(part), splits - 1)
-                    else:
-                        _greedily(targets, staying(part))
-                if priorities(state, chain(*staying(wanted))) >= priorities(state, chain(*left)):
-                    plan.replace(together)
-            plan.commit()
+def _by_priority(
+    targets: Targets,
+    bundles: Sequence[Group],
+    pack_all: Callable[[Sequence[Group]], list[Group]],
+    splits: int = _MOST_SPLITS,
+) -> list[Group]:
+    """One packing of all is best, unless a bundle that it leaves out might fit without those of lower priority."""
+    state, nodes, before = targets.state, np.flatnonzero(targets.among), targets.state.at.copy()
 
-    by_priority(list(bundles), _MOST_SPLITS)
-    return staying(bundles)
+    def priority(bundle: Group) -> int:
+        return priorities(state, bundle)[0]
+
+    def staying() -> list[Group]:
+        return [bundle for bundle in bundles if state.at[bundle[0]] == before[bundle[0]]]
+
+    with state.savepoint() as plan:
+        left = pack_all(bundles)
+        lowest = min((priority(b) for b in bundles if left and state.at[b[0]] != before[b[0]]), default=np.inf)
+        outranking = sorted((bundle for bundle in left if priority(bundle) > lowest), key=priority, reverse=True)
+        if first := next((bundle for bundle in outranking if targets.fit.possible(bundle, nodes).any()), None):
+            together = plan.rollback()
+            for higher in (True, False):
+                part = [bundle for bundle in staying() if (priority(bundle) >= priority(first)) == higher]
+                _by_priority(targets, part, pack_all, splits - 1) if splits else _greedily(targets, part)
+            if priorities(state, chain(*staying())) >= priorities(state, chain(*left)):
+                plan.replace(together)
+        plan.commit()
+    return staying()
 
 
 def _pack(targets: Targets, bundles: Sequence[Group], others: bool, balancing_limits: bool) -> list[Group]:
