@@ -103,6 +103,19 @@ def test_no_move_counts_on_the_node_that_a_waiting_repair_would_leave(later):
     assert world.settle().where("test") == "d"
 
 
+def test_nor_on_a_repair_that_waits_for_that_one():
+    guests = [
+        asking("db", "a", 40),
+        workload("app", "c", 40),
+        workload("test", "d", 30),
+        fixed("d", 30),
+        fixed("e", 24),
+    ]
+    rules = [rule("r", "OnNodes", ["db"], ["b"]), rule("s", "OnNodes", ["app"], ["a"])]
+    nodes = [node("a"), node("b"), node("c"), node("d"), node("e")]
+    assert World(policy(), nodes, guests, rules).settle().moves("Succeeded") == [("test", "d", "e")]
+
+
 def test_consolidation_asks_once_for_a_whole_node():
     settings = policy()
     settings["spec"]["consolidation"] = {"enabled": True, "keepHeadroom": False}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trimtab.model.arrays import Mask
+from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
 
 
@@ -17,8 +18,12 @@ def unapproved(state: State) -> Mask:
 
 @contextmanager
 def unapproved_staying(state: State) -> Iterator[bool]:
-    """The steps so far that wait for a person free nothing meanwhile. It yields whether there are any."""
-    asking, draining = unapproved(state), state.nodes.draining
-    steps = [step for step in state.steps if asking[step.workloads,].any() and not draining[step.sources,].all()]
+    """Steps so far that wait for a person, or may wait for such a step, free nothing. Yields whether any does."""
+    asking, steps, vacated = unapproved(state), list[Step](), set[int]()
+    for step in state.steps if asking.any() else ():
+        waits = asking[step.workloads,].any() or not vacated.isdisjoint(step.targets)
+        if waits and not state.nodes.draining[step.sources,].all():
+            steps.append(step)
+            vacated.update(step.sources)
     with state.still_on_sources(steps):
         yield bool(steps)
