@@ -23,6 +23,7 @@ from trimtab.wording import counted
 
 _PREFIX = f"proxmox.{GROUP}"
 _ARCH_LABEL, _ARCHITECTURES = "kubernetes.io/arch", {"x86_64": "amd64", "aarch64": "arm64"}
+_HA_PRIORITY = 100  # It leaves numbers free for people to rank guests in between.
 _UNINSPECTED = MoveLimits("Never", notes=("Its disks and devices have not been inspected yet.",))
 
 
@@ -115,6 +116,8 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
         "resources": _size(0 if unlimited else guest.maxcpu or 0, guest.maxmem or 0),
         "state": "Running" if guest.running else "Stopped",
     }
+    if guest.managed:
+        spec["priority"] = _HA_PRIORITY
     if mobility != "Live":
         spec["mobility"] = mobility
     if hosts is not None and listing.hosts.keys() - hosts:
