@@ -6,10 +6,12 @@ import pytest
 import yaml
 
 from tests.drivers.proxmox.cluster import AUDIT, Guest, Host
+from tests.drivers.proxmox.five_hosts import LISTING
 from tests.drivers.proxmox.fixtures import BOTH_VERSIONS, make_ordinary
 from tests.drivers.proxmox.server import SECRET
-from tests.support.builders import plan_of, policy, resource, routes
+from tests.support.builders import NOW, plan_of, policy, pool_of, resource, routes
 from tests.support.shared import BACKEND_DATA, NEEDS_BACKEND_DATA
+from trimtab.views.what_if import what_if
 
 
 class Imported:
@@ -331,3 +333,16 @@ def test_a_broken_reply_gives_no_manifests(trimtab, server, path, reply):
     server.intercept = lambda _, asked: reply if asked == path else None
     result = trimtab.run("import", "proxmox", *server.options)
     assert (result.exit_code, result.stdout) == (2, "")
+
+
+def test_ha_guests_restart_first_unless_an_override_says_otherwise(trimtab):
+    pool = Imported(trimtab.run("import", "proxmox", "-f", LISTING))
+    managed = {f"vm-{row['vmid']}" for row in json.loads(LISTING.read_text()) if row.get("hastate")}
+    assert {name for name in pool.names("ComputeWorkload") if pool.spec(name).get("priority") == 100} == managed
+
+    def stranded():
+        return {each.workload for each in what_if(pool_of(pool.objects.values()), NOW, without=["pve1"]).plan.blocked}
+
+    assert "vm-142" in stranded() - managed == stranded()
+    pool.spec("default", "SchedulingPolicy")["overrides"] = {"workloads": [{"names": ["vm-103"], "priority": -1}]}
+    assert stranded() & managed == {"vm-103"}
