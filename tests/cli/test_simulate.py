@@ -214,8 +214,11 @@ def test_the_exporters_shares_overload_a_node(simulate, folder, names):
     assert simulate()["nothing"]["overloadedNodeMinutes"] == 240
 
 
-def test_a_required_approval_is_given_at_once_and_counted(trimtab, folder):
+def test_a_required_approval_is_given_within_windows_and_counted(trimtab, folder):
     pool = [*POOL[:3], workload("w", "a", 8, cpu=8, approval="Required"), POOL[-1]]
     (folder / "pool.yaml").write_text(yaml.safe_dump_all(pool))
     shown = " ".join(trimtab.run("simulate", "-f", "pool.yaml", "-t", "trace.csv").stdout.split())
-    assert "Moves of workloads with approval Required are approved at once: 1 under" in shown
+    assert "Moves of workloads with approval Required are approved without delay: 1 under" in shown
+    pool[-1] = policy(windows=[{"start": "01:00", "end": "02:00"}])
+    (folder / "pool.yaml").write_text(yaml.safe_dump_all(pool))
+    assert "are approved" not in " ".join(trimtab.run("simulate", "-f", "pool.yaml", "-t", "trace.csv").stdout.split())

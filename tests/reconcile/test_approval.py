@@ -99,6 +99,7 @@ def test_a_drain_names_the_bystander_that_it_waits_for():
 def test_no_move_counts_on_the_node_that_a_waiting_repair_would_leave(later):
     pool = [node("a"), node("b"), asking("db", "a", 40), rule("r", "OnNodes", ["db"], ["b"])]
     world = World(policy(), pool).settle()
+    assert "db has approval Required" in message(world.objects["PlacementRule", "r"], "Satisfied")
     world.apply(later, node("d"), fixed("d", 12), workload("test", "c", 30), fixed("c", 12))
     assert world.settle().where("test") == "d"
 

@@ -1,12 +1,12 @@
 """What the planner has to say about drains, rules, headroom and the audit, as conditions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from trimtab.api.rule import PlacementRule, RuleStatus
 from trimtab.model.pool import Pool
 from trimtab.model.problems import name_problems
-from trimtab.planning.results import Blocked, Move, Plan, Rejection, RuleReport
+from trimtab.planning.results import Blocked, Move, Plan, RuleReport, common_delay
 from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
 from trimtab.wording import counted, listed
 
@@ -67,14 +67,15 @@ def headroom(plan: Plan) -> Fact:
 
 
 def rule_status(
-    pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float, delay: Rejection | None = None
+    pool: Pool, rule: PlacementRule, report: RuleReport | None, now: float, repair: Sequence[Move] = ()
 ) -> RuleStatus:
-    """`report` is None for an invalid rule, which is not applied. `delay` is what its repair waits for."""
+    """`report` is None for an invalid rule, which is not applied. `repair` has the moves that are planned for it."""
     if report is None:
         return with_facts(rule.status.replace(members=None, violations=None), rule, problem_facts(rule.problems()), now)
     satisfied = _satisfied(rule, report)
-    if delay and satisfied.reason == "RepairPlanned":
-        satisfied = satisfied._replace(message=f"{satisfied.message} {delay.sentence}")
+    delay = common_delay(repair)
+    if satisfied.reason == "RepairPlanned" and (waits := awaiting_approval(repair) or (delay and delay.sentence)):
+        satisfied = satisfied._replace(message=f"{satisfied.message} {waits}")
     if problems := name_problems(pool, rule):
         ready = problem_facts(problems)
     else:  # A preference that is not met must not block a deployment.

@@ -121,8 +121,8 @@ class PoolStatuses:
             if generations.get(rule.name) == rule.metadata.generation and (rule.name in plan.rules) != bool(
                 rule.problems()
             ):
-                report, delay = plan.rules.get(rule.name), common_delay(repairs.get(rule.name, ()))
-                writes.set_status(rule, goal_status.rule_status(self._pool, rule, report, now, delay))
+                report, repair = plan.rules.get(rule.name), repairs.get(rule.name, ())
+                writes.set_status(rule, goal_status.rule_status(self._pool, rule, report, now, repair))
 
     def _drain_delay(self, snapshot: Snapshot, plan: Plan, node: str, now: float) -> Fact | None:
         """Why the moves off a draining node do not run, if they are paused, delayed, or a person has to act."""

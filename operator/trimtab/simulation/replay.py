@@ -102,7 +102,7 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
 
 class _Run:
     """A fake API server that stores every write at once, a fake executor that never fails, and a person who gives
-    each required approval at once."""
+    each required approval as soon as the move could have started by itself."""
 
     def __init__(self, pool: Pool, trace: Trace, pace: Pace, baseline: Baseline) -> None:
         self._pool, self._pace, self._uids = pool, pace, count(1)
@@ -177,7 +177,7 @@ class _Run:
                 pool.put(migration.replace(status=migration.status.replace(phase="Failed")))
 
     def _decide(self) -> None:
-        while self._store(self._reconciler.decide(self._now)) or self._reconciler.has_backlog:
+        while self._store(self._reconciler.decide(self._now)) or self._reconciler.has_backlog or self._approve():
             pass
         if self._hosts_outdated:  # Also later on, when a move has freed capacity for a pending workload or a replica.
             self.hosts, self._hosts_outdated = Hosts(self._pool, self._trace, self._baseline, self._now), False
@@ -189,16 +189,24 @@ class _Run:
             if write.verb == "create":
                 metadata = resource.metadata.replace(uid=str(next(self._uids)), creation_timestamp=self._now)
                 resource = resource.replace(metadata=metadata)
-                if isinstance(resource, Migration) and self._needs_approval(resource):
-                    resource = resource.replace(spec=resource.spec.replace(approved=True))
             if isinstance(resource, ComputeWorkload):
                 gone = write.verb == "delete"
                 self._hosts_outdated |= gone or self.hosts.lacks(resource.name, resource.status.node_name)
             self._pool.remove(resource.key) if write.verb == "delete" else self._pool.put(resource)
         return bool(writes)
 
+    def _approve(self) -> bool:
+        """Return whether there was a move to approve."""
+        pool, policy = self._pool, self._pool.policy.rebalancing
+        asking = (m for m in pool.migrations.values() if m.phase == "Proposed" and not m.spec.approved)
+        due = [m for m in asking if self._needs_approval(m) and not schedule.delay(policy, m.goal, self._now)]
+        for migration in due:
+            pool.put(migration.replace(spec=migration.spec.replace(approved=True)))
+        return bool(due)
+
     def _needs_approval(self, migration: Migration) -> bool:
-        return self._pool.workloads[migration.spec.workload].spec.approval == "Required"
+        workload = self._pool.workloads.get(migration.spec.workload)
+        return workload is not None and workload.spec.approval == "Required"
 
     def _start(self, migration: Migration, step: int) -> None:
         workload, source, target = migration.spec.workload, migration.source or "", migration.target or ""

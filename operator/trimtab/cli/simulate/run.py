@@ -91,7 +91,7 @@ def compare(
 def _approvals(runs: Sequence[Run]) -> Iterator[str]:
     counts = {run.name: sum(move.needed_approval for move in run.outcome.moves) for run in runs}
     if asked := [f"{count} under {name}" for name, count in counts.items() if count]:
-        yield f"Moves of workloads with approval Required are approved at once: {listed(asked, len(asked))}."
+        yield f"Moves of workloads with approval Required are approved without delay: {listed(asked, len(asked))}."
 
 
 def _assumptions(pool: Pool, trace: Trace, outcome: Outcome) -> Iterator[str]:

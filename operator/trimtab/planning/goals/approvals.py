@@ -14,9 +14,10 @@ from trimtab.planning.state.unapproved import unapproved, unapproved_staying
 def pursue_unattended_first(state: State, tier: Tier, proposals: OpenProposals) -> list[Goal]:
     """Balance as far as possible without them, and with the whole budget. Their moves are for what that leaves undone.
 
-    In that second turn the others stay, or half a swap would run at once, and the other half perhaps never.
+    In that second turn the others stay, or half a swap would run at once, and the other half perhaps never. The goals
+    of the first turn are returned: they saw the pool as it is.
     """
-    if not (tier.can_wait and state.workloads.needs_approval.any()):
+    if not (tier.balances and state.workloads.needs_approval.any()):
         return list(tier.pursue(proposals))
     asking, index, migrations = unapproved(state), state.workloads.index, state.snapshot.migrations
     waiting = _waiting_proposals(state, asking)
@@ -26,7 +27,7 @@ def pursue_unattended_first(state: State, tier: Tier, proposals: OpenProposals) 
         state.left_alone[:] = asking
         goals = list(tier.pursue(proposals, set_aside=waiting))
         state.left_alone[:] = ~second
-        goals += tier.pursue(proposals, set_aside={migration.name for migration in migrations} - waiting)
+        tier.pursue(proposals, set_aside={migration.name for migration in migrations} - waiting)
         state.left_alone[:] = False
     return goals
 

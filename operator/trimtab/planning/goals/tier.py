@@ -57,7 +57,7 @@ class Tier:
         self._state, self._kinds, self._window, self._faults, self._earlier = state, kinds, window, faults, earlier
 
     @property
-    def can_wait(self) -> bool:
+    def balances(self) -> bool:
         return issubclass(self._kinds[0], BalancingGoal)
 
     def pursue(self, proposals: OpenProposals, set_aside: Container[str] = ()) -> Sequence[Goal]:

@@ -52,7 +52,7 @@ RESTART = replace(MANUAL, past_cordons=False, can_wait=True)  # after the loss o
 
 def drain_purpose(policy: PolicySpec) -> Purpose:
     allowed, limit = policy.migrations.allow_for_drain, policy.overcommit.drain_memory_percent
-    return Purpose("Drain", moves_stopped=True, disruptions=allowed, memory_percent=limit)
+    return Purpose("Drain", moves_stopped=True, disruptions=allowed, can_wait=True, memory_percent=limit)
 
 
 @dataclass(frozen=True, eq=False)
