@@ -392,8 +392,7 @@ spec:
                     maxItems: 64
                     type: array
                   overloadIgnoresWindows:
-                    description: Whether moves that relieve overload start outside the windows too.
-                    default: false
+                    description: Whether moves that relieve overload start outside the windows too. If omitted, false.
                     type: boolean
                   blackouts:
                     description: When no move starts by itself, not even for a drain or a required rule. Approved and

@@ -146,8 +146,8 @@ class RebalancingPolicy(Model):
     windows: tuple[Window, ...] = Field((), max_length=64)
     """When balancing moves start by themselves in Auto. If omitted, at any time. Outside a window they are proposed,
     and run if they are approved. Drains and required rules do not wait for a window."""
-    overload_ignores_windows: Flag = False
-    """Whether moves that relieve overload start outside the windows too."""
+    overload_ignores_windows: Flag | None = None
+    """Whether moves that relieve overload start outside the windows too. If omitted, false."""
     blackouts: tuple[Blackout, ...] = Field((), max_length=64)
     """When no move starts by itself, not even for a drain or a required rule. Approved and Manual moves still run."""
 
