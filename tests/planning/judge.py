@@ -111,6 +111,10 @@ def _capacity(facts, node, there, arriving, goal):
     if node.sampled_memory is not None:  # It may already show a move under way.
         seen = [w for w in facts.workloads.values() if node.name in (w.node, facts.under_way.get(w.name))]
         unexplained = node.sampled_memory - sum(w.used_memory for w in seen)
+        # What it has beyond the reserve counts as its workloads', by what each could still hold, and leaves with them.
+        spare = {w.name: w.running * (w.memory - w.used_memory) for w in seen}
+        share = min(max(unexplained - node.reserved_memory, 0) / (sum(spare.values()) or 1), 1)
+        unexplained -= share * sum(spare[name] for name in spare.keys() - {w.name for w in there})
     if policy.dynamic:
         limit("memory load", lambda w: w.used_memory, node.memory, unexplained)
     if goal == "Consolidation" or (goal in BALANCING and policy.rebalancing.get("method", "Steady") == "Steady"):
