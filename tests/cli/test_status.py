@@ -41,6 +41,11 @@ def screen(trimtab, monkeypatch):
     return lambda manifests, *args: trimtab.run("status", "-f", "-", *args, stdin=manifests).stdout.splitlines()
 
 
+def test_a_planned_move_that_needs_approval_says_so(screen):
+    lines = screen([*UNEVEN[:3], workload("w", "a", 24, approval="Required"), policy()])
+    assert any(line.rstrip().endswith("Planned, needs approval") for line in lines)
+
+
 def test_load_imbalance_and_planned_moves(trimtab):
     pool = status(trimtab, UNEVEN, policy(thresholdPercent=25))
     assert pool["imbalance"] == {

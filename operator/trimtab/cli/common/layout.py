@@ -33,7 +33,9 @@ def moves_table(moves: Sequence[Json]) -> Table:
             move["target"] or "-",
             move["reason"],
             text(move["state"], styles.get(move["state"], "yellow")).append(
-                f" {move['progressPercent']}%" if "progressPercent" in move else ""
+                f" {move['progressPercent']}%"
+                if "progressPercent" in move
+                else ", needs approval" * move.get("needsApproval", False)
             ),
         )
         for move in moves
