@@ -1,4 +1,4 @@
-"""How even Steady leaves a pool within a budget of moves, beside hbal, ProxLB and Proxmox's rule.
+"""How even Steady leaves a pool within a budget of moves, beside hbal, ProxLB and Proxmox's rule, and beside a release.
 
 `../shared/peers` runs the peers and scores every plan. They need `proxlb` from PyPI and `hbal` from Debian's
 ganeti-htools. With `--recorded`, or if one is missing, the peers' results come from `../shared/peers/results.csv`.
@@ -6,9 +6,14 @@ ganeti-htools. With `--recorded`, or if one is missing, the peers' results come 
 
 import csv
 import importlib.util
+import json
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.hbal import fetch_hbal
 from benchmarks.pools import SHARED, as_pool, generated_pools, resource, shared_pools
@@ -16,14 +21,16 @@ from trimtab.planning.planner import plan
 
 PEERS = ("hbal", "hbal-tuned", "proxlb", "proxlb-tuned", "proxlb-cpu", "proxmox-rule")
 BUDGETS = (10, 30)
+RELEASE = "e030f7c"
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def steady(snapshot, budget):
     settings = {"thresholdPercent": 0, "floorPercent": 0, "overloadPercent": 100, "maxMoves": budget}
     pool = as_pool(snapshot, resource("SchedulingPolicy", "default", {"rebalancing": settings}))
-    started = time.perf_counter()
+    started = time.process_time()
     moves = plan(pool.snapshot(0), pool.policy, 0).moves
-    return [(move.workload, move.target) for move in moves], time.perf_counter() - started
+    return [(move.workload, move.target) for move in moves], time.process_time() - started
 
 
 def has_peers():
@@ -68,12 +75,45 @@ def compare(title, pools, results_of):
     )
 
 
+def measure(folder):
+    """The spread, the GiB copied and the seconds of each plan."""
+    import score
+
+    results = []
+    for snapshot in shared_pools(folder).values():
+        for moves, seconds in (steady(snapshot, budget) for budget in BUDGETS):
+            own = score.score(snapshot, moves)
+            results.append((own["std_both"], own["gib_moved"], seconds))
+    return results
+
+
+def beside_release(folder):
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "operator"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+        code = f"import json, benchmarks.balance as b; print(json.dumps(b.measure({folder!r})))"
+        environment = os.environ | {"PYTHONPATH": f"{old}/operator{os.pathsep}{SHARED / 'peers'}"}
+        theirs = json.loads(subprocess.check_output([sys.executable, "-B", "-c", code], cwd=ROOT, env=environment))
+    ours = measure(folder)
+    spread, copied, seconds = ([a[n] / b[n] for a, b in zip(ours, theirs, strict=True)] for n in range(3))
+    mean = statistics.geometric_mean
+    print(
+        f"\n{folder}, over {RELEASE}: std_both {mean(spread):.3f} (target 0.97),"
+        f" median {statistics.median(spread):.2f},"
+        f" worst {max(spread):.2f}; memory copied {mean(copied):.3f} (1); CPU time {mean(seconds):.1f};"
+        f" slowest {max(row[2] for row in ours):.2f} s",
+        flush=True,
+    )
+
+
 def main():
     if not (SHARED / "peers").is_dir():
         print("Skipped: ../shared/peers is absent.")
         return
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(SHARED / "peers"))
+    for folder in ("snapshots", "roadef"):
+        beside_release(folder)
     live = "--recorded" not in sys.argv and has_peers()
     compare(
         "Pools of Bitbrains VMs" + ("" if live else ", against recorded results"),

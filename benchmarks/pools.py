@@ -14,8 +14,8 @@ from trimtab.model.pool import Pool
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
-def shared_pools():
-    paths = (SHARED / "traces" / "snapshots").glob("*.json")
+def shared_pools(folder="snapshots"):
+    paths = (SHARED / "traces" / folder).glob("*.json")
     pools = {path.stem: json.loads(path.read_text()) for path in paths}
     return dict(sorted(pools.items(), key=lambda item: (len(item[1]["nodes"]), item[0])))
 

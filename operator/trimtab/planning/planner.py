@@ -17,7 +17,7 @@ from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.goals.tier import Faults, Tier, tiers
 from trimtab.planning.placement.placer import Placer, unplaced
-from trimtab.planning.reports.balance import exceeded, report_balance
+from trimtab.planning.reports.balance import counted_nodes, exceeded, imbalance, report_balance
 from trimtab.planning.reports.moves import carry_out, with_delay
 from trimtab.planning.reports.rules import report_rules
 from trimtab.planning.results import Blocked, Plan
@@ -43,7 +43,7 @@ def plan(
     """
     state = State(snapshot, policy, now)
     scorings = Placer(state, most_scores).place_all() if place else []
-    at, before, figures = state.at.copy(), measures.imbalance(state), measures.figures(state)
+    at, before, figures = state.at.copy(), imbalance(state), measures.figures(state, counted_nodes(state))
     thresholds, above = exceeded(state), above_limits(state)
     violations = {rule: rule.violations(state) for rule in rules_of(state).every.all}
     faults = Faults()
@@ -73,7 +73,7 @@ def plan(
         moves=moves,
         blocked=tuple({entry.workload: entry for entry in reversed(blocked)}.values())[::-1],
         imbalance_before=before,
-        imbalance_after=measures.imbalance(state),
+        imbalance_after=imbalance(state),
         balance=with_delay(balance, moves),
         figures=figures,
         drain_blockers=_on_draining_nodes(state, stuck),

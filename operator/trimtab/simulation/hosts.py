@@ -9,6 +9,8 @@ from trimtab.api.base import Metadata
 from trimtab.api.usage_report import ReportedWorkload, ReportSpec, UsageReport
 from trimtab.model.arrays import CPU, MEMORY, NANOCORES, NOWHERE, Floats, sum_by_node
 from trimtab.model.pool import Pool
+from trimtab.planning.reports.balance import counted_nodes
+from trimtab.planning.state.state import State
 from trimtab.simulation.baseline import Baseline, HostBaseline
 from trimtab.simulation.trace import Trace
 
@@ -23,7 +25,8 @@ class Hosts:
         nodes, workloads, self._trace = snapshot.nodes, snapshot.workloads, trace
         chosen = np.flatnonzero(nodes.scored)
         self.names = tuple(nodes.names[node] for node in chosen)
-        self.active = ~(nodes.maintenance | nodes.cordoned | nodes.draining)[chosen]
+        unusable = nodes.open & ~counted_nodes(State(snapshot, pool.policy, now))
+        self.active = ~(nodes.maintenance | nodes.cordoned | nodes.draining | unusable)[chosen]
         self._capacity = nodes.capacity[chosen] / _TO_CORES
         hosts = [baseline.hosts.get(name, HostBaseline()) for name in self.names]
         own = np.array([host.own for host in hosts]).reshape(-1, 2)

@@ -11,6 +11,7 @@ from trimtab.model.arrays import CPU, MEMORY, NANOCORES, count_by_node
 from trimtab.model.names import display_name
 from trimtab.model.problems import problems_of
 from trimtab.model.warnings import OVERCOMMITTED, PoolWarning, pool_warnings
+from trimtab.planning.reports.balance import imbalance
 from trimtab.planning.state import measures
 from trimtab.planning.state.state import State
 from trimtab.reconcile import goal_status
@@ -34,7 +35,7 @@ def overview(dry_run: DryRun, drivers: Sequence[Driver] = (), stored: bool = Tru
         "method": policy.method,
         "workloads": len(pool.workloads),
         "imbalance": {
-            "now": measures.imbalance(state),
+            "now": imbalance(state),
             "placed": plan.imbalance_before,
             "after": plan.imbalance_after,
             "threshold": policy.threshold,

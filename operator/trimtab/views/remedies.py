@@ -6,7 +6,7 @@ from trimtab.planning.constraints import remedy
 # By the reason of a pool's Balanced condition, or of a Migration's or node's Ready. Other messages include advice.
 FOR_REASON = {
     "BalancingOff": "List cpu or memory in the policy's rebalancing.resources.",
-    "TooFewNodes": "Add a node, or make one schedulable again.",
+    "TooFewNodes": "Add a node that the workloads can use, or make one schedulable again.",
     "BelowFloor": "Lower the policy's rebalancing.floorPercent.",
     "WithinThreshold": "Lower the policy's rebalancing.thresholdPercent for a more even pool.",
     "Paused": "Set the policy's rebalancing.mode to Recommend or Auto.",

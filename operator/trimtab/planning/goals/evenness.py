@@ -1,6 +1,5 @@
 """Evenness: bring the nodes' loads closer together by the policy's method, without giving up headroom."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,9 +11,11 @@ from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.overload import Overload
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.headroom import survives_node_loss
-from trimtab.planning.search.local_search import Quality
+from trimtab.planning.search.ordering import in_safe_order
 from trimtab.planning.search.proxmox import ProxmoxMethod
+from trimtab.planning.search.quality import Quality
 from trimtab.planning.search.steady import SteadyMethod
+from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Purpose, Step, count_moves
 from trimtab.planning.state.state import State
 
@@ -67,7 +68,9 @@ class Evenness(BalancingGoal):
 
     def wants_first(self, added: list[Step]) -> bool:
         """Overload relief is limited by the free capacity. Balancing first may free more, and give a better plan."""
-        return {step.purpose.goal for step in added} == {Overload.name, self.name}
+        # Where relief was complete, it has spared the important workloads, and a more even pool is no reason not to.
+        spares = self.state.workloads.importance.any() and not measures.excess(self.state).any()
+        return {step.purpose.goal for step in added} == {Overload.name, self.name} and not spares
 
     def search_first(self) -> None:
         """Steps that relieve overload get the reason Overload."""
@@ -88,16 +91,19 @@ class Evenness(BalancingGoal):
 
         for attempt in range(_HEADROOM_TRIES):
             with state.savepoint() as plan:
-                self._method.even_out(self._due, budget, barred)
+                state.apply(*safe)
+                self._method.even_out(self._due, budget - count_moves(safe), barred)
                 steps = plan.steps
-            if attempt and not steps:
+            if attempt and steps == safe:
                 break
             if not steps or survives(steps) or not (attempt or survives([])):  # There may be none to give up.
                 return steps
-            # Find a point up to which the plan keeps the headroom, and try again without the move that loses it.
-            keeps = bisect_left(range(1, len(steps)), True, key=lambda count: not survives(steps[:count]))
-            safe = max(safe, steps[:keeps], key=len)
-            barred[steps[keeps].workloads,] = True
+            # Keep each step that keeps the headroom, and try others in the place of the rest.
+            for step in steps[len(safe) :]:
+                if len(more := in_safe_order(state, [*safe, step])) > len(safe) and survives(more):
+                    safe = more
+                else:
+                    barred[step.workloads,] = True
         self.kept_headroom = True
         return safe
 

@@ -52,6 +52,9 @@ class Overcommit(BalancingGoal):
             if why := self._obstacle(node, over[node] > 0) or self._relieve(node):
                 self._stays[node] = why
 
+    def shortfall(self, added: list[Step]) -> float:
+        return round(float((np.maximum(self._over(), 0) / self.state.nodes.capacity)[self.state.nodes.scored].sum()), 9)
+
     def outlook(self, node: int) -> str:
         """What becomes of a node that is above a limit, once every goal has had its turn."""
         state = self.state

@@ -10,8 +10,8 @@ from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.best_move import MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
-from trimtab.planning.search.local_search import REST_SHARE
 from trimtab.planning.search.objective import Objective
+from trimtab.planning.search.quality import REST_SHARE
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step, count_moves
 from trimtab.planning.state.state import State

@@ -4,11 +4,12 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from trimtab.api.migration import GoalName
 from trimtab.planning.goals import urgency
 from trimtab.planning.goals.base import BalancingGoal, Goal, Outcome
+from trimtab.planning.goals.needless import NeedlessMoves
 from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.schedule import is_outside_windows
 from trimtab.planning.goals.stabilisation import StabilisationWindow
@@ -63,6 +64,7 @@ class Tier:
     def pursue(self, proposals: OpenProposals, set_aside: Container[str] = ()) -> Sequence[Goal]:
         """Apply the steps of its goals, and return the goals as they ended. Proposals `set_aside` are not its own."""
         state, names = self._state, {kind.name for kind in self._kinds}
+        first = len(state.steps)
         with state.savepoint() as start:
             kept = proposals.keep(lambda m: m.goal in names and m.name not in set_aside, self._not_needed)
             goals, added = self._attempt(self._window)
@@ -79,6 +81,8 @@ class Tier:
                 else:
                     start.replace(with_proposals.steps, with_proposals.reservations)
             start.commit()
+        if self.balances:
+            NeedlessMoves(state, first, [*self._earlier, *goals], self._shortfall).remove()
         return goals
 
     def _attempt(self, window: StabilisationWindow) -> tuple[Sequence[Goal], list[Step]]:
@@ -115,7 +119,7 @@ class Tier:
 
     def _outcome(self, goals: Sequence[Goal], added: list[Step], kept: Sequence[Step] = ()) -> Outcome:
         faults = len(self._faults)
-        shortfalls = tuple(self._ask(goal, partial(goal.shortfall, added)) for goal in goals)
+        shortfalls = tuple(self._shortfall(goal, added) for goal in goals)
         comparable = len(self._faults) == faults == 0
         return Outcome(goals, [*kept, *added], self._state.reservations.copy(), shortfalls if comparable else ())
 
@@ -127,6 +131,9 @@ class Tier:
                 needed = set(self._faults.guard(self._state, goal.name, partial(goal.still_needed, proposals), own))
                 found |= {step: goal.not_needed for step in own if step not in needed}
         return found
+
+    def _shortfall(self, goal: Goal, added: list[Step]) -> Any:
+        return self._ask(goal, partial(goal.shortfall, added))
 
     def _ask(self, goal: Goal, work: Callable[[], T]) -> T | None:
         return self._faults.guard(self._state, goal.name, work, None)

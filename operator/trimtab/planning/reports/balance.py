@@ -15,6 +15,7 @@ from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.goals.tier import Faults
 from trimtab.planning.results import Balance
 from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.usable import usable_nodes
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -25,18 +26,27 @@ _MOST_ASKED = 500
 _MOST_CAUSES = 3
 
 
+def counted_nodes(state: State) -> Mask:
+    """Those that the imbalance is measured over."""
+    return usable_nodes(fit_for(state, Evenness.purpose(state.policy)))
+
+
+def imbalance(state: State) -> float:
+    return measures.imbalance(state, counted_nodes(state))
+
+
 def exceeded(state: State, mid_sentence: bool = False) -> str:
     """The thresholds that the pool is above, as a sentence without its full stop. Empty if there are none."""
     policy, nodes, overloaded = state.policy.rebalancing, state.nodes, ""
     if policy.method == "Steady":
-        uneven = bool(measures.uneven(state, nodes.open, policy.threshold, policy.floor_percent / 100))
+        uneven = bool(measures.uneven(state, counted_nodes(state), policy.threshold, policy.floor_percent / 100))
         if names := _names(state, (measures.excess(state) > 0).any(axis=1) & ~nodes.draining):
             verb = "is" if len(names) == 1 else "are"
             overloaded = f"{listed(names)} {verb} above overloadPercent ({policy.overload_percent})"
     else:
-        uneven = bool(policy.resources) and measures.imbalance(state) > policy.threshold + TOLERANCE
-    imbalance = f"the imbalance is above {_threshold(state)}" * (uneven and not state.policy.packs)
-    return ", and ".join(filter(None, (imbalance if mid_sentence else capitalised(imbalance), overloaded)))
+        uneven = bool(policy.resources) and imbalance(state) > policy.threshold + TOLERANCE
+    gap = f"the imbalance is above {_threshold(state)}" * (uneven and not state.policy.packs)
+    return ", and ".join(filter(None, (gap if mid_sentence else capitalised(gap), overloaded)))
 
 
 def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: str) -> Balance:
@@ -96,6 +106,8 @@ def _not_counted(state: State) -> str:
     for reason in map(Reason.of, dict.fromkeys(closed[closed != 0].tolist())):
         names = _names(state, closed == reason)
         parts.append(f"{listed(names)} {reason.plural if names[1:] else reason.phrase}")
+    if names := _names(state, state.nodes.open & ~counted_nodes(state) & (closed == 0)):
+        parts.append(f"{listed(names)} can take none of the workloads")
     return f" Not counted in the imbalance: {'; '.join(parts)}." if parts else ""
 
 
@@ -109,24 +121,25 @@ def _threshold(state: State) -> str:
 
 def _balanced(state: State, after: str) -> Balance:
     """Why a pool needs no rebalancing. `after` is what the moves for preferred rules will make it exceed."""
-    policy, nodes = state.policy.rebalancing, state.nodes
-    imbalance = f"After the {_urgent(state)}, the imbalance" if state.steps else "The imbalance"
+    policy, nodes = state.policy.rebalancing, counted_nodes(state)
+    gap = f"After the {_urgent(state)}, the imbalance" if state.steps else "The imbalance"
     if not policy.resources:
         reason, message = "BalancingOff", "Rebalancing is off, because rebalancing.resources is empty."
     elif state.policy.packs:
         setting = "consolidation is enabled" if state.policy.consolidation.enabled else "placement.method is Pack"
         reason, message = "Packing", f"The pool is not evened out, because {setting}."
-    elif nodes.open.sum() < 2:
-        reason, message = "TooFewNodes", f"Rebalancing needs 2 schedulable nodes, and the pool has {nodes.open.sum()}."
-    elif policy.method == "Steady" and (columns := measures.uneven(state, nodes.open, policy.threshold, 0)):
+    elif nodes.sum() < 2:
+        kind = "schedulable" if state.nodes.open.sum() < 2 else "usable"
+        reason, message = "TooFewNodes", f"Rebalancing needs 2 {kind} nodes, and the pool has {nodes.sum()}."
+    elif policy.method == "Steady" and (columns := measures.uneven(state, nodes, policy.threshold, 0)):
         resources = " or ".join(measures.LABELS[column] for column in columns)
         reason = "BelowFloor"
         message = (
-            f"{imbalance} is above {_threshold(state)}, but rebalancing starts only when"
+            f"{gap} is above {_threshold(state)}, but rebalancing starts only when"
             f" a schedulable node's {resources} load is above floorPercent ({policy.floor_percent})."
         )
     else:
-        reason, message = "WithinThreshold", f"{imbalance} is within {_threshold(state)}."
+        reason, message = "WithinThreshold", f"{gap} is within {_threshold(state)}."
     return Balance(True, reason, (f"After the {_urgent(state)}, {after}." if after else message) + _not_counted(state))
 
 

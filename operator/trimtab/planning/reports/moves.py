@@ -10,6 +10,7 @@ from trimtab.model.arrays import MEMORY, Floats
 from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.goals import goal_named, schedule
 from trimtab.planning.goals.tier import Faults
+from trimtab.planning.reports.balance import imbalance
 from trimtab.planning.results import Balance, Move, Rejection, common_delay
 from trimtab.planning.search.ordering import prerequisites
 from trimtab.planning.state import measures
@@ -27,17 +28,17 @@ def _change(before: Floats, after: Floats) -> str:
 def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[Move]:
     """Apply the steps, and describe their moves."""
     names, nodes = state.workloads.names, state.nodes.names
-    after, imbalance = state.utilisation(), measures.imbalance(state)
+    after, gap = state.utilisation(), imbalance(state)
     approved = {migration.name for migration in state.snapshot.migrations if migration.spec.approved}
     scheduled = cache(partial(schedule.delay, state.policy.rebalancing, now=state.now))
     fits, asking = cache(partial(fit_for, state)), unapproved(state)
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
-        before, earlier, goal = after, imbalance, goal_named(step.purpose.goal)
+        before, earlier, goal = after, gap, goal_named(step.purpose.goal)
         summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
         delay = None if step.migrations and approved.issuperset(step.migrations) else scheduled(goal.name)
         delay = delay or _settling(fits(step.purpose.at_once()), step)
         state.apply(step)
-        after, imbalance = state.utilisation(), measures.imbalance(state)
+        after, gap = state.utilisation(), imbalance(state)
         for member, (workload, source, target) in enumerate(step.moves()):
             changes = (
                 f"{nodes[node]} {change}" for node in (source, target) if (change := _change(before[node], after[node]))
@@ -45,7 +46,7 @@ def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[M
             expected = Expected(
                 summary=f"{summary}: {'; '.join(changes) or 'no change in load'}",
                 imbalance_before_percent=percent(earlier),
-                imbalance_after_percent=percent(imbalance),
+                imbalance_after_percent=percent(gap),
                 copied_memory=int(state.workloads.load[workload, MEMORY]),
             )
             route, awaited = (nodes[source], nodes[target]), tuple(names[w] for w in waits[:MAX_PREREQUISITES])

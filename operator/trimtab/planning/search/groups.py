@@ -17,10 +17,11 @@ from trimtab.planning.state.purpose import Step
 class MigrationGroups:
     """Sorted by the name of their first member. A group is free until a step claims it."""
 
-    def __init__(self, fit: Fit, sources: Mask) -> None:
+    def __init__(self, fit: Fit, sources: Mask, movable: Mask | None = None) -> None:
+        """Of the workloads on `sources` that are `movable`: by default, those that may move now."""
         self.fit, self.state, state = fit, fit.state, fit.state
         here = state.on(sources)
-        movable, leader = (fit.blockers() == 0) & here, np.arange(len(here))
+        movable, leader = (fit.blockers() == 0 if movable is None else movable) & here, np.arange(len(here))
         ties = fit.rules.preferred_bundles if fit.purpose.keeps_preferred_rules else fit.rules.bundles
         for bundle in ties.split(filter(here.item, ties.of), state.at):
             leader[bundle], movable[bundle] = bundle[0], movable[bundle].all()
@@ -44,6 +45,11 @@ class MigrationGroups:
         for group in np.flatnonzero(self.special).tolist():
             found[self.source.item(group), *map(self.fit.kind, self.members(group))].append(group)
         return [np.array(groups) for groups in found.values() if len(groups) > 1]
+
+    @cached_property
+    def importance(self) -> Ints:
+        """That of each group's most important member."""
+        return np.maximum.reduceat(self.state.workloads.importance[self._members], self._starts)
 
     def members(self, group: int) -> Group:
         first = self._starts[group]

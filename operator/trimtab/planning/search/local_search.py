@@ -1,185 +1,173 @@
 """Evening a pool out: a greedy plan, which is then taken apart and rebuilt a few moves at a time.
 
-Rebuilding is the look-ahead. It finds the pair that beats the best single move and its successor, drops moves that
-later ones made needless, and trades a move for a cheaper one that does as well.
+Rebuilding is the look-ahead. It finds the moves that together beat the best single move and its successors, and trades
+a move for a cheaper one that does as well. Its random choices have a fixed seed, and do not depend on names.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trimtab.model.arrays import CPU, MEMORY, Floats, Ints, Mask
-from trimtab.planning.search.best_move import MOVE_OVERHEAD_BYTES, Choice, MoveSearch
+from trimtab.model.arrays import CPU, Floats, Ints, Mask
+from trimtab.planning.constraints.fit import Fit
+from trimtab.planning.search.best_move import DIGITS, Choice, MoveSearch
+from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.search.ordering import in_safe_order
 from trimtab.planning.search.peaks import Peaks
+from trimtab.planning.search.quality import CHARGE, NEARLY, REST_SHARE, Gauge
 from trimtab.planning.search.swaps import best_swap
-from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step, count_moves
 
-# A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
-REST_SHARE = 0.5
-# Between plans that spend their budget, one percent more memory copied must buy this many percent less unevenness.
-_MEMORY_PRICE = 0.25
-# Searches spent on rebuilding, in a pool of up to _SMALL_POOL groups. A count, so that equal input gives an equal plan.
-_EFFORT, _SMALL_POOL = 250, 1000
+# Effort is counted in searches, so that equal input gives an equal plan. This is one round's, up to _SMALL_POOL groups.
+_EFFORT_PER_STEP, _MOST_EFFORT, _SMALL_POOL = 8, 250, 1000
 _SWAP_EFFORT = 8  # Pairing costs as much as this many searches.
-_LEAST_GAIN = 1e-10
-
-
-@dataclass(frozen=True)
-class Quality:
-    at_rest: bool
-    spent: bool  # it uses its whole budget
-    moves: int
-    copied: float
-    spread: float  # its logarithm
-
-    def __lt__(self, other: "Quality") -> bool:
-        """Less is better: of plans that come to rest the cheapest, and of the others the most even."""
-        if self.at_rest != other.at_rest:
-            return self.at_rest
-        if self.at_rest:
-            cheaper = round(other.moves - self.moves + (other.copied - self.copied) / MOVE_OVERHEAD_BYTES, 6)
-            return cheaper > 0 or (cheaper == 0 and self.spread < other.spread - 1e-6)
-        # A plan with budget left gains nothing by copying less: the next plan would undo it for the more even one.
-        price = _MEMORY_PRICE if self.spent and other.spent else 0
-        return self.spread + price * math.log((self.copied + 1) / (other.copied + 1)) < other.spread - 1e-6
+_MOST_ROUNDS = 6
+_ROUND_GAIN = 0.05  # Another round follows one that changed the spread by this share of the threshold.
+_MOST_REMOVED = 8
+_NOISE = 0.06  # at most, as a share of the unevenness that is left for each move
+# How often the next step to remove shares a node with the others, the first one is banned, and a swap is tried.
+_NEAR_ODDS, _BAN_ODDS, _SWAP_ODDS = 0.7, 0.3, 0.04
+_MOST_SUBSTITUTES = 3  # less important steps in the place of one
 
 
 class LocalSearch:
-    def __init__(self, search: MoveSearch, among: Mask, columns: set[int], barred: Mask) -> None:
-        """Even out `columns` `among` some nodes. The `barred` workloads stay."""
-        self._search, self._groups, self._among, self._columns = search, search.groups, among, set(columns)
-        self._state = state = search.groups.state
-        self._start = search.objective.value()
-        policy = state.policy.rebalancing
-        self._threshold, self._floor = policy.threshold, policy.floor_percent / 100
-        self._movable = among[self._groups.source] & (self._groups.total(barred) == 0)
-        self._group_of = dict(zip(self._groups.leader.tolist(), range(len(self._groups)), strict=True))
-        self._effort = _EFFORT * _SMALL_POOL // max(len(self._groups), _SMALL_POOL)
+    def __init__(self, fit: Fit, gauge: Gauge, budget: int, barred: Mask) -> None:
+        """For steps of `budget` moves at most. The `barred` workloads stay."""
+        self._state, self._gauge, self._budget = fit.state, gauge, budget
+        self._groups = groups = MigrationGroups(fit, gauge.among)
+        self._search = search = MoveSearch(groups, gauge.objective, gauge.among)
+        self._movable = groups.total(barred) == 0
+        self._group_of = dict(zip(groups.leader.tolist(), range(len(groups)), strict=True))
+        self._effort, self._random = 0, np.random.default_rng(0)
+        self._noise = self._random.gumbel(size=2 * len(groups))
+        self._by_load = np.lexsort(search.load.T).argsort()
 
-        self._least_gain = self._least_gain_of(search)
-        self._peaks = Peaks(self._groups, among, self._least_gain_of) if state.workloads.surge.any() else None
+        def least_gain(search: MoveSearch) -> Floats:
+            return gauge.least_gain(search.load[:, CPU], search.copied, search.whole)
 
-    def _least_gain_of(self, search: MoveSearch) -> Floats:
-        """Moving a share `a` across a gap `g` gains 2a(g - a). That `g - a` must be a quarter of the threshold, so
-        that a large workload is not copied for a tiny gain, and noise in the samples cannot send one back."""
-        typical = self._state.nodes.capacity[self._among].mean(axis=0)
-        shares = np.maximum(search.load[:, CPU] / typical[CPU] + search.whole, search.copied / typical[MEMORY])
-        return np.maximum(shares * self._threshold / 2, _LEAST_GAIN)
+        self._least_gain = least_gain(search)
+        self._peaks = Peaks(groups, gauge.among, least_gain) if fit.state.workloads.surge.any() else None
 
-    def run(self, budget: int) -> None:
-        """Apply steps of `budget` moves at most."""
-        effort = self._effort
+    def run(self) -> None:
+        """Apply the steps."""
         with self._state.savepoint() as self._plan:
-            self._build(budget, self._movable)
-            self._effort, self._quality = effort, self.quality(self._plan.steps, budget)
-            self._improve(budget)
+            self._build(self._movable)
+            self._improve()
+            if self._plan.steps:  # One that is stuck short of rest may end with a move that just pays its charge.
+                self._least_gain = self._least_gain * CHARGE
+                self._build(self._movable, 1)
+            self._spare_important()
             self._plan.commit()
 
-    def _improve(self, budget: int) -> None:
-        improved = True
-        while improved and self._effort > 0:
-            improved = False
-            for removed, swap_first in self._removals():
-                if self._effort <= 0:
-                    break
-                if all(step in self._plan.steps for step in removed):
-                    improved |= self._rebuild(removed, swap_first, budget)
-
-    def _groups_of(self, steps: list[Step] | tuple[Step, ...]) -> list[int]:
-        return [self._group_of[step.workloads[0]] for step in steps]
-
-    def _removals(self) -> Iterator[tuple[tuple[Step, ...], bool]]:
-        """The weakest steps, which are the latest, for a swap. Then each step alone, and pairs that share a node."""
-        tried = None
-        while len(last := tuple(self._plan.steps[-2:])) > 1 and last != tried:
-            yield (tried := last), True
-        for step in self._plan.steps[::-1]:
-            yield (step,), False
-        for pair in combinations(self._plan.steps[::-1], 2):
-            if {*pair[0].sources, *pair[0].targets} & {*pair[1].sources, *pair[1].targets}:
-                yield pair, False
-
-    def _rebuild(self, removed: tuple[Step, ...], swap_first: bool, budget: int) -> bool:
-        """Keep the plan without some steps, or with others in their place, if that is better."""
-        self._effort -= 1
-        state, steps = self._state, self._plan.steps
-        # Without the ban, the greedy search would only find the same steps again.
-        others = self._movable.copy()
-        others[self._groups_of(removed[-1:])] = False
-        with state.savepoint():
-            state.revert(*removed)
-            if swap_first:
-                self._swap(budget, others)
-            self._build(budget, others, most_steps=len(removed) - swap_first * 2)
-            # Compare plans only once the greedy search is done, or the empty one would win for copying nothing.
-            self._build(budget, self._movable)
-            rebuilt = self._plan.steps
-            if not ((quality := self.quality(rebuilt, budget)) < self._quality and self._is_worth_it()):
-                return False
-        self._plan.rollback()
-        safe = len(ordered := in_safe_order(state, rebuilt)) == len(rebuilt)
-        state.apply(*(ordered if safe else steps))
-        self._quality = quality if safe else self._quality
-        return safe
-
-    def _is_worth_it(self) -> bool:
-        """Each step of a greedy plan gains enough. What is left of one after a rebuild must still do so as a whole."""
-        least = self._least_gain[self._groups_of(self._plan.steps)].sum() / 2
-        return bool(self._search.objective.value() <= self._start - least)
-
-    def quality(self, steps: list[Step], budget: int) -> Quality:
-        moved = [workload for step in steps for workload in step.workloads]
-        copied = float(self._state.workloads.load[moved, MEMORY].sum())
-        spread = math.log(self._search.objective.value() + _LEAST_GAIN) / 2
-        return Quality(not self._restless(), len(moved) >= budget, len(moved), copied, spread)
-
-    def _restless(self) -> list[int]:
-        """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""
-        lowest, highest = measures.extremes(self._state, self._among)
-        passed = measures.passing(self._state, lowest, highest, self._threshold, self._floor)
-        uneven = measures.passing(self._state, lowest, highest, self._threshold * REST_SHARE, 0)
-        return [column for column in uneven if column in self._columns or column in passed]
-
-    def _build(self, budget: int, movable: Mask, most_steps: float = math.inf) -> None:
-        state, groups = self._state, self._groups
-        last = len(state.steps) + most_steps
-        while len(state.steps) < last and (left := self._left(budget)) and (uneven := self._restless()):
-            self._effort -= 1
-            if choice := self._best(movable & (groups.count <= left), uneven):
-                state.apply(groups.step(choice.group, choice.target))
-            elif not self._swap(budget, movable):
+    def _improve(self) -> None:
+        self._quality = self._gauge.quality(self._plan.steps, self._budget)
+        effort = min(_EFFORT_PER_STEP * len(self._plan.steps), _MOST_EFFORT)
+        for _ in range(_MOST_ROUNDS):
+            self._effort, before = effort * _SMALL_POOL // max(len(self._groups), _SMALL_POOL), self._quality
+            while self._effort > 0 and self._plan.steps:
+                self._rebuild(self._some_steps())
+            gain = (math.exp(before.spread) - math.exp(self._quality.spread)) / math.sqrt(self._gauge.among.sum())
+            if abs(gain) < _ROUND_GAIN * self._gauge.threshold:
                 break
 
-    def _best(self, among: Mask, uneven: list[int]) -> Choice | None:
-        search, rest, checks = self._search, self._threshold * REST_SHARE, list[Callable[[Ints], Mask]]()
-        utilisation = self._state.utilisation()[:, uneven]
+    def _some_steps(self) -> list[Step]:
+        """Mostly those that share nodes, since the others do not depend on each other."""
+        left, chosen, nodes = self._plan.steps, list[Step](), set[int]()
+        for _ in range(1 + self._random.integers(min(_MOST_REMOVED, len(left)))):
+            near = [step for step in left if step.sources[0] in nodes or step.targets[0] in nodes]
+            among = near if near and self._random.random() < _NEAR_ODDS else left
+            chosen.append(step := among[self._random.integers(len(among))])
+            left.remove(step)
+            nodes.update(step.sources, step.targets)
+        return chosen
+
+    def _rebuild(self, removed: list[Step]) -> None:
+        """Keep the plan with other steps in the place of these, if that is better."""
+        self._effort -= 1
+        state, objective, quality = self._state, self._gauge.objective, self._quality
+        value = objective.value()
+        with state.savepoint():
+            state.revert(*removed)
+            # Without the ban and the noise, the greedy search would only find the same steps again.
+            others, first = self._movable.copy(), self._random.integers(len(self._groups))
+            others[self._groups_of(removed[:1])] = self._random.random() >= _BAN_ODDS
+            bonus = self._noise[first + self._by_load] * _NOISE * 0.1 ** self._random.random() * value / quality.moves
+            if quality.spent and not quality.at_rest:
+                bonus -= self._search.copied * (2 * value * quality.price / (quality.copied + 1))
+            if len(removed) > 1 and self._random.random() < _SWAP_ODDS:
+                self._swap(others)
+            self._build(others, len(removed), bonus)
+            # Compare plans only once the greedy search is done, or the empty one would win for copying nothing.
+            self._build(self._movable)
+            steps, quality = self._plan.steps, self._gauge.quality(self._plan.steps, self._budget)
+        if quality < self._quality and self._adopt(steps):
+            self._quality = quality
+
+    def _spare_important(self) -> None:
+        """Put less important workloads in the place of others, the most important first, where they do the job."""
+        state, gauge, importance, tried = self._state, self._gauge, self._groups.importance, set[int]()
+        while True:
+            planned = dict(zip(self._groups_of(self._plan.steps), self._plan.steps, strict=True))
+            if not (left := [group for group in planned if importance[group] and group not in tried]):
+                return
+            tried.add(group := max(left, key=importance.item))
+            value, was_past = gauge.objective.value(), gauge.past_threshold()
+            with state.savepoint():
+                state.revert(planned[group])
+                enough = value + (1 - NEARLY) * (gauge.objective.value() - value)
+                self._build(self._movable & (importance < importance[group]), _MOST_SUBSTITUTES)
+                steps = self._plan.steps
+                will_do = not gauge.past_threshold() or (was_past and gauge.objective.value() <= enough)
+            if will_do and len(steps) >= len(planned):
+                self._adopt(steps)
+
+    def _adopt(self, steps: list[Step]) -> bool:
+        """Make these the plan, if there is an order in which each fits. Those that gain most by themselves go first."""
+        before, groups = self._plan.rollback(), np.array(self._groups_of(steps), np.intp)
+        gains = self._search.gains(groups, np.array([step.targets[0] for step in steps], np.intp)).diagonal()
+        steps = [steps[n] for n in np.argsort(-gains.round(DIGITS), kind="stable")]
+        safe = len(ordered := in_safe_order(self._state, steps)) == len(steps)
+        self._state.apply(*(ordered if safe else before))
+        return safe
+
+    def _groups_of(self, steps: Sequence[Step]) -> list[int]:
+        return [self._group_of[step.workloads[0]] for step in steps]
+
+    def _build(self, movable: Mask, most_steps: float = math.inf, bonus: Floats | float = 0) -> None:
+        state, groups = self._state, self._groups
+        last = len(state.steps) + most_steps
+        while len(state.steps) < last and (left := self._left()) and (uneven := self._gauge.restless()):
+            self._effort -= 1
+            if choice := self._best(movable & (groups.count <= left), uneven, bonus):
+                state.apply(groups.step(choice.group, choice.target))
+            elif not self._swap(movable):
+                break
+
+    def _best(self, among: Mask, uneven: list[int], bonus: Floats | float) -> Choice | None:
+        search, rest, checks = self._search, self._gauge.threshold * REST_SHARE, list[Callable[[Ints], Mask]]()
 
         def downhill(batch: Ints) -> Mask:
             """Moves between nodes that are already close would add to the plan, and not to the result."""
+            utilisation = self._state.utilisation()[:, uneven]
             drop = utilisation[self._groups.source[batch], None] - utilisation[search.targets]
             return np.asarray((drop > rest).any(axis=2))
 
         if self._peaks:
             viable, check = self._peaks.checks()
             among, checks = among & viable, [check]
-        return search.best(among, self._least_gain, checks=[*checks, downhill] if rest else checks)
+        return search.best(among, self._least_gain, bonus, [*checks, downhill] if rest else checks)
 
-    def _swap(self, budget: int, movable: Mask) -> bool:
+    def _swap(self, movable: Mask) -> bool:
         """Two moves for a small gain are worth it only while the pool is still past its threshold."""
-        state, left = self._state, self._left(budget)
-        if left < 2 or not measures.uneven(state, self._among, self._threshold, self._floor):
+        if (left := self._left()) < 2 or not self._gauge.past_threshold():
             return False
         self._effort -= _SWAP_EFFORT
         pair = best_swap(self._search, movable & (self._groups.count <= left // 2), self._least_gain)
         if pair is None or (self._peaks and not self._peaks.favour(pair, self._groups_of(pair))):
             return False
-        state.apply(*pair)
+        self._state.apply(*pair)
         return True
 
-    def _left(self, budget: int) -> int:
-        return budget - count_moves(self._plan.steps)
+    def _left(self) -> int:
+        return self._budget - count_moves(self._plan.steps)

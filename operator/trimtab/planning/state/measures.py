@@ -51,22 +51,21 @@ def proxmox_load(state: State) -> Floats:
     return moves.without(state.totals.expected, state.nodes.capacity, state.workloads, starting, state.at)
 
 
-def imbalance(state: State) -> float:
-    """The pool's imbalance, as its rebalancing method measures it."""
-    among = state.nodes.open
+def imbalance(state: State, among: Mask) -> float:
+    """The imbalance of these nodes, as the pool's rebalancing method measures it."""
     if state.policy.rebalancing.method != "Steady":
         return moves.imbalance((proxmox_load(state) / state.nodes.capacity)[among])
     lowest, highest = extremes(state, among)
     return float((highest - lowest)[balanced_columns(state) or slice(None)].max())
 
 
-def figures(state: State) -> str:
+def figures(state: State, nodes: Mask) -> str:
     """The fullest and the emptiest node in each resource that is uneven, or else in the one with the widest gap."""
-    among, policy = np.flatnonzero(state.nodes.open), state.policy.rebalancing
+    among, policy = np.flatnonzero(nodes), state.policy.rebalancing
     if len(among) < 2:
         return ""
     if policy.method != "Steady":
-        return f"The imbalance is {percent(imbalance(state))}%."
+        return f"The imbalance is {percent(imbalance(state, nodes))}%."
     load, names = state.utilisation()[among], state.nodes.names
 
     def ends(column: int) -> list[str]:
@@ -75,7 +74,7 @@ def figures(state: State) -> str:
             for i in (load[:, column].argmax(), load[:, column].argmin())
         ]
 
-    if columns := uneven(state, state.nodes.open, policy.threshold, 0):
+    if columns := uneven(state, nodes, policy.threshold, 0):
         return " ".join(f"{capitalised(LABELS[column])} is uneven: {', '.join(ends(column))}." for column in columns)
     widest = max(balanced_columns(state) or COLUMNS.values(), key=lambda column: np.ptp(load[:, column]))
     if percent(load[:, widest].min()) == percent(load[:, widest].max()):
