@@ -1,12 +1,15 @@
 """The policy's overrides, and what else a driver's objects need of the core."""
 
 import json
+from itertools import permutations
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from tests.support.builders import (
     NOW,
+    called,
     draining,
     flatten,
     node,
@@ -19,8 +22,11 @@ from tests.support.builders import (
     rule,
     workload,
 )
+from tests.support.shared import SHARED
 from tests.support.world import World, message, reason
 from trimtab.cli.main import main
+
+FIVE_HOSTS = SHARED / "cases" / "policy" / "five-hosts.yaml"
 
 
 def steering(nodes=(), workloads=(), **settings):
@@ -182,3 +188,59 @@ def test_the_mobility_note_is_shown_without_a_drain():
     assert message(world.workload("new")) == (
         "0/1 nodes are available: 1 is not in nodes.only. Add a to the workload's spec.nodes.only. Ask Kim."
     )
+
+
+def priorities(pool):
+    return {name: each.spec.priority for name, each in pool.workloads.items() if each.spec.priority}
+
+
+PG = called(workload("vm1", "a"), "PG")
+BY_DISPLAY_NAME = steering(workloads=[{"names": ["pg"], "priority": 9}])
+
+
+@pytest.mark.parametrize(
+    ("other", "meant"),
+    [
+        pytest.param(called(workload("vm2", "a"), "web"), ["vm1"], id="unrelated"),
+        pytest.param(called(workload("vm2", "a"), "PG"), ["vm1", "vm2"], id="a clone"),
+        pytest.param(called(workload("vm2", "a"), "pg"), ["vm2"], id="the exact case"),
+        pytest.param(workload("pg", "a"), ["pg"], id="its own name"),
+    ],
+)
+def test_names_are_display_names_too_in_whatever_order_objects_come_and_go(other, meant):
+    for order in permutations([PG, other, BY_DISPLAY_NAME]):
+        pool = pool_of(node("a"), *order)
+        assert priorities(pool) == dict.fromkeys(meant, 9)
+        pool.remove(resource(other).key)
+        assert priorities(pool) == {"vm1": 9}
+
+
+def test_an_override_follows_a_change_of_display_name():
+    pool = pool_of(node("a"), PG, called(workload("vm2", "a"), "pg"), BY_DISPLAY_NAME)
+    pool.put(resource(called(workload("vm2", "a"), "web")))
+    assert priorities(pool) == {"vm1": 9}
+
+
+def test_a_node_is_drained_by_its_display_name():
+    drain = steering([{"names": ["Rack 1"], "state": "Draining"}])
+    assert routes(plan_of(called(node("a"), "Rack 1"), node("b"), workload("w", "a"), drain)) == [("w", "a", "b")]
+
+
+def test_only_a_shared_display_name_is_warned_of():
+    assert run("plan", node("a"), PG, BY_DISPLAY_NAME).stderr == ""
+    pool = node("a"), PG, called(workload("vm2", "a"), "PG"), BY_DISPLAY_NAME
+    warning = "spec.overrides.workloads[0].names: pg is the display name of vm1 and vm2. The entry matches each of them"
+    assert warning in run("plan", pool).stderr
+    assert warning in message(World(pool).tick().policy)
+
+
+@pytest.mark.skipif(not FIVE_HOSTS.is_file(), reason="../shared/cases is absent")
+def test_databases_that_get_a_priority_by_display_name_restart_first():
+    def blocked(*entries):
+        bodies = [body for body in yaml.safe_load_all(FIVE_HOSTS.read_text()) if body["kind"] != "SchedulingPolicy"]
+        settings = steering(workloads=entries, overcommit={"memoryPercent": 150})
+        result = run("plan", bodies, settings, args=["--without", "pve1"])
+        return {entry["workload"] for entry in json.loads(result.stdout)["pools"][0]["blocked"]} & {"vm-100", "vm-101"}
+
+    assert blocked()
+    assert not blocked({"names": ["pg-1", "pg-2"], "priority": 1})

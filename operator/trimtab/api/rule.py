@@ -1,8 +1,8 @@
 """PlacementRule: workloads that belong together, apart, on some nodes or off them."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import ConfigDict, Field
 
 from trimtab.api.base import Column, Json, Model, PositiveCount, Problem, Resource, Status, cel, condition_column
 from trimtab.api.selectors import LabelKey, Selection
@@ -16,13 +16,6 @@ _MAX_PER_DOMAIN = Problem("spec.maxPerDomain", "is only for Apart")
 _AWAY_FROM = Problem("spec.awayFrom", "is only for Apart")
 _AWAY_OR_MAX = Problem("spec.maxPerDomain", "cannot be combined with awayFrom; write a second rule for it")
 _GROUP_BY = Problem("spec.groupBy", "is only for Together and Apart")
-
-AnyName = Annotated[str, StringConstraints(min_length=1, max_length=253)]
-
-
-class RuleSelection(Selection):
-    names: tuple[AnyName, ...] = Field((), max_length=10_000)
-    """Objects by name or display name. They are selected in addition to those that the selector matches."""
 
 
 class RuleSpec(Model):
@@ -39,14 +32,14 @@ class RuleSpec(Model):
 
     type: RuleType
     """Together and Apart relate the workloads to each other. OnNodes and OffNodes relate each of them to nodes."""
-    workloads: RuleSelection
+    workloads: Selection
     """The workloads that the rule applies to: its members."""
-    away_from: RuleSelection | None = None
+    away_from: Selection | None = None
     """For Apart: the workloads that no member shares a domain with. The members may then share one with each other."""
     group_by: LabelKey | None = None
     """For Together and Apart: a workload label. The rule then applies to each of its values on its own, and not to
     workloads without it."""
-    nodes: RuleSelection | None = None
+    nodes: Selection | None = None
     """For OnNodes and OffNodes: the nodes to keep the members on, or off."""
     topology_key: str = Field("", max_length=317)
     """For Together and Apart: a node label, such as a rack, whose values are the domains. Empty means each node is

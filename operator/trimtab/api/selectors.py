@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from trimtab.api.base import NAME_PATTERN, Model, Name, cel
+from trimtab.api.base import NAME_PATTERN, Model, cel
 
+AnyName = Annotated[str, StringConstraints(min_length=1, max_length=253)]
 LabelText = Annotated[str, StringConstraints(max_length=317)]
 LABEL_KEY_PATTERN = rf"^({NAME_PATTERN[1:-1]}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?$"
 LabelKey = Annotated[str, StringConstraints(max_length=317, pattern=LABEL_KEY_PATTERN)]
@@ -50,7 +51,7 @@ class LabelSelector(Model):
 
 
 class Selection(Model):
-    names: tuple[Name, ...] = Field((), max_length=10_000)
-    """Objects by name. They are selected in addition to those that the selector matches."""
+    names: tuple[AnyName, ...] = Field((), max_length=10_000)
+    """Objects by name or display name. They are selected in addition to those that the selector matches."""
     selector: LabelSelector | None = None
     """Objects by label. An omitted selector matches nothing, and an empty one matches everything."""

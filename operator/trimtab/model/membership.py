@@ -7,8 +7,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from trimtab.api.base import Resource
+from trimtab.api.node import ComputeNode
 from trimtab.api.rule import PlacementRule
 from trimtab.api.selectors import Selection
+from trimtab.api.workload import ComputeWorkload
 from trimtab.model.arrays import Ints, Mask
 from trimtab.model.names import called, display_name, folded_names
 from trimtab.model.rules import RuleScope, RuleScopes
@@ -64,11 +66,14 @@ class Membership:
         return self._resources[name].metadata.labels
 
     def called(self, name: str) -> list[str]:
-        """The objects that a name in a rule may mean, sorted."""
+        """The objects that a name may mean, sorted."""
         if name in self._resources:
             return [name]
-        alike = [self._resources[each] for each in sorted(self._objects.get(("", name.casefold()), ()))]
-        return [each.name for each in called(name, alike)]
+        return [each.name for each in called(name, self.named_like(name))]
+
+    def named_like(self, name: str) -> list[Resource]:
+        """Those with this name or display name, in any case."""
+        return [self._resources[each] for each in sorted(self._objects.get(("", name.casefold()), ()))]
 
     def set_selection(self, rule: str, selection: Selection | None) -> None:
         self.version += 1
@@ -113,6 +118,9 @@ class RuleIndex:
         self.nodes, self.workloads = Membership(), Membership()
         self._resources: dict[str, PlacementRule] = {}
         self._compiled: tuple[object, RuleScopes] = (None, RuleScopes())
+
+    def of_kind(self, kind: str) -> Membership:
+        return {ComputeNode.kind: self.nodes, ComputeWorkload.kind: self.workloads}[kind]
 
     def set_rule(self, name: str, rule: PlacementRule | None) -> None:
         old, rule = self._resources.pop(name, None), None if rule is None or rule.problems() else rule

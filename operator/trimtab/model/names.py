@@ -1,4 +1,4 @@
-"""Which objects a person means by a name. Commands and rules both ask here."""
+"""Which objects a person means by a name. Commands, rules and overrides all ask here."""
 
 from collections.abc import Sequence
 from typing import TypeVar

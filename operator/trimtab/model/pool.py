@@ -22,6 +22,7 @@ from trimtab.model.arrays import NANOCORES
 from trimtab.model.bulk_deletion import BulkDeletion
 from trimtab.model.ledger import Ledger
 from trimtab.model.membership import RuleIndex, link
+from trimtab.model.names import display_name
 from trimtab.model.networks import Networks
 from trimtab.model.overrides import Overrides
 from trimtab.model.readings import next_expiry, take_snapshot
@@ -87,7 +88,7 @@ class Pool:
         return self._objects[key[0]].get(key[1])
 
     def put(self, resource: Resource) -> None:
-        old, resource = self.get(resource.key), self.overrides.applied_to(resource)
+        old, resource = self.get(resource.key), self.overrides.applied_to(resource, self._namesakes(resource))
         if old and old.metadata.uid != resource.metadata.uid and old.metadata.uid:
             self.remove(resource.key)
             old = None
@@ -268,13 +269,24 @@ class Pool:
             self._renew_overrides()
             self.touched.update(self.workloads)
             self._outdated_workloads.update(w.name for w in self.workloads.values() if w.spec.cpu_policy != "Shared")
+        if old is None or new is None or display_name(old) != display_name(new):
+            self._override_again([other for each in (old, new) if each is not None for other in self._namesakes(each)])
 
     def _renew_overrides(self) -> None:
         before, self.overrides = self.overrides, Overrides(self.policy_resource)
         for kind, entries in self.overrides.entries.items():
-            for resource in list(self._objects[kind].values()) if entries != before.entries[kind] else ():
-                if self.overrides.applied_to(resource).override != resource.override:
-                    self.put(resource)
+            if entries != before.entries[kind]:
+                self._override_again(list(self._objects[kind].values()))
+
+    def _override_again(self, resources: list[Resource]) -> None:
+        for resource in resources:
+            if self.overrides.applied_to(resource, self._namesakes(resource)).override != resource.override:
+                self.put(resource)
+
+    def _namesakes(self, resource: Resource) -> list[Resource]:
+        """The others that one of its names in the overrides could mean."""
+        alike = (self.rule_index.of_kind(resource.kind).named_like(n) for n in self.overrides.names_like(resource))
+        return [other for others in alike for other in others if other.name != resource.name]
 
     def _note_keys(self, name: str, spec: WorkloadSpec | None, has_key: bool = False) -> None:
         needs_key = has_key or (spec is not None and any(volume.encrypted for volume in spec.volumes))

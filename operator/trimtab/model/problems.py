@@ -1,6 +1,7 @@
 """What is wrong with an object, given the pool that it is in."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Problem, Resource
@@ -10,6 +11,7 @@ from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
 from trimtab.api.workload_set import ComputeWorkloadSet
+from trimtab.model.membership import Membership
 from trimtab.model.pool import Pool
 from trimtab.model.samples import absurd_problems, future_problems
 from trimtab.wording import listed
@@ -54,18 +56,18 @@ def name_problems(pool: Pool, rule: PlacementRule) -> list[Problem]:
         ("spec.awayFrom.names", rule.spec.away_from, pool.rule_index.workloads, "UnknownWorkload"),
         ("spec.nodes.names", rule.spec.nodes, pool.rule_index.nodes, "UnknownNode"),
     ):
-        meanings = {name: objects.called(name) for name in (selection.names if selection else ())}
-        if shared := [f"{name} is the display name of {listed(m)}" for name, m in meanings.items() if m[1:]]:
-            message = f"{'; '.join(shared[:3])}. The rule leaves those out: write the name of the one that you mean"
+        shared, absent = _unclear(selection.names if selection else (), objects)
+        if shared:
+            message = f"{shared}. The rule leaves those out: write the name of the one that you mean"
             ambiguous.append(Problem(field, message, AMBIGUOUS_NAME))
-        if absent := [name for name, meant in meanings.items() if not meant]:
+        if absent:
             more = f", nor {listed(absent[1:], 3)}".replace(" and ", " or ") if absent[1:] else ""
             unknown.append(Problem(field, f"there is no {absent[0]} in this namespace{more}", reason))
     return ambiguous + unknown
 
 
 def override_warnings(pool: Pool) -> list[Problem]:
-    return [*_absent_in_overrides(pool), *_shadowed_overrides(pool)]
+    return [*_names_in_overrides(pool), *_shadowed_overrides(pool)]
 
 
 def _shadowed_overrides(pool: Pool) -> list[Problem]:
@@ -85,14 +87,23 @@ def _shadowed_overrides(pool: Pool) -> list[Problem]:
     ]
 
 
-def _absent_in_overrides(pool: Pool) -> list[Problem]:
-    """Names in the policy's overrides that match no object. A driver may yet find them."""
-    return [
-        Problem(f"{entry.field}.names", f"there is no {kind} {min(absent)} in this namespace", "UnknownName")
-        for kind, entries in pool.overrides.entries.items()
-        for entry in entries
-        if (absent := [name for name in entry.names if pool.get((kind, name)) is None])
-    ]
+def _names_in_overrides(pool: Pool) -> Iterator[Problem]:
+    """Those that mean several objects, or none. A driver may yet find the absent ones."""
+    for kind, entries in pool.overrides.entries.items():
+        for entry in entries:
+            shared, absent = _unclear(sorted(entry.names), pool.rule_index.of_kind(kind))
+            if shared:
+                yield Problem(f"{entry.field}.names", f"{shared}. The entry matches each of them", AMBIGUOUS_NAME)
+            if absent:
+                message = f"there is no {kind} {absent[0]} in this namespace"
+                yield Problem(f"{entry.field}.names", message, "UnknownName")
+
+
+def _unclear(names: Sequence[str], objects: Membership) -> tuple[str, list[str]]:
+    """Words on the names that mean several objects, and the names that mean none."""
+    meanings = {name: objects.called(name) for name in names}
+    shared = [f"{name} is the display name of {listed(meant)}" for name, meant in meanings.items() if meant[1:]]
+    return "; ".join(shared[:3]), [name for name, meant in meanings.items() if not meant]
 
 
 def _node_references(resource: Resource) -> list[tuple[str, str | None]]:

@@ -488,11 +488,11 @@ spec:
                       type: object
                       properties:
                         names:
-                          description: Objects by name. They are selected in addition to those that the selector matches.
+                          description: Objects by name or display name. They are selected in addition to those that the
+                            selector matches.
                           items:
                             maxLength: 253
                             minLength: 1
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
                           maxItems: 10000
                           type: array
@@ -587,11 +587,11 @@ spec:
                       type: object
                       properties:
                         names:
-                          description: Objects by name. They are selected in addition to those that the selector matches.
+                          description: Objects by name or display name. They are selected in addition to those that the
+                            selector matches.
                           items:
                             maxLength: 253
                             minLength: 1
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
                           maxItems: 10000
                           type: array
