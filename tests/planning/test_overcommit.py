@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import draining, node, plan_of, policy, routes, rule, workload
+from tests.support.builders import draining, node, plan_of, policy, routes, rule, several, workload
 from tests.support.explanations import moved, why
 from tests.support.world import World, message, reason
 
@@ -75,6 +75,8 @@ PAIR = idle("x", "a", 40), idle("y", "a", 40, priority=1)
         ([PAIR, idle("v", "b", 30)], "not even x. 0/1 other nodes are available: 1 lacks memory"),
         ([idle("x", "a", 70, mobility="Never")], "No workload can leave: x has mobility Never."),
         ([moved(PAIR[0], "b", 60), PAIR[1]], "It waits for the cooldown of x."),
+        ([idle("x", "a", 70, approval="Required")], "not even x. 0/1 other nodes are available: 1 lacks memory"),
+        ([idle("x", "a", 40, approval="Required", rebalance=False), idle("y", "a", 40, mobility="Never")], "x has reb"),
         ([PAIR, policy(resources=[])], "rebalancing.resources is empty"),
         ([PAIR, policy(maxMovesPerHour=0)], "maxMovesPerHour (0) allows no more moves"),
         ([PAIR, draining("c"), idle("v", "c", 4)], "until the drain is over"),
@@ -86,6 +88,13 @@ def test_why_nothing_moves(pool, said):
     for name in ("node/a", "x"):
         [finding] = (each for each in why(name, pool)["state"] if each["reason"] == "Overcommitted")
         assert said in finding["message"]
+
+
+def test_one_that_needs_approval_is_not_said_to_fit_nowhere_once_others_have_spent_the_budget():
+    asking, uneven = [idle(name, "a", 40, approval="Required") for name in "xy"], several("w", 6, "c", 8)
+    plan = plan_of(node("a"), node("b"), node("c"), asking, uneven, policy(maxMoves=1))
+    assert [move.reason for move in plan.moves] == ["Imbalance"]
+    assert plan.overcommitted["a"].endswith("It waits, because maxMoves (1) allows no more moves.")
 
 
 def test_a_drain_that_is_blocked_for_good_is_not_waited_for():

@@ -159,17 +159,21 @@ class Overcommit(BalancingGoal):
         return needed[::-1]
 
     def _why_none_leaves(self, node: int) -> str:
-        """By one example: of those that may move, the smallest."""
-        state, here = self.state, np.flatnonzero(self.state.at == node)
+        """By one example: of those that may move, the smallest. `_blockers` is from before the turn for approvals."""
+        state, here, blockers = self.state, np.flatnonzero(self.state.at == node), self.fit.blockers()
         sizes = state.parts.table[here][:, _LIMITED] @ (self._excess(node) > 0)
         if not len(here := here[np.argsort(sizes, kind="stable")][np.sort(sizes) > 0]):
             return "Raise the limit, or add a node."
-        workload = here.item((self._blockers[here] != 0).argmin())
+        workload = here.item((blockers[here] != 0).argmin())
         name = state.workloads.names[workload]
-        if blocker := Reason.of(self._blockers[workload]):
+        if blocker := Reason.of(blockers[workload]):
             advice = blocker_remedy(blocker, self.fit.purpose)
             return f"No workload can leave: {name} {describe_blocker(state, workload, blocker)} {advice}"
-        return f"No workload can leave, not even {name}. {self.fit.rejections([workload]).sentences}"
+        if self.fit.reasons([workload]).all():
+            return f"No workload can leave, not even {name}. {self.fit.rejections([workload]).sentences}"
+        if self.budget <= 0:
+            return self._spent()
+        return f"{name} would fit elsewhere, but this plan does not move it. See `trimtab why {name}`."
 
     @cached_property
     def _blockers(self) -> Reasons:
