@@ -120,6 +120,28 @@ def test_the_commands_say_until_when(trimtab, pool, settings, waits, until):
     assert " ".join([status["balance"]["summary"], *status["notes"]]).count(until) == 1
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"blackouts": [{}]}, "the blackout in rebalancing.blackouts[0] is in effect"),
+        ({"windows": AFTERNOON, "overloadIgnoresWindows": True}, "moves, except for overload, need approval"),
+    ],
+)
+def test_a_wait_names_its_setting_and_the_moves_that_it_concerns(settings, said):
+    [move] = World(UNEVEN, policy(**settings)).tick().migrations()
+    assert said in message(move)
+
+
+def test_why_does_not_advise_waiting_for_a_move_that_needs_approval():
+    found = why("w", draining("a"), node("b"), workload("w", "a", approval="Required"), policy(blackouts=BACKUP))
+    assert found["remedies"] == ["Once the operator proposes the move, run `trimtab approve w`."]
+
+
+def test_a_date_in_place_of_a_time_of_day_is_explained():
+    world = World(policy(blackouts=[{"start": "2027-01-01T00:00:00Z"}])).tick()
+    assert "blackouts[0].start: must be a time of day, such as 22:00" in message(world.policy)
+
+
 def test_a_manual_move_runs_in_a_blackout():
     world = World(node("a"), node("b"), workload("w", "a"), migration("m", "w"), policy(blackouts=[{}]))
     assert world.settle().where("w") == "b"

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from trimtab.api.base import DNS_LABEL_PATTERN, NAME_PATTERN, Json, Problem, Resource
 from trimtab.api.selectors import LABEL_KEY_PATTERN
 from trimtab.api.spelling import field_suggestion, nearest
+from trimtab.api.windows import CLOCK_PATTERN
 
 R = TypeVar("R", bound=Resource)
 Path = Sequence[int | str]
@@ -27,6 +28,7 @@ _PATTERN_MESSAGES = {
     NAME_PATTERN: "must be lower-case letters, digits, '-' and '.'",
     DNS_LABEL_PATTERN: "must be a name of lower-case letters, digits and '-', of at most 63 characters",
     LABEL_KEY_PATTERN: "must be the key of a label, such as app or example.com/app",
+    CLOCK_PATTERN: "must be a time of day, such as 22:00",
 }
 
 

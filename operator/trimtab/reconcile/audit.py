@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from trimtab.api.quantities import format_bytes
 from trimtab.model.arrays import MEMORY
 from trimtab.planning.constraints.capacity import memory_limit
 from trimtab.planning.state.state import State
-from trimtab.wording import listed
+from trimtab.wording import amount, listed
 
 
 def audit(state: State) -> dict[int, list[str]]:
@@ -18,7 +17,7 @@ def audit(state: State) -> dict[int, list[str]]:
     booked = state.given_out()[:, MEMORY]
     limits = memory_limit(state, overcommit.drain_memory_percent)
     for node in np.flatnonzero((booked > limits) & nodes.valid).tolist():
-        given, limit = format_bytes(int(booked[node])), format_bytes(int(limits[node]))
+        given, limit = amount(booked[node], False), amount(limits[node], False)
         message = f"spec.capacity.memory: {given} is allocated, and the overcommit limit allows {limit}"
         faults.setdefault(node, []).append(message)
     for node in np.flatnonzero(state.allocations.pinned).tolist():

@@ -10,9 +10,10 @@ from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Mask
 from trimtab.model.problems import problems_of
 from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.mobility import failed_targets
-from trimtab.planning.goals import GOALS
+from trimtab.planning.goals import GOALS, schedule
 from trimtab.planning.goals.evenness import Evenness
 from trimtab.planning.placement.placer import Placer
+from trimtab.planning.results import Move
 from trimtab.planning.search.best_move import RETURN_COOLDOWNS, no_return_until
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -140,22 +141,27 @@ def _rank(result: Explanation, node: str) -> list[Finding]:
     return [Finding(c.reason.word, f"For a new placement, {node} would be rejected: it {c.message}.") for c in own]
 
 
+def _planned(dry_run: DryRun, result: Explanation, move: Move) -> None:
+    """For a move that has no Migration yet. No window or blackout decides when one that needs approval starts."""
+    if move.delay and not (move.needs_approval and move.delay.reason in schedule.REASONS):
+        result.add(move.delay.reason, move.delay.sentence)
+    if move.goal in BALANCING:
+        result.add_operator_balance(dry_run)
+        result.movement += _peaks(dry_run, move.goal)
+    advice = f"the operator proposes the move, run `trimtab approve {move.workload}`."
+    if dry_run.policy.rebalancing.mode == "Recommend":
+        result.remedies.append(f"The mode is Recommend: once {advice}")
+    elif move.needs_approval:
+        result.remedies.append(f"Once {advice}")
+
+
 def _movement(dry_run: DryRun, result: Explanation, state: State, index: int) -> None:
     name, node = state.workloads.names[index], int(state.at[index])
     if moves := [move for move in dry_run.moves() if move["workload"] == name]:
         for move in moves:
             result.add_move(move)
-        if name in dry_run.planned and (delay := dry_run.planned[name].delay):
-            result.add(delay.reason, delay.sentence)
-        if name in dry_run.planned and dry_run.planned[name].goal in BALANCING:
-            result.add_operator_balance(dry_run)
-            result.movement += _peaks(dry_run, dry_run.planned[name].goal)
-        if name in dry_run.planned and dry_run.policy.rebalancing.mode == "Recommend":
-            result.remedies.append(
-                f"The mode is Recommend: once the operator proposes the move, run `trimtab approve {name}`."
-            )
-        elif name in dry_run.planned and dry_run.planned[name].needs_approval:
-            result.remedies.append(f"Once the operator proposes the move, run `trimtab approve {name}`.")
+        if name in dry_run.planned:
+            _planned(dry_run, result, dry_run.planned[name])
         return
     goal = next((goal for goal in GOALS if goal.cause(state, index)), Evenness)
     fit = fit_for(state, goal.purpose(state.policy))

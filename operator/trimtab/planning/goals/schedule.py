@@ -22,10 +22,12 @@ def delay(policy: RebalancingPolicy, goal: GoalName, now: float) -> Rejection | 
         return None
     for number, blackout in enumerate(policy.blackouts):
         if blackout.is_open(now):
-            name = f"the blackout {blackout.name}" if blackout.name else f"rebalancing.blackouts[{number}]"
-            return Rejection(BLACKOUT, f"{name} is in effect, so moves need approval {_until(start, blackout)}")
+            name = blackout.name or f"in rebalancing.blackouts[{number}]"
+            until = _until(start, blackout)
+            return Rejection(BLACKOUT, f"the blackout {name} is in effect, so moves need approval {until}")
+    moves = "balancing moves" + ", except for overload," * bool(policy.overload_ignores_windows)
     until = _until(start, policy.windows[0])
-    return Rejection(OUTSIDE_WINDOW, f"none of rebalancing.windows is open, so balancing moves need approval {until}")
+    return Rejection(OUTSIDE_WINDOW, f"none of rebalancing.windows is open, so {moves} need approval {until}")
 
 
 def is_outside_windows(policy: RebalancingPolicy, goal: GoalName, now: float) -> bool:
