@@ -6,23 +6,17 @@ ganeti-htools. With `--recorded`, or if one is missing, the peers' results come 
 
 import csv
 import importlib.util
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 from benchmarks.hbal import fetch_hbal
 from benchmarks.pools import SHARED, as_pool, generated_pools, resource, shared_pools
+from benchmarks.release import RELEASE, on_release
 from trimtab.planning.planner import plan
 
 PEERS = ("hbal", "hbal-tuned", "proxlb", "proxlb-tuned", "proxlb-cpu", "proxmox-rule")
 BUDGETS = (10, 30)
-RELEASE = "e030f7c"
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def steady(snapshot, budget):
@@ -88,12 +82,7 @@ def measure(folder):
 
 
 def beside_release(folder):
-    with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "operator"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
-        code = f"import json, benchmarks.balance as b; print(json.dumps(b.measure({folder!r})))"
-        environment = os.environ | {"PYTHONPATH": f"{old}/operator{os.pathsep}{SHARED / 'peers'}"}
-        theirs = json.loads(subprocess.check_output([sys.executable, "-B", "-c", code], cwd=ROOT, env=environment))
+    theirs = on_release("balance", "measure", folder, path=[SHARED / "peers"])
     ours = measure(folder)
     spread, copied, seconds = ([a[n] / b[n] for a, b in zip(ours, theirs, strict=True)] for n in range(3))
     mean = statistics.geometric_mean

@@ -1,57 +1,46 @@
-"""A week of real load under Steady's defaults, beside doing nothing and Proxmox's two methods.
+"""Weeks of real load under Steady's defaults, beside the last release, doing nothing, and Proxmox's two methods.
 
-Guests take their full memory size, and their measured CPU. Steady's defaults were tuned on the first half of the week,
-so the figures that count are those of the second.
+Guests take their full memory size, and their measured CPU. With `--tuning`, it replays the pools that Steady's
+constants may be tuned on, which share no week with the reported ones.
 """
 
-import csv
-import gzip
 import sys
-import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks.pools import SHARED, as_resources, resource, shared_pools
-from trimtab.simulation.outcome import Outcome
+from benchmarks.pools import SHARED, as_resources, resource
+from benchmarks.release import RELEASE, on_release
+from benchmarks.traced_pools import POOLS, traced_pool
 from trimtab.simulation.replay import replay
-from trimtab.simulation.trace import Trace
 
-POOLS = ("spread-16x300", "mixed-32x493")
-START, STEPS, STEP_SECONDS, OVERLOAD_PERCENT = 1378072800, 2016, 300, 90
-SETTINGS = {"nothing": None, "Steady": {}} | {
-    f"{method} {percent}": {"rebalancing": {"method": method, "thresholdPercent": percent}}
-    for method in ("Exhaustive", "Topsis")
-    for percent in (2, 5, 10, 30)
+OVERLOAD_PERCENT, STEP_MINUTES = 90, 5
+OTHERS = {"nothing": None} | {
+    f"{method}, {percent}%": {"rebalancing": {"method": method, "thresholdPercent": percent}}
+    for method, percent in (("Exhaustive", 30), ("Exhaustive", 5), ("Topsis", 5))
 }
 
 
-def bitbrains_week():
-    with gzip.open(SHARED / "traces" / "bitbrains" / "usage.csv.gz", "rt") as file:
-        _, *rows = csv.reader(file)
-    names = sorted({row[1] for row in rows})
-    columns, cpu = {name: column for column, name in enumerate(names)}, np.full((STEPS, len(names)), np.nan)
-    for step, name, cores, _ in rows:
-        cpu[int(step), columns[name]] = float(cores)
-    return Trace(tuple(names), START + STEP_SECONDS * np.arange(STEPS, dtype=float), cpu, np.full_like(cpu, np.nan))
+def measure(pools, settings):
+    """For each pool: moves, overloaded node-minutes, returns, and the mean imbalance."""
+    policy, rows = None if settings is None else resource("SchedulingPolicy", "default", settings), []
+    for snapshot, trace in map(traced_pool, POOLS[pools]):
+        outcome = replay(as_resources(snapshot), policy, trace)
+        overload = outcome.overloaded_node_minutes(OVERLOAD_PERCENT)
+        rows.append((len(outcome.moves), overload, len(outcome.returns), outcome.mean_imbalance()))
+    return rows
 
 
-def run(snapshot, settings, trace):
-    policy = None if settings is None else resource("SchedulingPolicy", "default", settings)
-    return replay(as_resources(snapshot), policy, trace)
-
-
-def second_half(outcome):
-    steps, middle = slice(STEPS // 2, None), outcome.times[STEPS // 2]
-    moves = tuple(move for move in outcome.moves if move.start >= middle)
-    arrays = (outcome.times[steps], outcome.seconds[steps], outcome.utilisation[steps])
-    return Outcome(outcome.nodes, *arrays, outcome.active, moves)
-
-
-def row(outcome):
+def summary(name, rows, theirs):
+    """A geometric mean cannot take a zero, so it counts as one move, or as one step of overload."""
+    rows, least = np.array(rows), (1, STEP_MINUTES)
+    moves, overload = np.exp(
+        np.log(np.maximum(rows[:, :2], least) / np.maximum(np.array(theirs)[:, :2], least)).mean(0)
+    )
+    total = rows.sum(axis=0)
     return (
-        f"{len(outcome.moves):6} {outcome.copied / 2**30:8.0f}"
-        f" {outcome.overloaded_node_minutes(OVERLOAD_PERCENT):11.0f}"
-        f" {outcome.mean_imbalance():10.0%} {len(outcome.returns):9}"
+        f"{name:<16} {total[0]:6.0f} {total[1]:9.0f} {total[2] / max(total[0], 1):8.1%} {rows[:, 3].mean():10.0%}"
+        f" {moves:12.2f} {overload:15.2f}"
     )
 
 
@@ -59,25 +48,19 @@ def main():
     if not (SHARED / "traces").is_dir():
         print("Skipped: ../shared/traces is absent.")
         return
-    trace = bitbrains_week()
-    for pool in sys.argv[1:] or POOLS:
-        print(f"\n{pool}, second half\n{'':<14} moves      GiB  overloaded  imbalance  returned  CPU-s, whole week")
-        outcomes = {}
-        for name, settings in SETTINGS.items():
-            started = time.process_time()
-            outcomes[name] = second_half(run(shared_pools()[pool], settings, trace))
-            print(f"{name:<13} {row(outcomes[name])} {time.process_time() - started:12.1f}", flush=True)
-        steady = outcomes.pop("Steady")
-        rivals = {
-            n: o.overloaded_node_minutes(OVERLOAD_PERCENT)
-            for n, o in outcomes.items()
-            if len(o.moves) <= len(steady.moves)
-        }
-        best = min(rivals, key=rivals.get)
-        print(
-            f"Overload: {steady.overloaded_node_minutes(OVERLOAD_PERCENT) / rivals[best]:.2f} of {best}, the best with"
-            f" no more moves (target 0.50). Returns: {len(steady.returns) / max(len(steady.moves), 1):.1%} (target 2%)."
-        )
+    pools = "tuning" if "--tuning" in sys.argv else "reported"
+    with ProcessPoolExecutor() as executor:
+        runs = {"Steady": executor.submit(measure, pools, {})}
+        runs[RELEASE] = executor.submit(on_release, "week", "measure", pools, {})
+        runs |= {name: executor.submit(measure, pools, settings) for name, settings in OTHERS.items()}
+        ours, theirs = runs["Steady"].result(), runs[RELEASE].result()
+        print(f"{'':<32} moves  overload  {RELEASE}: moves  overload")
+        for shape, new, old in zip(POOLS[pools], ours, theirs, strict=True):
+            print(f"{shape!s:<32} {new[0]:5} {new[1]:9.0f} {old[0]:15} {old[1]:9.0f}")
+        print(f"\n{'':<16}  moves  overload  returns  imbalance  moves ratio  overload ratio")
+        for name, run in runs.items():
+            print(summary(name, run.result(), theirs), flush=True)
+    print(f"Ratios are geometric means over {RELEASE}. Steady's targets: 0.50, 0.85, and under 2% returns.")
 
 
 if __name__ == "__main__":

@@ -505,5 +505,26 @@ spec:
                     description: Scores from before this time are due for a refresh.
                     format: date-time
                     type: string
+              loadHistory:
+                description: What the operator has learnt about the load of this node's workloads. It is stored with the
+                  other figures and at least hourly, and read back after a restart and by the command line.
+                required:
+                - time
+                type: object
+                x-kubernetes-map-type: atomic
+                properties:
+                  time:
+                    description: The time of the newest sample in it.
+                    format: date-time
+                    type: string
+                  workloads:
+                    description: The workloads that it is of. On a node with more, those with the highest CPU load.
+                    items:
+                      type: string
+                    maxItems: 500
+                    type: array
+                  values:
+                    description: Their usual loads and recent peaks, in an encoding that is the operator's own.
+                    type: string
             default:
               observedGeneration: -1

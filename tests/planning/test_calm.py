@@ -119,3 +119,39 @@ def test_a_pool_that_follows_reports_equals_one_built_afresh(seed):
             assert np.array_equal(getattr(followed.workloads, field), getattr(afresh.workloads, field)), field
         assert np.array_equal(followed.nodes.cautious, afresh.nodes.cautious)
         assert np.array_equal(followed.nodes.stale, afresh.nodes.stale)
+
+
+def uneven_pair(cores):
+    """Four workloads on each node. Those on a use these cores, hour by hour, and those on b one each."""
+    pool = [node("a"), node("b"), several("a", 4, "a", cpu=4), several("b", 4, "b", cpu=4)]
+    cpu = {f"{name}{n}": cores if name == "a" else [1] * len(cores) for name in "ab" for n in range(1, 5)}
+    return replayed(pool, policy(holdSeconds=60), HOUR, **cpu)
+
+
+def test_a_gap_that_comes_and_goes_moves_nothing():
+    assert uneven_pair(([1] * 20 + [3] * 4) * 3).moves == ()
+
+
+def test_a_gap_that_lasts_is_evened_out():
+    outcome = uneven_pair([1] * 24 + [2.6] * 12)
+    assert [(move.reason, (move.start - NOW) // HOUR - 24) for move in outcome.moves] == [("Imbalance", 8)]
+    assert outcome.utilisation[-1, :, 0].tolist() == pytest.approx([7.8 / 16, 6.6 / 16])
+
+
+def test_a_gap_in_cpu_that_is_there_from_the_start_waits_for_the_second_samples():
+    assert [move.start - NOW for move in uneven_pair([2.6] * 2).moves] == [300]
+
+
+def test_a_gap_that_has_not_lasted_says_so_and_an_added_node_is_filled_at_once():
+    world = World(node("a"), node("b"), several("a", 4, "a", 8, cpu=4, used=None), policy())
+    world.apply(several("b", 4, "b", 8, cpu=4, used=None))
+    for cores in [1] * 13 + [3] * 2:
+        world.now += HOUR
+        for name, each in (("a", cores), ("b", 1)):
+            world.apply(report(name, (4 * each, 32), world.now, **{f"{name}{n}": (each, 8) for n in range(1, 5)}))
+        world.tick()
+    assert (world.moves(), world.policy.status.condition("Balanced").reason) == ([], "NotLasting")
+    world.restart()
+    assert world.tick().moves() == []
+    world.apply(node("c"))
+    assert {target for *_, target in world.tick().moves()} == {"c"}

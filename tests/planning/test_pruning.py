@@ -17,8 +17,8 @@ from trimtab.planning.placement.placer import Placer
 from trimtab.planning.search import headroom
 from trimtab.planning.search.best_move import DIGITS, MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.lasting import LastingGain
 from trimtab.planning.search.objective import Objective
-from trimtab.planning.search.peaks import Peaks
 from trimtab.planning.state.state import State
 
 SEEDS = pytest.mark.parametrize("seed", range(30))
@@ -95,14 +95,15 @@ def test_steadys_next_move_with_a_bonus_and_a_check(seed, monkeypatch):
     assert (choice.group, choice.target) == np.unravel_index(scores.argmax(), scores.shape)
 
 
-def test_the_peaks_pass_over_only_groups_without_a_move():
+def test_the_usual_load_passes_over_only_groups_without_a_move():
     passed_over, with_a_move = 0, 0
     for seed in range(30):
         state = state_of(random_pool(random.Random(seed), 8, 60))
-        surge = np.random.default_rng(seed).integers(0, 2, (60, 2)) * state.workloads.size / 2
-        state.workloads = replace(state.workloads, surge=surge)
+        smooth = state.workloads.trend[:, :2]
+        history = smooth[:, :, None] * np.random.default_rng(seed).uniform(0.5, 1.5, state.workloads.history.shape)
+        state.workloads = replace(state.workloads, smooth=smooth, history=history)
         groups = groups_of(state)
-        hopeful, check = Peaks(groups, state.nodes.open, lambda search: search.cost / 100).checks()
+        hopeful, check = LastingGain(groups, state.nodes.open, lambda search: search.cost / 100).checks()
         has_a_move = check(np.arange(len(groups))).any(axis=1)
         assert hopeful[has_a_move].all(), seed
         passed_over, with_a_move = passed_over + (~hopeful).sum(), with_a_move + has_a_move.sum()

@@ -6,12 +6,26 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from trimtab.api.amounts import Amounts, Dated, HostUsage, Resources
-from trimtab.api.base import Column, Flag, Json, Model, Percent, Problem, Resource, Status, condition_column, keyed_by
+from trimtab.api.base import (
+    ATOMIC,
+    Column,
+    Flag,
+    Json,
+    Model,
+    Percent,
+    Problem,
+    Resource,
+    Status,
+    condition_column,
+    keyed_by,
+)
 from trimtab.api.cpu_lists import MAX_CPUS
 from trimtab.api.instants import Instant
 from trimtab.api.inventory import Gpu, Image, NodeNetwork, Storage, Word, repeats
 from trimtab.api.quantities import Bytes, Cores
 from trimtab.api.topology import Topology
+
+MOST_IN_HISTORY = 500
 
 NodeState = Literal["Active", "Cordoned", "Draining"]
 Availability = Literal["Online", "Maintenance", "Offline"]
@@ -101,6 +115,17 @@ class ScoreBasis(Model):
     """Scores from before this time are due for a refresh."""
 
 
+class LoadHistory(Model):
+    model_config = ATOMIC
+
+    time: Instant
+    """The time of the newest sample in it."""
+    workloads: tuple[str, ...] = Field((), max_length=MOST_IN_HISTORY)
+    """The workloads that it is of. On a node with more, those with the highest CPU load."""
+    values: str = ""
+    """Their usual loads and recent peaks, in an encoding that is the operator's own."""
+
+
 class NodeStatus(Status):
     cpu_percent: int | None = None
     """CPU load as a share of this node's capacity. Absent while the load is unknown."""
@@ -114,6 +139,9 @@ class NodeStatus(Status):
     """The CPUs left for workloads that are not pinned: not reserved, with no share taken, and not on a slice's core."""
     score_basis: ScoreBasis | None = None
     """The node's load when it last changed enough for the workloads' scores to need a refresh."""
+    load_history: LoadHistory | None = None
+    """What the operator has learnt about the load of this node's workloads. It is stored with the other figures and at
+    least hourly, and read back after a restart and by the command line."""
 
 
 class ComputeNode(Resource):

@@ -42,11 +42,12 @@ class UsagePolicy(Model):
     """A sample with a sampleTime is stale after this long. A node with a stale sample takes no new workloads and is not
     balanced."""
     smoothing_seconds: Seconds = 600
-    """The time constant of the moving average that the method Steady takes over samples with a sampleTime. 0 turns it
-    off."""
+    """The time constant of the moving average that the method Steady takes over samples with a sampleTime, to
+    measure the imbalance. It evens out only what a second average shows too: the usual load, which is 72 times as slow,
+    but no slower than peakSeconds. 0 turns both off."""
     peak_seconds: Seconds = 259_200
-    """The time constant with which a workload's highest smoothed load decays. Steady makes a move to reduce imbalance
-    only if it also helps with every workload at that peak. 0 turns it off."""
+    """How far back Steady remembers each workload's peaks. They tell which nodes are at risk of overload, and which
+    targets would be. 0 turns this off, and the usual load with it."""
     settle_seconds: Seconds = 300
     """How long samples take to settle after a move. Until then, its two nodes are left out of new balancing plans."""
 
@@ -131,8 +132,8 @@ class RebalancingPolicy(Model):
     floor_percent: Percent = 40
     """Steady reduces an imbalance only if the fullest node's utilisation is above this."""
     overload_percent: PercentOrMore = 90
-    """Steady moves workloads off a node whose utilisation is above this, and no balancing move takes a target past
-    it."""
+    """Steady moves workloads off a node whose newest load is above this, or is within 10 points of it and passes it at
+    the workloads' recent peaks. No balancing move takes a target past it."""
     margin_percent: Percent = 10
     """For Exhaustive and Topsis: the least share of the imbalance that a move must remove."""
     hold_seconds: Seconds = 60

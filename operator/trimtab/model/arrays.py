@@ -9,6 +9,7 @@ Mask = NDArray[np.bool_]
 
 # The columns of an amount. A load has a third: the part of its CPU that was measured, rather than counted by size.
 CPU, MEMORY, MEASURED_CPU = 0, 1, 2
+MEASURED = [MEASURED_CPU, MEMORY]  # the pair that can overload a node
 COLUMNS = {"cpu": CPU, "memory": MEMORY}
 
 # Amounts are whole nanocores and bytes held in floats. Their sums are exact, and so the same in any order.

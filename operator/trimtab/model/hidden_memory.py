@@ -46,5 +46,4 @@ def attribute(workloads: Workloads, used: Floats, capacity: Floats, sampled: tup
         )
         for amounts in (load, workloads.trend[:, MEMORY]):
             amounts += np.floor(share * np.maximum(size - amounts, 0))
-        workloads.surge[:, MEMORY] *= 1 - share
     return HiddenMemory(notable, rest - hidden > _NOTABLE_SHARE * capacity)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trimtab.api.node import LoadHistory
 from trimtab.api.policy import UsagePolicy
+from trimtab.model import load_history
 from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask
 from trimtab.model.records import NEVER, NodeRecord, Sample, WorkloadRecord
 from trimtab.model.smoothing import blend
@@ -37,18 +39,20 @@ _WORKLOAD_ROW = np.dtype(
     ],
     align=True,
 )
-_AVERAGES = {"smooth": (2,), "smooth_time": (), "peak": (2,)}
+_AVERAGES = {"smooth": (2,), "smooth_time": (), **load_history.COLUMNS}
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.usage = UsagePolicy()
+        self.usage, self.hold_seconds = UsagePolicy(), 0
         self.nodes = Table[NodeRecord](_NODE_ROW)
         self.workloads = Table[WorkloadRecord](_WORKLOAD_ROW, _AVERAGES)
         # Rows name nodes by a number that outlives the node, so that a node can come and go without a row changing.
         self._node_numbers: dict[str, int] = {}
         self._smooth_nodes: dict[str, Sample] = {}
         self._unblended: list[int] = []  # the slots of workloads whose averages lack their latest samples
+        self._saved: dict[str, load_history.Saved] = {}  # stored histories, until their workloads are here
+        self._learning = False  # Without dated samples, no node need be asked for its history.
         self._on: defaultdict[str, set[str]] = defaultdict(set)
 
     def put_node(self, node: NodeRecord) -> None:
@@ -99,6 +103,18 @@ class Ledger:
         self._blend_workloads()
         return self.workloads.copy()
 
+    def history_of(self, node: str) -> LoadHistory | None:
+        self._blend_workloads()
+        if not self._learning:
+            return None
+        names = [workload.name for workload in self.workloads_touching(node) if workload.node == node]
+        return load_history.save(self.workloads.by_slot(), self.workloads.slots(names), names)
+
+    def restore_history(self, history: LoadHistory) -> None:
+        """A workload that has moved may be in two nodes' records. The newer one counts."""
+        for name, saved in load_history.read(history).items():
+            self._saved[name] = max(self._saved.get(name, saved), saved, key=lambda each: each[0])
+
     def sample_of(self, workload: str) -> Sample:
         [slot], rows = self.workloads.slots([workload]), self.workloads.by_slot()
         return Sample(tuple(rows["used"][slot].tolist()), float(rows["time"][slot]))
@@ -132,9 +148,10 @@ class Ledger:
             rows["smooth"][slots] = blend(
                 rows["smooth"][slots], rows["used"][slots], ages, self.usage.smoothing_seconds
             )
-            faded = blend(rows["peak"][slots], rows["smooth"][slots], ages, self.usage.peak_seconds)
-            rows["peak"][slots] = np.maximum(faded, rows["smooth"][slots])
             rows["smooth_time"][slots] = rows["time"][slots]
+            for name in [name for name in self._saved if name in self.workloads]:
+                load_history.restore(rows, self.workloads.slots([name])[0], self._saved.pop(name))
+            self._learning |= load_history.learn(rows, slots, self.usage, self.hold_seconds)
 
     def _blend(self, smooth: Sample | None, sample: Sample) -> Sample:
         if smooth is None or math.isnan(sample.time):

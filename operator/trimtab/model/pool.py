@@ -11,7 +11,7 @@ from trimtab.allocation.demand import demand_problems
 from trimtab.api.base import Resource
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
-from trimtab.api.node import ComputeNode
+from trimtab.api.node import ComputeNode, LoadHistory
 from trimtab.api.policy import POLICY_NAME, PolicySpec, SchedulingPolicy
 from trimtab.api.rule import PlacementRule
 from trimtab.api.usage_report import UsageReport
@@ -138,6 +138,10 @@ class Pool:
     def reports_listing(self, workload: str) -> list[UsageReport]:
         return [self.reports[name] for name in sorted(self._listed_in.get(workload, ()))]
 
+    def load_history(self, node: str) -> LoadHistory | None:
+        """Of the workloads on a node, as of the last snapshot."""
+        return self._ledger.history_of(node)
+
     def migrations_of(self, workload: str) -> list[Migration]:
         return [self.migrations[name] for name in sorted(self._migrations_of.get(workload, ()))]
 
@@ -247,6 +251,8 @@ class Pool:
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
             self.rule_index.nodes.set_object(name, new)
+            if old is None and resource.status.load_history:
+                self._ledger.restore_history(resource.status.load_history)
             addressed = bool(self.networks)
             if self.networks.set(name, resource if new else None):
                 self._outdated_nodes.update(self.networks.names())
@@ -306,7 +312,7 @@ class Pool:
 
     def update_ledger(self, now: float, most: int | None = None) -> bool:
         """Bring the ledger up to date, for at `most` that many workloads. Return whether it is done."""
-        self._ledger.usage = self.policy.usage
+        self._ledger.usage, self._ledger.hold_seconds = self.policy.usage, self.policy.rebalancing.hold_seconds
         for key in [key for key in self._future_samples if not self._has_future_sample(self.get(key), now)]:
             self._future_samples.discard(key)
             self._changed(self.get(key), self.get(key))

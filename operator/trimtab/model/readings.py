@@ -107,7 +107,8 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     # Column by column, which is several times quicker than broadcasting over rows of two.
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
     books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice uses the slice's capacity.
-    parts, surge = Totals.of(np.empty((len(size), len(Column)), order="F")), np.empty(size.shape, order="F")
+    parts, dated = Totals.of(np.empty((len(size), len(Column)), order="F")), ~np.isnan(rows["time"])
+    dated &= ledger.usage.peak_seconds > 0  # Else what was learnt earlier is left aside.
     booking, load, trend = parts.booked, parts.expected, parts.trend
     for column in (CPU, MEMORY):
         own, smooth, counts = size[:, column], rows["smooth"][:, column], sampled[column] & running
@@ -115,7 +116,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         unsampled = own * running
         load[:, column] = np.where(counts, rows["used"][:, column], unsampled)
         trend[:, column] = np.where(counts, smooth, unsampled)
-        surge[:, column] = np.where(counts, rows["peak"][:, column] - smooth, 0)
+        smooth[~(counts & dated)] = np.nan
     parts.shared_cpu[:] = booking[:, CPU] * ~rows["pinned"]
     load[:, MEASURED_CPU], trend[:, MEASURED_CPU] = load[:, CPU] * sampled[CPU], trend[:, CPU] * sampled[CPU]
     order = ledger.workloads.order()
@@ -128,7 +129,9 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         booking=booking,
         load=load,
         trend=trend,
-        surge=surge,
+        smooth=rows["smooth"],
+        history=rows["history"],
+        observed=rows["observed"],
         doubt=np.zeros(len(size)),
         whole=((size[:, CPU] == 0) & ~sampled[CPU] & running & rows["sized"]).astype(float),
         node=positions[rows["node"]],

@@ -9,6 +9,7 @@ import numpy as np
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.workload_set import SetSpec
 from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask, count_by_node
+from trimtab.model.load_history import USUAL
 from trimtab.model.records import NodeRecord, WorkloadRecord
 from trimtab.model.rules import RuleScopes
 from trimtab.model.table import Records
@@ -76,8 +77,10 @@ class Workloads:
     booking: Floats  # (workloads, 2) the size that it takes of its node
     load: Floats  # (workloads, 3) its sample with its share of hidden memory, or else its size
     trend: Floats  # (workloads, 3) the same, smoothed
-    surge: Floats  # (workloads, 2) how far its recent peak is above its trend
+    smooth: Floats  # (workloads, 2) the trend as it was reported, and NaN where no dated sample counts
+    history: Floats  # (workloads, 2, usual load and peaks) as it was reported, and NaN where it is not known
     # Each (workloads,):
+    observed: Floats  # the seconds that its usual load is the average of, or NaN
     doubt: Floats  # the memory that it may hold beyond its load, and so needs on any node but its own
     whole: Floats  # 1 where it has neither a CPU limit nor a sample, and so counts as all cores of its node
     node: Ints  # NOWHERE if it is pending, or on a node that does not exist
@@ -102,6 +105,29 @@ class Workloads:
     def destination(self) -> Ints:
         """Where each will be once the moves under way are done."""
         return np.where(self.moving, self.target, self.node)
+
+    def above(self, load: Floats) -> Floats:
+        """How far each figure of the history is above a load, and 0 where it is not known."""
+        if np.isnan(self.smooth).all():
+            return np.zeros(self.history.shape)
+        # Hidden memory counts in the past as it does in the trend: as a share of what the workload did not report.
+        hidden = (self.trend[:, :2] - self.smooth) / np.maximum(self.size - self.smooth, 1)
+        past = self.history + hidden[:, :, None] * np.maximum(self.size[:, :, None] - self.history, 0)
+        return np.nan_to_num(np.round(past - load[:, :2, None]))
+
+    @cached_property
+    def variation(self) -> Floats:
+        return self.above(self.trend)
+
+    @cached_property
+    def has_varied(self) -> bool:
+        """Whether the history says anything that the trend does not."""
+        return bool(self.variation.any())
+
+    @property
+    def to_usual(self) -> Floats:
+        """(workloads, 2): from each one's trend to its usual load."""
+        return self.variation[:, :, USUAL]
 
     @cached_property
     def importance(self) -> Ints:

@@ -34,6 +34,7 @@ _FIGURES_SECONDS, _MOST_FIGURES = 10, 50
 # A node that has shifted this far outdates the workloads' scores.
 _SHIFT_POINTS = 5
 _MOST_NAMED = 50
+_HISTORY_SECONDS = 3600
 
 
 def _steady_percent(shown: int | None, fraction: float, drift: float = _DRIFT_POINTS) -> int:
@@ -102,15 +103,25 @@ class PoolStatuses:
             status = _with_requested(status, state, index)
             figures = _with_figures(node, status, state, index, now)
             if status != node.status:
-                writes.set_status(node, figures)
-            elif figures != status and name not in self._figures_written:
+                writes.set_status(node, self._with_history(name, figures))
+            elif (figures != status or self._history_is_due(node, now)) and name not in self._figures_written:
                 drifted.append((node, figures))
         drifted.sort(key=lambda entry: -_drift(entry[0].status, entry[1]))
         for node, figures in drifted[: _MOST_FIGURES - len(self._figures_written)]:
             self._figures_written[node.name] = now
-            writes.set_status(node, figures)
+            writes.set_status(node, self._with_history(node.name, figures))
         for report in pool.reports.values():
             writes.set_status(report, self._report_status(report, now))
+
+    def _with_history(self, node: str, status: NodeStatus) -> NodeStatus:
+        """It rides on the writes that there are anyway, so a peak is stored as the figures come down from it."""
+        return status.replace(load_history=self._pool.load_history(node))
+
+    def _history_is_due(self, node: ComputeNode, now: float) -> bool:
+        stored, learnt = node.status.load_history, None
+        if stored is None or now >= stored.time + _HISTORY_SECONDS:
+            learnt = self._pool.load_history(node.name)
+        return learnt is not None and (stored is None or learnt.time >= stored.time + _HISTORY_SECONDS)
 
     def write_rules(self, writes: Writes, plan: Plan, generations: Mapping[str, int], now: float) -> None:
         """`generations` has the generation of each rule that the plan saw."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab.api.base import Metadata, Resource
 from trimtab.api.migration import CANCEL_REQUESTED, Migration
-from trimtab.api.node import ComputeNode
+from trimtab.api.node import ComputeNode, NodeStatus
 from trimtab.api.policy import POLICY_NAME, PolicyStatus, SchedulingPolicy
 from trimtab.api.quantities import GIB
 from trimtab.api.usage_report import UsageReport
@@ -94,7 +94,7 @@ def _fresh_pool(resources: list[Resource], policy: SchedulingPolicy | None) -> P
             own = resource.spec.replace(usage=None, locked_by=None, node_name=node)
             pool.put(resource.replace(spec=own, status=status if node in given.nodes else WorkloadStatus()))
         elif isinstance(resource, ComputeNode):
-            pool.put(resource.replace(spec=resource.spec.replace(usage=None)))
+            pool.put(resource.replace(spec=resource.spec.replace(usage=None), status=NodeStatus()))
         elif not isinstance(resource, SchedulingPolicy | Migration | UsageReport):
             pool.put(resource)
     return pool

@@ -256,11 +256,13 @@ def _no_return(state: State, bundle: list[int]) -> list[Finding]:
 
 
 def _peaks(dry_run: DryRun, goal: GoalName) -> list[Finding]:
-    """Peaks come from dated samples, and are in the operator's memory alone."""
+    """The operator learns from dated samples, and the command line knows only what it has stored on the nodes."""
     policy, pool = dry_run.policy, dry_run.pool
     samples = [*(r.spec for r in pool.reports.values()), *(w.spec.usage for w in pool.workloads.values())]
     applies = goal == Evenness.name and policy.rebalancing.method == "Steady" and policy.usage.peak_seconds
     if not applies or not any(sample and sample.sample_time is not None for sample in samples):
         return []
-    text = "The operator makes this move only if it also helps at the workloads' recent peaks (usage.peakSeconds)"
-    return [Finding("RecentPeaks", f"{text}, which this command cannot see.")]
+    if any(node.status.load_history for node in pool.nodes.values()):
+        return []
+    text = "The operator makes this move only if it also suits the workloads' usual load and recent peaks"
+    return [Finding("RecentPeaks", f"{text}. No node has a status.loadHistory, so this command cannot see them.")]

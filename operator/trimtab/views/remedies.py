@@ -15,6 +15,7 @@ FOR_REASON = {
     "BudgetSpent": "Wait, or raise the policy's rebalancing.maxMoves or maxMovesPerHour.",
     "KeepsHeadroom": "Add a node, or free memory.",
     "Settling": remedy(Reason.SETTLING),
+    "NotLasting": "Wait, or lower the policy's usage.smoothingSeconds.",
     "Holding": "Wait, or lower the policy's rebalancing.holdSeconds.",
     "WaitingForSlot": "Wait, or raise the policy's migrations.maxConcurrent and its limits for each source and target.",
     "NoExecutor": "Start a driver that carries out moves, or make the move by hand.",

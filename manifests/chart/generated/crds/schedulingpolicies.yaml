@@ -92,15 +92,16 @@ spec:
                     minimum: 1
                     type: integer
                   smoothingSeconds:
-                    description: The time constant of the moving average that the method Steady takes over samples with
-                      a sampleTime. 0 turns it off.
+                    description: 'The time constant of the moving average that the method Steady takes over samples with
+                      a sampleTime, to measure the imbalance. It evens out only what a second average shows too: the usual
+                      load, which is 72 times as slow, but no slower than peakSeconds. 0 turns both off.'
                     default: 600
                     maximum: 31622400
                     minimum: 0
                     type: integer
                   peakSeconds:
-                    description: The time constant with which a workload's highest smoothed load decays. Steady makes
-                      a move to reduce imbalance only if it also helps with every workload at that peak. 0 turns it off.
+                    description: How far back Steady remembers each workload's peaks. They tell which nodes are at risk
+                      of overload, and which targets would be. 0 turns this off, and the usual load with it.
                     default: 259200
                     maximum: 31622400
                     minimum: 0
@@ -313,8 +314,8 @@ spec:
                     minimum: 0
                     type: integer
                   overloadPercent:
-                    description: Steady moves workloads off a node whose utilisation is above this, and no balancing move
-                      takes a target past it.
+                    description: Steady moves workloads off a node whose newest load is above this, or is within 10 points
+                      of it and passes it at the workloads' recent peaks. No balancing move takes a target past it.
                     default: 90
                     maximum: 100000
                     minimum: 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab.api.migration import GoalName
 from trimtab.api.policy import PolicySpec
-from trimtab.model.arrays import Mask
+from trimtab.model.arrays import Floats, Mask
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals.stabilisation import StabilisationWindow
@@ -48,6 +48,11 @@ class Goal:
         """What a step is for, in the words of a Migration's status."""
         titles = (rule.title for rule in rules_of(state).every.touching(step.workloads) if rule.name == step.rule)
         return f"Repairs rule {next(titles, step.rule)}"
+
+    @classmethod
+    def utilisation(cls, state: State) -> Floats:
+        """The nodes' CPU and memory as it goes by them, for the figures after that summary."""
+        return state.utilisation()
 
     @classmethod
     def cause(cls, state: State, workload: int) -> str | None:

@@ -30,7 +30,9 @@ class Evenness(BalancingGoal):
         super().__init__(state, window, earlier)
         method = state.policy.rebalancing.method
         self._method = SteadyMethod(self.fit) if method == "Steady" else ProxmoxMethod(self.fit, method)
-        self._due = [trigger for trigger in self._method.triggers if window.due(trigger)]
+        self._due = [
+            trigger for trigger in self._method.triggers if window.due(trigger, self._method.confirmed(trigger))
+        ]
         self.triggered, self.due, self._searched = bool(self._method.triggers), bool(self._due), False
 
     @classmethod
@@ -70,6 +72,8 @@ class Evenness(BalancingGoal):
         """Overload relief is limited by the free capacity. Balancing first may free more, and give a better plan."""
         # Where relief was complete, it has spared the important workloads, and a more even pool is no reason not to.
         spares = self.state.workloads.importance.any() and not measures.excess(self.state).any()
+        if self.state.workloads.has_varied:  # Then only relief goes by the newest samples and the peaks.
+            return False
         return {step.purpose.goal for step in added} == {Overload.name, self.name} and not spares
 
     def search_first(self) -> None:

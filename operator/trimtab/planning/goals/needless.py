@@ -66,11 +66,16 @@ class NeedlessMoves:
         state, workloads, change = self._state, self._state.workloads, dict[int, Any]()
         if {*first.sources, *first.targets}.isdisjoint({*second.sources, *second.targets}):
             return None
-        loads = (workloads.trend, workloads.surge, workloads.whole[:, None])
+        loads = (
+            workloads.trend,
+            workloads.load,
+            workloads.variation.reshape(len(workloads), -1),
+            workloads.whole[:, None],
+        )
         for workload, source, target in (*first.moves(), *second.moves()):
             load = np.concatenate([each[workload] for each in loads])
             change[source], change[target] = change.get(source, 0) - load, change.get(target, 0) + load
-        ends = sorted((node for node in change if change[node].any()), key=lambda node: change[node].sum())
+        ends = sorted((node for node in change if change[node].any()), key=lambda node: change[node][:3].sum())
         if len(ends) != 2:
             return None
         source, target = ends

@@ -12,8 +12,9 @@ class StabilisationWindow:
     served: bool = False  # Open proposals are set aside, and the triggers that come back with that have waited before.
     exceeded_since: dict[str, float] = field(default_factory=dict)
 
-    def due(self, trigger: str) -> bool:
-        return self.served or self.has_lasted(trigger)
+    def due(self, trigger: str, confirmed: bool = True) -> bool:
+        """A window does not end for a trigger that no second sample has `confirmed`."""
+        return self.served or (self.has_lasted(trigger) and (confirmed or self.earlier is None or not self.seconds))
 
     def has_lasted(self, trigger: str) -> bool:
         """Note that a trigger is exceeded, and say whether it has been for long enough. One not noted starts over."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from trimtab.api.reasons import Reason
 from trimtab.model.arrays import TOLERANCE, Mask
+from trimtab.model.load_history import usual_seconds
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker
 from trimtab.planning.goals import GOALS
@@ -19,7 +20,7 @@ from trimtab.planning.search.usable import usable_nodes
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
-from trimtab.wording import capitalised, counted, listed, percent
+from trimtab.wording import capitalised, counted, duration, listed, percent
 
 # Enough to name the usual cause, without asking about every workload of a huge pool.
 _MOST_ASKED = 500
@@ -131,6 +132,12 @@ def _balanced(state: State, after: str) -> Balance:
     elif nodes.sum() < 2:
         kind = "schedulable" if state.nodes.open.sum() < 2 else "usable"
         reason, message = "TooFewNodes", f"Rebalancing needs 2 {kind} nodes, and the pool has {nodes.sum()}."
+    elif policy.method == "Steady" and measures.uneven(state, nodes, policy.threshold, policy.floor_percent / 100):
+        reason = "NotLasting"
+        message = (
+            f"{gap} is above {_threshold(state)}, but not at the workloads' usual load,"
+            f" their average over about {duration(usual_seconds(state.policy.usage))}. Moves start if it lasts."
+        )
     elif policy.method == "Steady" and (columns := measures.uneven(state, nodes, policy.threshold, 0)):
         resources = " or ".join(measures.LABELS[column] for column in columns)
         reason = "BelowFloor"
@@ -159,8 +166,8 @@ def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[s
     gain = (
         "enough to justify a migration" if policy.method == "Steady" else f"by marginPercent ({policy.margin_percent})"
     )
-    if policy.method == "Steady" and state.workloads.surge.any():
-        gain += ", both now and at the workloads' recent peaks"
+    if policy.method == "Steady" and state.workloads.has_varied:
+        gain += ", now and at the usual load, without an overload at the workloads' recent peaks"
     for group in asked[has_target]:
         text = f": no move of it reduces the imbalance {gain}. Add a node, or use smaller workloads."
         note("gain", groups.members(group), text, "stays on")

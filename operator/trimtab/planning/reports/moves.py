@@ -28,17 +28,18 @@ def _change(before: Floats, after: Floats) -> str:
 def carry_out(state: State, steps: Sequence[Step], faults: Faults) -> Iterator[Move]:
     """Apply the steps, and describe their moves."""
     names, nodes = state.workloads.names, state.nodes.names
-    after, gap = state.utilisation(), imbalance(state)
+    gap = imbalance(state)
     approved = {migration.name for migration in state.snapshot.migrations if migration.spec.approved}
     scheduled = cache(partial(schedule.delay, state.policy.rebalancing, now=state.now))
     fits, asking = cache(partial(fit_for, state)), unapproved(state)
     for number, (step, waits) in enumerate(zip(steps, prerequisites(state, steps), strict=True)):
-        before, earlier, goal = after, gap, goal_named(step.purpose.goal)
+        goal = goal_named(step.purpose.goal)
+        before, earlier = goal.utilisation(state), gap
         summary = faults.guard(state, goal.name, partial(goal.summary, state, step), f"For {goal.name}")
         delay = None if step.migrations and approved.issuperset(step.migrations) else scheduled(goal.name)
         delay = delay or _settling(fits(step.purpose.at_once()), step)
         state.apply(step)
-        after, gap = state.utilisation(), imbalance(state)
+        after, gap = goal.utilisation(state), imbalance(state)
         for member, (workload, source, target) in enumerate(step.moves()):
             changes = (
                 f"{nodes[node]} {change}" for node in (source, target) if (change := _change(before[node], after[node]))

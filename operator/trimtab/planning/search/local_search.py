@@ -13,8 +13,8 @@ from trimtab.model.arrays import CPU, Floats, Ints, Mask
 from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.best_move import DIGITS, Choice, MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.lasting import LastingGain
 from trimtab.planning.search.ordering import in_safe_order
-from trimtab.planning.search.peaks import Peaks
 from trimtab.planning.search.quality import CHARGE, NEARLY, REST_SHARE, Gauge
 from trimtab.planning.search.swaps import best_swap
 from trimtab.planning.state.purpose import Step, count_moves
@@ -47,7 +47,7 @@ class LocalSearch:
             return gauge.least_gain(search.load[:, CPU], search.copied, search.whole)
 
         self._least_gain = least_gain(search)
-        self._peaks = Peaks(groups, gauge.among, least_gain) if fit.state.workloads.surge.any() else None
+        self._lasting = LastingGain(groups, gauge.among, least_gain) if fit.state.workloads.has_varied else None
 
     def run(self) -> None:
         """Apply the steps."""
@@ -153,8 +153,8 @@ class LocalSearch:
             drop = utilisation[self._groups.source[batch], None] - utilisation[search.targets]
             return np.asarray((drop > rest).any(axis=2))
 
-        if self._peaks:
-            viable, check = self._peaks.checks()
+        if self._lasting:
+            viable, check = self._lasting.checks()
             among, checks = among & viable, [check]
         return search.best(among, self._least_gain, bonus, [*checks, downhill] if rest else checks)
 
@@ -164,7 +164,7 @@ class LocalSearch:
             return False
         self._effort -= _SWAP_EFFORT
         pair = best_swap(self._search, movable & (self._groups.count <= left // 2), self._least_gain)
-        if pair is None or (self._peaks and not self._peaks.favour(pair, self._groups_of(pair))):
+        if pair is None or (self._lasting and not self._lasting.favour(pair, self._groups_of(pair))):
             return False
         self._state.apply(*pair)
         return True

@@ -13,11 +13,10 @@ from trimtab.planning.state.state import State
 
 
 class Objective:
-    def __init__(self, state: State, among: Mask, columns: list[int], at_peak: bool = False) -> None:
-        self._state, self._at_peak = state, at_peak
-        self.load = (
-            state.workloads.trend + state.workloads.surge[:, [CPU, MEMORY, CPU]] if at_peak else state.workloads.trend
-        )
+    def __init__(self, state: State, among: Mask, columns: list[int], usual: bool = False) -> None:
+        """Of the smoothed load, or else of the `usual` one."""
+        self._state, self._usual, trend = state, usual, state.workloads.trend
+        self.load = trend + state.workloads.to_usual[:, [CPU, MEMORY, CPU]] if usual else trend
         capacity = state.nodes.capacity
         self._per_unit = 1 / capacity
         # Weighing nodes by capacity makes "every node at the pool's utilisation" the exact minimum.
@@ -35,7 +34,7 @@ class Objective:
 
     def _totals(self) -> Floats:
         state, totals = self._state, self._state.totals.trend[:, :2]
-        return totals + sum_by_node(state.at, state.workloads.surge, len(totals)) if self._at_peak else totals
+        return totals + sum_by_node(state.at, state.workloads.to_usual, len(totals)) if self._usual else totals
 
     def _distance(self) -> Floats:
         return self._totals() * self._per_unit - self._mean

@@ -1,53 +1,42 @@
-"""Keeping Steady from chasing load that comes and goes.
+"""The nodes' loads with every workload at its peak of each recent interval, wherever it ran at the time.
 
-A workload that is idle now but was busy lately will be busy again. So a move for evenness has to help twice: with the
-load as it is, and with every workload at its recent peak.
+A workload that is idle now but was busy lately will be busy again, and so will those that were busy together with it.
 """
-
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trimtab.model.arrays import MEASURED_CPU, MEMORY, Floats, Ints, Mask, sum_by_node
-from trimtab.planning.search.best_move import MoveSearch
+from trimtab.model.arrays import MEASURED, Floats, Ints, sum_by_node
+from trimtab.model.load_history import PEAKS
 from trimtab.planning.search.groups import MigrationGroups
-from trimtab.planning.search.objective import Objective
 from trimtab.planning.state import measures
-from trimtab.planning.state.purpose import Step
-
-_MEASURED = [MEASURED_CPU, MEMORY]
+from trimtab.planning.state.state import State
 
 
 class Peaks:
-    def __init__(self, groups: MigrationGroups, among: Mask, least_gain: Callable[[MoveSearch], Floats]) -> None:
-        self._state = state = groups.state
-        self._columns = measures.balanced_columns(state)
-        self._search = MoveSearch(groups, Objective(state, among, self._columns, at_peak=True), among)
-        # Shuffling the smallest workloads cannot make up for a large one that is busy, however long it goes on.
-        least = least_gain(self._search)
-        self._least_gain = np.maximum(least, least.mean()) if len(least) else least
+    """Loads have the shape (..., balanced resources, intervals). Where no peak is known, the newest sample counts."""
 
-    def checks(self) -> tuple[Mask, Callable[[Ints], Mask]]:
-        """For the state as it is: the groups that may have a move, and a check of some as (groups, targets)."""
-        state, search, capacity = self._state, self._search, self._state.nodes.capacity
-        leaving, arriving = search.terms(search.targets)
-        load = state.utilisation()[:, _MEASURED] * capacity + sum_by_node(
-            state.at, state.workloads.surge, len(capacity)
-        )
-        free = state.policy.rebalancing.overload_percent / 100 * capacity - load
-        free, needs = np.maximum(free[search.targets], 0), search.load[:, _MEASURED]
+    def __init__(self, state: State) -> None:
+        self._state, columns = state, measures.balanced_columns(state)
+        self._loads, self.capacity = [MEASURED[column] for column in columns], state.nodes.capacity[:, columns, None]
 
-        def check(batch: Ints) -> Mask:
-            allowed = leaving[batch, None] - search.features[batch] @ arriving >= self._least_gain[batch, None]
-            for column in self._columns:
-                allowed &= needs[batch, column, None] <= free[:, column]
-            return allowed
+        def sums() -> tuple[Floats, Ints, Floats]:
+            above = state.workloads.above(state.workloads.load)[:, columns, PEAKS]
+            above = above if above.any() else above[:, :, :1]  # Without a history, all intervals are alike.
+            return above, state.at.copy(), self._by_node(state.at, above)
 
-        return search.most_gain(leaving, arriving) >= self._least_gain, check
+        self._above, self._at, self._totals = state.once(Peaks, sums)
 
-    def favour(self, steps: Sequence[Step], groups: list[int]) -> bool:
-        """Whether these steps, taken together, help as much at the peaks as each must by itself."""
-        before = self._search.objective.value()
-        with self._state.savepoint():
-            self._state.apply(*steps)
-            return bool(before - self._search.objective.value() >= self._least_gain[groups].sum())
+    def utilisation(self) -> Floats:
+        """Of the nodes, after the state's steps."""
+        state, totals = self._state, self._totals
+        if len(moved := np.flatnonzero(state.at != self._at)):
+            arrived, left = (self._by_node(at[moved], self._above[moved]) for at in (state.at, self._at))
+            totals = totals + arrived - left
+        return (state.totals.expected[:, self._loads, None] + totals) / self.capacity
+
+    def loads(self, groups: MigrationGroups) -> Floats:
+        return groups.total(self._state.workloads.load[:, self._loads, None] + self._above)
+
+    def _by_node(self, nodes: Ints, loads: Floats) -> Floats:
+        count, (rows, *shape) = len(self.capacity), loads.shape
+        return sum_by_node(nodes, loads.reshape(rows, shape[0] * shape[1]), count).reshape(count, *shape)

@@ -19,6 +19,9 @@ class ProxmoxMethod:
         self._fit, self._state, self._method, self._usable = fit, fit.state, method, usable_nodes(fit)
         self.triggers = ["Imbalance"] * self._exceeded()
 
+    def confirmed(self, trigger: str) -> bool:
+        return True
+
     def hot_nodes(self) -> Mask:
         state = self._state
         loads = (measures.proxmox_load(state) / state.nodes.capacity).mean(axis=1)

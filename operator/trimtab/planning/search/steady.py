@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from trimtab.model.arrays import TOLERANCE, Mask
+from trimtab.model.arrays import CPU, TOLERANCE, Mask
 from trimtab.planning.constraints.fit import Fit
+from trimtab.planning.search.lasting import lasting_gaps
 from trimtab.planning.search.local_search import LocalSearch
 from trimtab.planning.search.objective import Objective
 from trimtab.planning.search.quality import REST_SHARE, Gauge, Quality
@@ -22,9 +23,14 @@ class SteadyMethod:
         self._gauge: Gauge | None = None
         self._steady = self._usable & state.nodes.steady
         uneven = [] if state.policy.packs else measures.uneven(state, self._usable, self._threshold, self._floor)
+        uneven = uneven and [column for column in lasting_gaps(state, self._usable) if column in uneven]
         self.triggers = {f"Imbalance/{column}": column for column in uneven}
         # The pool is evened out only if the gap among the nodes that can take part calls for it.
         self._columns = uneven and measures.uneven(state, self._steady, self._threshold, self._floor)
+
+    def confirmed(self, trigger: str) -> bool:
+        """CPU comes and goes, so the first dated samples of a pool do not show that a gap in it lasts."""
+        return bool(self.triggers[trigger] != CPU or np.nanmax(self._state.workloads.observed, initial=-1) != 0)
 
     def hot_nodes(self) -> Mask:
         state, (lowest, _) = self._state, measures.extremes(self._state, self._usable)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.model import moves
-from trimtab.model.arrays import COLUMNS, MEASURED_CPU, MEMORY, TOLERANCE, Floats, Mask, count_by_node
+from trimtab.model.arrays import COLUMNS, MEASURED, TOLERANCE, Floats, Mask, count_by_node
 from trimtab.planning.state.state import State
 from trimtab.wording import capitalised, percent
 
@@ -30,9 +30,14 @@ def passing(state: State, lowest: Floats, highest: Floats, gap: float, floor: fl
     return [c for c in balanced_columns(state) if high[c] - low[c] > gap + TOLERANCE and high[c] > floor + TOLERANCE]
 
 
-def excess(state: State) -> Floats:
-    """(nodes, 2): how far each node is above overloadPercent. CPU that is only counted by size does not overload."""
-    over = state.utilisation()[:, [MEASURED_CPU, MEMORY]] - state.policy.rebalancing.overload_percent / 100
+def newest(state: State) -> Floats:
+    """(nodes, 2): utilisation by the newest samples, without CPU that is only counted by size."""
+    return np.maximum(state.totals.expected[:, MEASURED], 0) / state.nodes.capacity
+
+
+def excess(state: State, margin: float = 0) -> Floats:
+    """(nodes, 2): how far each node's newest load is above overloadPercent, or above a margin below that."""
+    over = newest(state) - state.policy.rebalancing.overload_percent / 100 + margin
     counts = np.zeros(over.shape, bool)
     counts[:, balanced_columns(state)] = state.nodes.known[:, None]
     return np.where(counts & (over > TOLERANCE), over, 0)

@@ -1,0 +1,80 @@
+"""Which workload leaves a hot node, when, and where to. Of a node's 16 cores, 14.4 are the limit."""
+
+import pytest
+
+from tests.planning.test_calm import HOUR, replayed
+from tests.support.builders import NOW, node, plan_of, policy, routes, several, workload
+
+ONLY_OVERLOAD = policy(thresholdPercent=100, holdSeconds=60)
+
+
+def busy(name, on, cores=1, **spec):
+    return workload(name, on, cpu=16, used=(cores, 4), **spec)
+
+
+def made(outcome):
+    return [(move.workload, move.target, round(move.start - NOW)) for move in outcome.moves]
+
+
+def test_the_newest_sample_counts_and_not_the_average():
+    pool = [node("a"), node("b"), busy("db", "a", mobility="Never"), busy("w", "a")]
+    outcome = replayed(pool, ONLY_OVERLOAD, 300, db=[1, 1, 12, 12], w=[4] * 4)
+    assert (made(outcome), outcome.overloaded_node_minutes(90)) == ([("w", "b", 660)], 5)
+
+
+@pytest.mark.parametrize("base", [4, 10])
+@pytest.mark.parametrize(("samples", "moves"), [(5, 0), (7, 1)])
+def test_a_spike_shorter_than_the_window_moves_nothing_then_or_later(base, samples, moves):
+    pool = [node("a"), node("b"), busy("db", "a", mobility="Never"), busy("w", "a")]
+    db = [base] * 9 + [12] * samples + [base] * 30
+    assert len(replayed(pool, ONLY_OVERLOAD, 10, db=db, w=[4] * len(db)).moves) == moves
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "moves"),
+    [
+        pytest.param(13, 10, 1, id="near the limit, and above it at its peaks"),
+        pytest.param(10, 10, 0, id="never above it"),
+        pytest.param(13, 9, 0, id="barely into the margin"),
+        pytest.param(13, 8, 0, id="below the margin"),
+    ],
+)
+def test_a_node_at_risk_is_relieved_before_it_is_overloaded(earlier, now, moves):
+    """The two were busy in turns, so the node itself has never been above the limit."""
+    pool = [node("a"), node("b"), busy("db", "a", mobility="Never"), busy("w", "a")]
+    outcome = replayed(pool, ONLY_OVERLOAD, 300, db=[earlier, 1, now, now], w=[0.1, 4, 4, 4])
+    assert [move.reason for move in outcome.moves] == ["Overload"] * moves
+    assert outcome.overloaded_node_minutes(90) == 0
+
+
+@pytest.mark.parametrize(("batch", "target"), [([12, 0, 0], "c"), ([0, 0, 0], "b")])
+def test_a_target_that_was_busy_lately_is_avoided(batch, target):
+    fixed = [busy(name, on, mobility="Never") for name, on in (("db", "a"), ("batch", "b"), ("web", "c"))]
+    pool = [node("a"), node("b"), node("c"), fixed, busy("w", "a")]
+    outcome = replayed(pool, ONLY_OVERLOAD, HOUR, db=[1, 1, 12], batch=batch, web=[5] * 3, w=[4] * 3)
+    assert [move.target for move in outcome.moves] == [target]
+
+
+@pytest.mark.parametrize(
+    ("cores", "test", "moved"),
+    [
+        pytest.param(1, {}, ["prod"], id="equals: the best move"),
+        pytest.param(2, {"priority": -1}, ["test1"], id="one lower will do"),
+        pytest.param(1, {"priority": -1}, ["test1", "test2"], id="two lower will do"),
+        pytest.param(0.5, {"priority": -1}, ["prod"], id="the lower ones will not do"),
+    ],
+)
+def test_the_least_important_workloads_that_end_the_overload_move(cores, test, moved):
+    rest = busy("rest", "a", 16 - 6 - 2 * cores, mobility="Never")
+    tests = several("test", 2, "a", cpu=4, used=(cores, 4), **test)
+    planned = plan_of(node("a"), node("b"), rest, busy("prod", "a", 6), tests, ONLY_OVERLOAD)
+    assert [name for name, *_ in routes(planned)] == moved
+
+
+def test_a_workload_that_needs_approval_stays_if_another_will_do():
+    pool = [
+        busy("rest", "a", 8, mobility="Never"),
+        busy("ask", "a", 6, approval="Required"),
+        busy("w", "a", 2, priority=9),
+    ]
+    assert routes(plan_of(node("a"), node("b"), pool, ONLY_OVERLOAD)) == [("w", "a", "b")]
