@@ -94,7 +94,7 @@ spec:
                   smoothingSeconds:
                     description: 'The time constant of the moving average that the method Steady takes over samples with
                       a sampleTime, to measure the imbalance. It evens out only what a second average shows too: the usual
-                      load, which is 72 times as slow, but no slower than peakSeconds. 0 turns both off.'
+                      load, which is 100 times as slow, but no slower than peakSeconds. 0 turns both off.'
                     default: 600
                     maximum: 31622400
                     minimum: 0

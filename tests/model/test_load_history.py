@@ -38,11 +38,11 @@ def test_the_usual_load_of_a_young_workload_is_its_average_so_far():
 
 
 @pytest.mark.parametrize("every", [600, HOUR])
-def test_the_usual_load_follows_a_step_in_twelve_hours_at_any_rate_of_samples(every):
+def test_the_usual_load_follows_a_step_in_17_hours_at_any_rate_of_samples(every):
     world = world_of()
-    run(world, 1, 13 * HOUR, every)
-    run(world, 2, 12 * HOUR, every)
-    assert learnt(world)[0] == pytest.approx(1.63, abs=0.02)
+    run(world, 1, 18 * HOUR, every)
+    run(world, 2, 17 * HOUR, every)
+    assert learnt(world)[0] == pytest.approx(1.64, abs=0.02)
 
 
 @pytest.mark.parametrize(("seconds", "peak"), [(50, 1), (120, 7)])

@@ -133,8 +133,8 @@ def test_a_gap_that_comes_and_goes_moves_nothing():
 
 
 def test_a_gap_that_lasts_is_evened_out():
-    outcome = uneven_pair([1] * 24 + [2.6] * 12)
-    assert [(move.reason, (move.start - NOW) // HOUR - 24) for move in outcome.moves] == [("Imbalance", 8)]
+    outcome = uneven_pair([1] * 24 + [2.6] * 14)
+    assert [(move.reason, (move.start - NOW) // HOUR - 24) for move in outcome.moves] == [("Imbalance", 11)]
     assert outcome.utilisation[-1, :, 0].tolist() == pytest.approx([7.8 / 16, 6.6 / 16])
 
 

@@ -18,7 +18,7 @@ USUAL, PEAKS = 0, slice(1, None)
 # `lowest` is of the samples since `lowest_time`, and `observed` is the seconds that the usual load is the average of.
 COLUMNS = {"history": (2, 1 + INTERVALS), "history_time": (), "observed": (), "lowest": (2,), "lowest_time": ()}
 
-_USUAL_SMOOTHINGS = 72
+_USUAL_SMOOTHINGS = 100
 _HOUR = 3600
 # A stored row, in half-precision numbers: the hours observed, and the history in cores and GiB.
 _STORED, _UNITS = np.dtype("<f2"), np.repeat([_HOUR, NANOCORES, GIB], [1, 1 + INTERVALS, 1 + INTERVALS])

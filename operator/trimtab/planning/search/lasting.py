@@ -53,14 +53,16 @@ class LastingGain:
 
         usual = usual_utilisation(state)[:, columns]
         gaps = usual[:, None] - usual > policy.threshold + TOLERANCE
-        self._apart = (gaps & (usual[:, None] > policy.floor_percent / 100)).any(axis=2)  # (sources, targets)
+        gaps &= usual[:, None] > policy.floor_percent / 100
+        self._apart: Mask = np.asarray(gaps.any(axis=2))  # (sources, targets)
 
         # Shuffling the smallest workloads cannot make up for a large one that is busy, however long it goes on.
         loads, capacity = self._search.load[:, columns], state.nodes.capacity[groups.source][:, columns]
         on_node = np.where(state.workloads.running, state.at, NOWHERE)
         totals = sum_by_node(on_node, self._search.objective.load[:, columns], len(usual))[groups.source]
         average = totals / np.maximum(count_by_node(on_node, len(usual)), 1)[groups.source, None]
-        self._large = (loads + 1 >= np.minimum(average, _LARGE * policy.threshold * capacity)).any(axis=1)
+        least = np.minimum(np.floor(average), _LARGE * policy.threshold * capacity)
+        self._large: Mask = np.asarray((loads >= least).any(axis=1))
 
         self._peaks = Peaks(state)
         self._highest = self._peaks.loads(groups).max(axis=2)
@@ -80,7 +82,7 @@ class LastingGain:
                 allowed &= (after <= ceilings[sources, column, None]) | (needs[:, None] <= 0)
             return allowed
 
-        viable = self._large & self._apart.any(axis=1)[search.groups.source]
+        viable = self._large & self._apart.max(axis=1)[search.groups.source]
         return viable & (search.most_gain(leaving, arriving) >= self._least_gain), check
 
     def favour(self, steps: Sequence[Step], groups: list[int]) -> bool:

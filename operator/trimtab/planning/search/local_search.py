@@ -15,7 +15,7 @@ from trimtab.planning.search.best_move import DIGITS, Choice, MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.search.lasting import LastingGain
 from trimtab.planning.search.ordering import in_safe_order
-from trimtab.planning.search.quality import CHARGE, NEARLY, REST_SHARE, Gauge
+from trimtab.planning.search.quality import CHARGE, NEARLY, REST_SHARE, PlanScorer
 from trimtab.planning.search.swaps import best_swap
 from trimtab.planning.state.purpose import Step, count_moves
 
@@ -32,11 +32,11 @@ _MOST_SUBSTITUTES = 3  # less important steps in the place of one
 
 
 class LocalSearch:
-    def __init__(self, fit: Fit, gauge: Gauge, budget: int, barred: Mask) -> None:
+    def __init__(self, fit: Fit, scorer: PlanScorer, budget: int, barred: Mask) -> None:
         """For steps of `budget` moves at most. The `barred` workloads stay."""
-        self._state, self._gauge, self._budget = fit.state, gauge, budget
-        self._groups = groups = MigrationGroups(fit, gauge.among)
-        self._search = search = MoveSearch(groups, gauge.objective, gauge.among)
+        self._state, self._scorer, self._budget = fit.state, scorer, budget
+        self._groups = groups = MigrationGroups(fit, scorer.among)
+        self._search = search = MoveSearch(groups, scorer.objective, scorer.among)
         self._movable = groups.total(barred) == 0
         self._group_of = dict(zip(groups.leader.tolist(), range(len(groups)), strict=True))
         self._effort, self._random = 0, np.random.default_rng(0)
@@ -44,10 +44,10 @@ class LocalSearch:
         self._by_load = np.lexsort(search.load.T).argsort()
 
         def least_gain(search: MoveSearch) -> Floats:
-            return gauge.least_gain(search.load[:, CPU], search.copied, search.whole)
+            return scorer.least_gain(search.load[:, CPU], search.copied, search.whole)
 
         self._least_gain = least_gain(search)
-        self._lasting = LastingGain(groups, gauge.among, least_gain) if fit.state.workloads.has_varied else None
+        self._lasting = LastingGain(groups, scorer.among, least_gain) if fit.state.workloads.has_varied else None
 
     def run(self) -> None:
         """Apply the steps."""
@@ -61,14 +61,14 @@ class LocalSearch:
             self._plan.commit()
 
     def _improve(self) -> None:
-        self._quality = self._gauge.quality(self._plan.steps, self._budget)
+        self._quality = self._scorer.quality(self._plan.steps, self._budget)
         effort = min(_EFFORT_PER_STEP * len(self._plan.steps), _MOST_EFFORT)
         for _ in range(_MOST_ROUNDS):
             self._effort, before = effort * _SMALL_POOL // max(len(self._groups), _SMALL_POOL), self._quality
             while self._effort > 0 and self._plan.steps:
                 self._rebuild(self._some_steps())
-            gain = (math.exp(before.spread) - math.exp(self._quality.spread)) / math.sqrt(self._gauge.among.sum())
-            if abs(gain) < _ROUND_GAIN * self._gauge.threshold:
+            gain = (math.exp(before.spread) - math.exp(self._quality.spread)) / math.sqrt(self._scorer.among.sum())
+            if abs(gain) < _ROUND_GAIN * self._scorer.threshold:
                 break
 
     def _some_steps(self) -> list[Step]:
@@ -85,7 +85,7 @@ class LocalSearch:
     def _rebuild(self, removed: list[Step]) -> None:
         """Keep the plan with other steps in the place of these, if that is better."""
         self._effort -= 1
-        state, objective, quality = self._state, self._gauge.objective, self._quality
+        state, objective, quality = self._state, self._scorer.objective, self._quality
         value = objective.value()
         with state.savepoint():
             state.revert(*removed)
@@ -100,25 +100,25 @@ class LocalSearch:
             self._build(others, len(removed), bonus)
             # Compare plans only once the greedy search is done, or the empty one would win for copying nothing.
             self._build(self._movable)
-            steps, quality = self._plan.steps, self._gauge.quality(self._plan.steps, self._budget)
+            steps, quality = self._plan.steps, self._scorer.quality(self._plan.steps, self._budget)
         if quality < self._quality and self._adopt(steps):
             self._quality = quality
 
     def _spare_important(self) -> None:
         """Put less important workloads in the place of others, the most important first, where they do the job."""
-        state, gauge, importance, tried = self._state, self._gauge, self._groups.importance, set[int]()
+        state, scorer, importance, tried = self._state, self._scorer, self._groups.importance, set[int]()
         while True:
             planned = dict(zip(self._groups_of(self._plan.steps), self._plan.steps, strict=True))
             if not (left := [group for group in planned if importance[group] and group not in tried]):
                 return
             tried.add(group := max(left, key=importance.item))
-            value, was_past = gauge.objective.value(), gauge.past_threshold()
+            value, was_past = scorer.objective.value(), scorer.past_threshold()
             with state.savepoint():
                 state.revert(planned[group])
-                enough = value + (1 - NEARLY) * (gauge.objective.value() - value)
+                enough = value + (1 - NEARLY) * (scorer.objective.value() - value)
                 self._build(self._movable & (importance < importance[group]), _MOST_SUBSTITUTES)
                 steps = self._plan.steps
-                will_do = not gauge.past_threshold() or (was_past and gauge.objective.value() <= enough)
+                will_do = not scorer.past_threshold() or (was_past and scorer.objective.value() <= enough)
             if will_do and len(steps) >= len(planned):
                 self._adopt(steps)
 
@@ -137,7 +137,7 @@ class LocalSearch:
     def _build(self, movable: Mask, most_steps: float = math.inf, bonus: Floats | float = 0) -> None:
         state, groups = self._state, self._groups
         last = len(state.steps) + most_steps
-        while len(state.steps) < last and (left := self._left()) and (uneven := self._gauge.restless()):
+        while len(state.steps) < last and (left := self._left()) and (uneven := self._scorer.still_uneven()):
             self._effort -= 1
             if choice := self._best(movable & (groups.count <= left), uneven, bonus):
                 state.apply(groups.step(choice.group, choice.target))
@@ -145,7 +145,7 @@ class LocalSearch:
                 break
 
     def _best(self, among: Mask, uneven: list[int], bonus: Floats | float) -> Choice | None:
-        search, rest, checks = self._search, self._gauge.threshold * REST_SHARE, list[Callable[[Ints], Mask]]()
+        search, rest, checks = self._search, self._scorer.threshold * REST_SHARE, list[Callable[[Ints], Mask]]()
 
         def downhill(batch: Ints) -> Mask:
             """Moves between nodes that are already close would add to the plan, and not to the result."""
@@ -160,7 +160,7 @@ class LocalSearch:
 
     def _swap(self, movable: Mask) -> bool:
         """Two moves for a small gain are worth it only while the pool is still past its threshold."""
-        if (left := self._left()) < 2 or not self._gauge.past_threshold():
+        if (left := self._left()) < 2 or not self._scorer.past_threshold():
             return False
         self._effort -= _SWAP_EFFORT
         pair = best_swap(self._search, movable & (self._groups.count <= left // 2), self._least_gain)

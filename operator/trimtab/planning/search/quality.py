@@ -46,7 +46,7 @@ class Quality:
         return ((cheaper, evener) if self.at_rest else (evener, cheaper)) > (0, 0)
 
 
-class Gauge:
+class PlanScorer:
     """Measures the state against the aim of evening out `columns` `among` some nodes."""
 
     def __init__(self, state: State, among: Mask, columns: set[int]) -> None:
@@ -64,7 +64,7 @@ class Gauge:
     def past_threshold(self) -> bool:
         return bool(measures.uneven(self._state, self.among, self.threshold, self._floor))
 
-    def restless(self) -> list[int]:
+    def still_uneven(self) -> list[int]:
         """The resources still to be evened out. One that the plan itself pushes past the threshold joins them."""
         lowest, highest = measures.extremes(self._state, self.among)
         passed = measures.passing(self._state, lowest, highest, self.threshold, self._floor)
@@ -78,4 +78,4 @@ class Gauge:
         charge = self.least_gain(workloads.trend[moved, CPU], copied, workloads.whole[moved]).sum() * CHARGE
         spread, start = (math.log(value + _LEAST_GAIN) / 2 for value in (self.objective.value() + charge, self._start))
         price = min(_MEMORY_PRICE, _PROGRESS_PRICE * max(start - spread, 0))
-        return Quality(not self.restless(), len(moved) >= budget, len(moved), float(copied.sum()), spread, price)
+        return Quality(not self.still_uneven(), len(moved) >= budget, len(moved), float(copied.sum()), spread, price)

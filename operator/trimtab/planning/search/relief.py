@@ -59,7 +59,7 @@ class Relief:
         state, groups, shares, fruitless = self._state, self._groups, self._shares, list[int]()
         while len(fruitless) < _MOST_FRUITLESS:
             excess = measures.excess(state)
-            over = excess.any(axis=1)
+            over = excess.max(axis=1) > 0
             heat = np.where(over[:, None], (excess + _MARGIN) * (excess > 0), at_risk(state))
             heat[~np.where(over, self._overloaded, self._risky)] = heat[fruitless] = 0
             # To get just below the limit is of no use to a node whose load will soon be higher again.

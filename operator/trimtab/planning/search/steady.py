@@ -9,7 +9,7 @@ from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.lasting import lasting_gaps
 from trimtab.planning.search.local_search import LocalSearch
 from trimtab.planning.search.objective import Objective
-from trimtab.planning.search.quality import REST_SHARE, Gauge, Quality
+from trimtab.planning.search.quality import REST_SHARE, PlanScorer, Quality
 from trimtab.planning.search.usable import usable_nodes
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
@@ -20,7 +20,7 @@ class SteadyMethod:
         self._fit, self._state, state = fit, fit.state, fit.state
         self._threshold, self._floor = state.policy.rebalancing.threshold, state.policy.rebalancing.floor_percent / 100
         self._usable = usable_nodes(fit)
-        self._gauge: Gauge | None = None
+        self._scorer: PlanScorer | None = None
         self._steady = self._usable & state.nodes.steady
         uneven = [] if state.policy.packs else measures.uneven(state, self._usable, self._threshold, self._floor)
         uneven = uneven and [column for column in lasting_gaps(state, self._usable) if column in uneven]
@@ -49,14 +49,14 @@ class SteadyMethod:
     def even_out(self, due: Collection[str], budget: int, barred: Mask) -> None:
         """Apply steps of `budget` moves at most, and none of the `barred` workloads."""
         if columns := self._due_columns(due):
-            LocalSearch(self._fit, Gauge(self._state, self._steady, columns), budget, barred).run()
+            LocalSearch(self._fit, PlanScorer(self._state, self._steady, columns), budget, barred).run()
 
     def quality(self, due: Collection[str], steps: list[Step], budget: int) -> Quality | int:
         """Of the state, which these steps of any goals have led to. 0 if there is nothing to even out."""
-        if self._gauge is None and (columns := self._due_columns(due)):
+        if self._scorer is None and (columns := self._due_columns(due)):
             with self._state.without(steps):
-                self._gauge = Gauge(self._state, self._steady, columns)
-        return self._gauge.quality(steps, budget) if self._gauge else 0
+                self._scorer = PlanScorer(self._state, self._steady, columns)
+        return self._scorer.quality(steps, budget) if self._scorer else 0
 
     def _due_columns(self, due: Collection[str]) -> set[int]:
         return {self.triggers[trigger] for trigger in due}.intersection(self._columns)
