@@ -244,3 +244,12 @@ def test_databases_that_get_a_priority_by_display_name_restart_first():
 
     assert blocked()
     assert not blocked({"names": ["pg-1", "pg-2"], "priority": 1})
+
+
+@pytest.mark.skipif(not FIVE_HOSTS.is_file(), reason="../shared/cases is absent")
+def test_the_overload_of_five_hosts_ends_by_moving_the_ci_runner_if_production_comes_first():
+    bodies = [body for body in yaml.safe_load_all(FIVE_HOSTS.read_text()) if body["kind"] != "SchedulingPolicy"]
+    production = labelled(**{"tag.proxmox.trimtab.dev/prod": "true"}) | {"priority": 1000}
+    result = run("plan", bodies, steering(workloads=[production], overcommit={"memoryPercent": 150}))
+    moves = json.loads(result.stdout)["pools"][0]["migrations"]
+    assert [move["workload"] for move in moves if move["reason"] == "Overload"] == ["vm-142"]  # ci-1

@@ -43,8 +43,8 @@ class UsagePolicy(Model):
     balanced."""
     smoothing_seconds: Seconds = 600
     """The time constant of the moving average that the method Steady takes over samples with a sampleTime, to
-    measure the imbalance. It evens out only what a second average shows too: the usual load, which is 100 times as slow,
-    but no slower than peakSeconds. 0 turns both off."""
+    measure the imbalance. It evens out only what a second average shows too: the usual load, which is 100 times as
+    slow, but no slower than peakSeconds. 0 turns both off."""
     peak_seconds: Seconds = 259_200
     """How far back Steady remembers each workload's peaks. They tell which nodes are at risk of overload, and which
     targets would be. 0 turns this off, and the usual load with it."""
