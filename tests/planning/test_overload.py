@@ -78,3 +78,32 @@ def test_a_workload_that_needs_approval_stays_if_another_will_do():
         busy("w", "a", 2, priority=9),
     ]
     assert routes(plan_of(node("a"), node("b"), pool, ONLY_OVERLOAD)) == [("w", "a", "b")]
+
+
+def crowded(**small):
+    """a has two large workloads. b and c each have 8 cores in use, and so cannot take one as they are."""
+    large = [busy("large1", "a", 8), busy("large2", "a", 9)]
+    rest = [busy("rest-b", "b", 4, mobility="Never"), busy("rest-c", "c", 8, mobility="Never")]
+    return [node("a"), node("b"), node("c"), large, rest, busy("small", "b", 4, **small)]
+
+
+def test_another_workload_makes_way_for_one_that_fits_nowhere():
+    first, second = plan_of(crowded(), ONLY_OVERLOAD).moves
+    assert (first.workload, first.target, first.reason) == ("small", "c", "Overload")
+    assert first.expected.summary.startswith("Frees capacity on b to end an overload: b CPU 50% -> 25%")
+    assert (second.workload, second.target, second.after) == ("large1", "b", ("small",))
+
+
+def test_none_makes_way_if_it_may_not_move_or_the_budget_is_too_small():
+    assert routes(plan_of(crowded(rebalance=False), ONLY_OVERLOAD)) == []
+    assert routes(plan_of(crowded(), policy(thresholdPercent=100, maxMoves=1))) == []
+
+
+def test_the_way_is_made_once_the_overload_shows_in_the_smoothed_load_and_both_moves_run():
+    steps = {"large1": [0.1] + [8] * 9, "large2": [9] * 10, "small": [4] * 10, "rest-b": [4] * 10, "rest-c": [8] * 10}
+    first, second = made(replayed(crowded(), ONLY_OVERLOAD, 600, **steps))
+    assert (first[:2], second[:2], first[2]) == (
+        ("small", "c"),
+        ("large1", "b"),
+        1200,
+    )  # the third sample: 78% of the step

@@ -7,6 +7,7 @@ import numpy as np
 from trimtab.model.arrays import MEASURED, Floats, Mask
 from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.stabilisation import StabilisationWindow
+from trimtab.planning.search.making_way import MakingWay
 from trimtab.planning.search.quality import REST_SHARE
 from trimtab.planning.search.relief import Relief, at_risk
 from trimtab.planning.state import measures
@@ -41,7 +42,9 @@ class Overload(BalancingGoal):
         name = state.nodes.names[source := step.sources[0]]
         if measures.excess(state)[source].any():
             return f"Reduces the overload of {name}"
-        return f"Lowers the risk of overload on {name}"
+        if at_risk(state)[source].any():
+            return f"Lowers the risk of overload on {name}"
+        return f"Frees capacity on {name} to end an overload"
 
     @classmethod
     def utilisation(cls, state: State) -> Floats:
@@ -84,7 +87,8 @@ class Overload(BalancingGoal):
             return bool(self._due[source] and measures.excess(self.state)[source].sum() < before)
 
     def _relieve(self, budget: int) -> None:
-        overloaded, risky = (nodes & ~self.state.nodes.unsettled for nodes in (self._due, self._at_risk))
+        state = self.state
+        overloaded, risky = (nodes & ~state.nodes.unsettled for nodes in (self._due, self._at_risk))
         if budget <= 0 or not risky.any():
             return
         # Preferred rules give way to overload, but only for what cannot be relieved while keeping them.
@@ -92,4 +96,9 @@ class Overload(BalancingGoal):
             Relief(self.fit.changed(keeps_preferred_rules=True), overloaded, risky).run(budget)
             if self.fit.rules.preferred.all and overloaded.any():
                 Relief(self.fit, overloaded, np.zeros_like(risky)).run(budget - count_moves(plan.steps))
+            # That takes several moves, so the smoothed load has to be above the limit too.
+            lasting = state.utilisation()[:, MEASURED] > state.policy.rebalancing.overload_percent / 100
+            stuck = overloaded & (measures.excess(state) * lasting).any(axis=1)
+            if stuck.any() and (left := budget - count_moves(plan.steps)) > 1:
+                MakingWay(self.fit.changed(keeps_preferred_rules=True)).run(stuck, left)
             plan.commit()

@@ -34,6 +34,12 @@ def no_return_until(state: State) -> Floats:
     return state.workloads.moved_time + RETURN_COOLDOWNS * state.policy.rebalancing.cooldown_seconds
 
 
+def barred_origins(groups: MigrationGroups) -> Ints:
+    """The node that each is not sent back to, or NOWHERE."""
+    state = groups.state
+    return np.where(state.now < no_return_until(state), state.workloads.origin, NOWHERE)[groups.leader]
+
+
 class MoveSearch:
     def __init__(self, groups: MigrationGroups, objective: Objective, targets: Mask) -> None:
         state = groups.state
@@ -43,8 +49,7 @@ class MoveSearch:
         self.whole = groups.total(state.workloads.whole)
         self.copied = groups.total(state.workloads.load)[:, MEMORY]
         self.cost: Floats = groups.count + self.copied / MOVE_OVERHEAD_BYTES
-        recent = state.now < no_return_until(state)
-        self.origin: Ints = np.where(recent, state.workloads.origin, NOWHERE)[groups.leader]
+        self.origin = barred_origins(groups)
         self._linear, quadratic = objective.group_features(self.load, self.whole)
         self.features = np.hstack([self._linear, quadratic])
         self._asked, self._by_kind = 0, False
