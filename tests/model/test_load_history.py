@@ -94,6 +94,57 @@ def test_what_was_stored_ages_while_no_operator_runs():
     assert learnt(world) == (1, 0)
 
 
+def test_the_sample_after_a_gap_does_not_stand_for_the_gap():
+    world = world_of()
+    run(world, 1, 18 * HOUR)
+    world.now += 24 * HOUR
+    run(world, 8, HOUR)
+    assert learnt(world)[0] == pytest.approx(1, abs=0.05)
+
+
+def test_it_goes_on_after_the_clock_is_set_back():
+    world = world_of()
+    run(world, 1, 3 * HOUR)
+    world.now -= 1000 * HOUR
+    run(world, 7, 5 * HOUR)
+    assert learnt(world) == pytest.approx((5, 7))
+    assert world.node("a").status.load_history.time == world.now - HOUR
+
+
+def test_a_workload_that_is_made_smaller_is_not_expected_to_use_more_than_its_size():
+    world = world_of()
+    run(world, 7, 3 * HOUR)
+    world.apply(workload("w", "a", 8, 2, used=None))
+    run(world, 2, HOUR)
+    assert learnt(world) == (2, 2)
+
+
+def test_a_status_that_is_restored_after_its_node_counts():
+    old, world = world_of(), world_of()
+    run(old, 7, 3 * HOUR)
+    world.now = old.now
+    world.apply(report("a", (1, 4), world.now, w=(1, 4)))
+    assert learnt(world) == (1, 0)
+    world.pool.put(world.node("a").replace(status=old.node("a").status))
+    assert learnt(world)[1] == 7
+
+
+def test_the_operators_own_first_record_is_not_read_back():
+    world = world_of()
+    run(world, 1.001, HOUR)
+    assert learnt(world)[0] == 1.001
+
+
+def test_a_restart_without_samples_keeps_the_record_and_turning_it_off_removes_it():
+    world = world_of()
+    run(world, 7, 3 * HOUR)
+    world.delete("UsageReport", "a")
+    world.restart()
+    assert world.tick().node("a").status.load_history.workloads == ("w",)
+    world.apply(policy({"peakSeconds": 0}), workload("new", "a"))
+    assert world.tick().node("a").status.load_history is None
+
+
 def test_of_two_nodes_records_the_newer_one_counts():
     world = world_of(node("b"))
     run(world, 2, 2 * HOUR)

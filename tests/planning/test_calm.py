@@ -142,6 +142,31 @@ def test_a_gap_in_cpu_that_is_there_from_the_start_waits_for_the_second_samples(
     assert [move.start - NOW for move in uneven_pair([2.6] * 2).moves] == [300]
 
 
+def test_a_gap_in_the_first_samples_says_what_it_waits_for_and_waits_no_longer_once_the_history_is_off():
+    world = World(node("a"), node("b"), several("w", 2, "a", cpu=8, used=None), policy(holdSeconds=60))
+    world.apply(report("a", (10, 8), NOW, w1=(5, 4), w2=(5, 4)))
+    assert message(world.tick().tick(90).policy, "Balanced").endswith("the next usage samples show it too.")
+    world.apply(policy({"peakSeconds": 0}, holdSeconds=60))
+    assert len(world.tick().moves()) == 1
+
+
+@pytest.mark.parametrize(
+    ("large", "mobility", "small", "moved"),
+    [
+        pytest.param([9], "Live", 20, True, id="beside one that is too large to move"),
+        pytest.param([3, 3, 3], "Never", 20, True, id="beside some that may not move"),
+        pytest.param([9], "Live", 5, False, id="too few to make up for it"),
+    ],
+)
+def test_small_workloads_even_out_a_lasting_gap_if_no_others_can(large, mobility, small, moved):
+    pool = [node("a"), node("b"), several("small", small, "a", 1), workload("other", "b", cpu=8, mobility="Never")]
+    pool += several("large", len(large), "a", cpu=16, mobility=mobility)
+    cpu = {f"large{n}": [cores] * 12 for n, cores in enumerate(large, 1)} | {"other": [5, 5.2] * 6}
+    cpu |= {f"small{n}": [0.2] * 12 for n in range(1, small + 1)}
+    outcome = replayed(pool, policy(holdSeconds=60), 300, **cpu)
+    assert (bool(outcome.moves), np.ptp(outcome.utilisation[-1, :, 0]) <= 0.2) == (moved, moved)
+
+
 def test_a_gap_that_has_not_lasted_says_so_and_an_added_node_is_filled_at_once():
     world = World(node("a"), node("b"), several("a", 4, "a", 8, cpu=4, used=None), policy())
     world.apply(several("b", 4, "b", 8, cpu=4, used=None))

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.planning.test_calm import HOUR, replayed
-from tests.support.builders import NOW, node, plan_of, policy, routes, several, workload
+from tests.support.builders import NOW, node, plan_of, policy, report, routes, several, workload
+from tests.support.world import World, message
 
 ONLY_OVERLOAD = policy(thresholdPercent=100, holdSeconds=60)
 
@@ -45,6 +46,33 @@ def test_a_node_at_risk_is_relieved_before_it_is_overloaded(earlier, now, moves)
     outcome = replayed(pool, ONLY_OVERLOAD, 300, db=[earlier, 1, now, now], w=[0.1, 4, 4, 4])
     assert [move.reason for move in outcome.moves] == ["Overload"] * moves
     assert outcome.overloaded_node_minutes(90) == 0
+
+
+@pytest.mark.parametrize(("samples", "moves"), [(5, 0), (7, 1)])
+def test_a_short_spike_on_a_node_at_risk_moves_nothing(samples, moves):
+    pool = [node("a"), node("b"), busy("db", "a", mobility="Never"), busy("w", "a")]
+    db = [13] * 15 + [9] * 200 + [10] * samples + [9] * 9
+    assert len(replayed(pool, ONLY_OVERLOAD, 10, db=db, w=[0.1] * 30 + [4] * (len(db) - 30)).moves) == moves
+
+
+def test_a_proposal_for_a_node_at_risk_outlasts_a_low_sample():
+    world = World(node("a"), node("b"), policy(mode="Recommend", holdSeconds=60, floorPercent=100))
+    world.apply(workload("db", "a", cpu=16, used=None, mobility="Never"), workload("w", "a", cpu=16, used=None))
+
+    def phases(seconds, db, w=4):
+        world.now += seconds
+        world.apply(report("a", (db + w, 8), world.now, db=(db, 4), w=(w, 4)))
+        return [migration.phase for migration in world.tick().history.values()]
+
+    assert phases(0, 13, 0.1) + phases(300, 9.2) + phases(300, 10) == []
+    assert phases(60, 10) == phases(30, 8) == ["Proposed"]
+    assert message(world.policy, "Balanced").startswith("a is at risk of passing overloadPercent (90). Rebalancing")
+    assert phases(1800, 8) == ["Expired"]
+
+
+def test_an_overload_that_no_move_helps_is_not_called_an_imbalance():
+    pool = [node("a"), node("b"), busy("db", "a", 15.5, mobility="Never"), busy("w", "a", 0.1)]
+    assert "w stays on a: no move of it reduces the overload enough" in plan_of(pool, ONLY_OVERLOAD).balance.message
 
 
 @pytest.mark.parametrize(("batch", "target"), [([12, 0, 0], "c"), ([0, 0, 0], "b")])

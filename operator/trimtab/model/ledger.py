@@ -52,7 +52,7 @@ class Ledger:
         self._smooth_nodes: dict[str, Sample] = {}
         self._unblended: list[int] = []  # the slots of workloads whose averages lack their latest samples
         self._saved: dict[str, load_history.Saved] = {}  # stored histories, until their workloads are here
-        self._learning = False  # Without dated samples, no node need be asked for its history.
+        self._has_history = False  # Without dated samples, no node need be asked for its history.
         self._on: defaultdict[str, set[str]] = defaultdict(set)
 
     def put_node(self, node: NodeRecord) -> None:
@@ -74,6 +74,9 @@ class Ledger:
         """It `follows_report` if its node's next report would change nothing but its sample."""
         name, move, demand = workload.name, workload.last_move, workload.demand
         allocated = workload.node is None or bool(workload.allocations)  # Until then it runs as a shared one.
+        if (old := self.workloads.record(name)) and old.size != workload.size:
+            [slot] = self.workloads.slots([name])
+            load_history.shrink(self.workloads.by_slot(to_change=True), slot, np.array(workload.size))
         self._unlink(name)
         for node in _nodes_of(workload):
             self._on[node].add(name)
@@ -105,7 +108,7 @@ class Ledger:
 
     def history_of(self, node: str) -> LoadHistory | None:
         self._blend_workloads()
-        if not self._learning:
+        if not (self._has_history and load_history.is_kept(self.usage)):
             return None
         names = [workload.name for workload in self.workloads_touching(node) if workload.node == node]
         return load_history.save(self.workloads.by_slot(), self.workloads.slots(names), names)
@@ -114,6 +117,8 @@ class Ledger:
         """A workload that has moved may be in two nodes' records. The newer one counts."""
         for name, saved in load_history.read(history).items():
             self._saved[name] = max(self._saved.get(name, saved), saved, key=lambda each: each[0])
+            self._has_history = True
+        self._unblended += [slot for slot in self.workloads.slots(history.workloads).tolist() if slot != NOWHERE]
 
     def sample_of(self, workload: str) -> Sample:
         [slot], rows = self.workloads.slots([workload]), self.workloads.by_slot()
@@ -151,7 +156,7 @@ class Ledger:
             rows["smooth_time"][slots] = rows["time"][slots]
             for name in [name for name in self._saved if name in self.workloads]:
                 load_history.restore(rows, self.workloads.slots([name])[0], self._saved.pop(name))
-            self._learning |= load_history.learn(rows, slots, self.usage, self.hold_seconds)
+            self._has_history |= load_history.learn(rows, slots, self.usage, self.hold_seconds)
 
     def _blend(self, smooth: Sample | None, sample: Sample) -> Sample:
         if smooth is None or math.isnan(sample.time):

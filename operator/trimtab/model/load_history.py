@@ -20,8 +20,10 @@ COLUMNS = {"history": (2, 1 + INTERVALS), "history_time": (), "observed": (), "l
 
 _USUAL_SMOOTHINGS = 100
 _HOUR = 3600
+_GAP_HOURS = 2  # More than a stored history is behind, or the samples of a replay are apart.
 # A stored row, in half-precision numbers: the hours observed, and the history in cores and GiB.
 _STORED, _UNITS = np.dtype("<f2"), np.repeat([_HOUR, NANOCORES, GIB], [1, 1 + INTERVALS, 1 + INTERVALS])
+_ROUNDED = 1 - float(np.finfo(_STORED).eps)
 
 Saved = tuple[float, Floats]  # a time and a row
 
@@ -31,24 +33,32 @@ def usual_seconds(usage: UsagePolicy) -> int:
     return min(_USUAL_SMOOTHINGS * usage.smoothing_seconds, usage.peak_seconds)
 
 
+def is_kept(usage: UsagePolicy) -> bool:
+    return usage.peak_seconds > 0 and usage.basis == "Dynamic"
+
+
 def learn(rows: Rows, slots: Ints, usage: UsagePolicy, hold_seconds: int) -> bool:
-    """Take in these workloads' samples, where they are dated and new. Return whether any has a history."""
+    """Take in these workloads' samples, where they are dated and new. Return whether any is dated."""
     time = rows["time"][slots]
-    if not usage.peak_seconds or usage.basis == "Static" or np.isnan(time).all():
+    if not is_kept(usage) or np.isnan(time).all():
         return False
-    slots = slots[~np.isnan(time) & ~(time <= rows["history_time"][slots])]
+    # After a clock was set back, it goes on from the new time.
+    slots = slots[~np.isnan(time) & (time != rows["history_time"][slots])]
     time, used, history = rows["time"][slots], rows["used"][slots], rows["history"][slots]
     last = np.fmin(rows["history_time"][slots], time)
 
     # Until a workload has been observed for long enough, its usual load is the plain average of what there is.
     span, age = usual_seconds(usage), time - last
-    observed = np.minimum(np.nan_to_num(rows["observed"][slots]) + age, span or 1)
+    earlier = np.nan_to_num(rows["observed"][slots]) * (age <= usage.peak_seconds)
+    # The sample after a gap, often of a guest that boots, says nothing about the gap.
+    age[age > _GAP_HOURS * _HOUR + usage.max_age_seconds] = usage.max_age_seconds
+    observed = np.minimum(earlier + age, span or 1)
     weight = np.divide(age, observed, out=np.ones_like(age), where=age < observed)[:, None]
     usual = history[:, :, USUAL]
     usual[:] = np.where(np.isnan(usual), used, usual + weight * np.nan_to_num(used - usual)) if span else np.nan
 
     # A level counts as a peak once it has lasted for the stabilisation window, so a short spike leaves no trace.
-    peaks, lowest, since = history[:, :, PEAKS], rows["lowest"][slots], rows["lowest_time"][slots]
+    peaks, lowest, since = history[:, :, PEAKS], rows["lowest"][slots], np.minimum(rows["lowest_time"][slots], time)
     lasted = ~(time - since < hold_seconds)
     before, interval = (np.array([last, time]) // (usage.peak_seconds / INTERVALS)).astype(np.intp)
     place = np.flatnonzero(lasted), slice(None), before[lasted] % INTERVALS
@@ -60,6 +70,13 @@ def learn(rows: Rows, slots: Ints, usage: UsagePolicy, hold_seconds: int) -> boo
     rows["lowest_time"][slots] = np.where(lasted, time, since)
     rows["history"][slots], rows["history_time"][slots], rows["observed"][slots] = history, time, observed
     return True
+
+
+def shrink(rows: Rows, slot: int, size: Floats) -> None:
+    """A workload that was made smaller cannot use as much again. A size of 0 is no limit."""
+    most = np.where(size > 0, size, np.inf)
+    rows["history"][slot] = np.minimum(rows["history"][slot], most[:, None])
+    rows["lowest"][slot] = np.minimum(rows["lowest"][slot], most)
 
 
 def save(rows: Rows, slots: Ints, names: Sequence[str]) -> LoadHistory | None:
@@ -88,7 +105,7 @@ def read(history: LoadHistory) -> dict[str, Saved]:
 
 
 def restore(rows: Rows, slot: int, saved: Saved) -> None:
-    """Unless as much has been learnt since."""
+    """Unless as much has been learnt here, give or take the rounding of what is stored."""
     time, row = saved
-    if not rows["observed"][slot] > row[0]:
+    if not rows["observed"][slot] >= row[0] * _ROUNDED:
         rows["history_time"][slot], rows["observed"][slot], rows["history"][slot] = time, row[0], row[1:].reshape(2, -1)

@@ -139,7 +139,7 @@ class Pool:
         return [self.reports[name] for name in sorted(self._listed_in.get(workload, ()))]
 
     def load_history(self, node: str) -> LoadHistory | None:
-        """Of the workloads on a node, as of the last snapshot."""
+        """Of the workloads on a node, as of the last `update_ledger`."""
         return self._ledger.history_of(node)
 
     def migrations_of(self, workload: str) -> list[Migration]:
@@ -251,7 +251,8 @@ class Pool:
             self.touched.add(name)
         elif isinstance(resource, ComputeNode):
             self.rule_index.nodes.set_object(name, new)
-            if old is None and resource.status.load_history:
+            # `trimtab restore` creates a node first, and gives it its status afterwards.
+            if resource.status.load_history and not (isinstance(old, ComputeNode) and old.status.load_history):
                 self._ledger.restore_history(resource.status.load_history)
             addressed = bool(self.networks)
             if self.networks.set(name, resource if new else None):

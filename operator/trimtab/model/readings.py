@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trimtab.model import load_history
 from trimtab.model.arrays import CPU, MEASURED_CPU, MEMORY, NOWHERE, Floats, Ints, sum_by_node
 from trimtab.model.hidden_memory import attribute
 from trimtab.model.ledger import Ledger
@@ -108,7 +109,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
     sampled = [usable & ~np.isnan(rows["used"][:, column]) for column in (CPU, MEMORY)]
     books = (running | count_stopped) & ~rows["sliced"]  # What is in a slice uses the slice's capacity.
     parts, dated = Totals.of(np.empty((len(size), len(Column)), order="F")), ~np.isnan(rows["time"])
-    dated &= ledger.usage.peak_seconds > 0  # Else what was learnt earlier is left aside.
+    dated &= load_history.is_kept(ledger.usage)  # Else what was learnt earlier is left aside.
     booking, load, trend = parts.booked, parts.expected, parts.trend
     for column in (CPU, MEMORY):
         own, smooth, counts = size[:, column], rows["smooth"][:, column], sampled[column] & running
@@ -131,7 +132,7 @@ def _workloads(ledger: Ledger, positions: Ints, now: float, count_stopped: bool)
         trend=trend,
         smooth=rows["smooth"],
         history=rows["history"],
-        observed=rows["observed"],
+        observed=np.where(np.isnan(rows["smooth"][:, CPU]), np.nan, rows["observed"]),
         doubt=np.zeros(len(size)),
         whole=((size[:, CPU] == 0) & ~sampled[CPU] & running & rows["sized"]).astype(float),
         node=positions[rows["node"]],

@@ -80,7 +80,7 @@ class Workloads:
     smooth: Floats  # (workloads, 2) the trend as it was reported, and NaN where no dated sample counts
     history: Floats  # (workloads, 2, usual load and peaks) as it was reported, and NaN where it is not known
     # Each (workloads,):
-    observed: Floats  # the seconds that its usual load is the average of, or NaN
+    observed: Floats  # the seconds that its usual load is the average of, or NaN where no dated sample of CPU counts
     doubt: Floats  # the memory that it may hold beyond its load, and so needs on any node but its own
     whole: Floats  # 1 where it has neither a CPU limit nor a sample, and so counts as all cores of its node
     node: Ints  # NOWHERE if it is pending, or on a node that does not exist
@@ -112,8 +112,11 @@ class Workloads:
             return np.zeros(self.history.shape)
         # Hidden memory counts in the past as it does in the trend: as a share of what the workload did not report.
         hidden = (self.trend[:, :2] - self.smooth) / np.maximum(self.size - self.smooth, 1)
-        past = self.history + hidden[:, :, None] * np.maximum(self.size[:, :, None] - self.history, 0)
-        return np.nan_to_num(np.round(past - load[:, :2, None]))
+        past, hides = self.history.copy(), np.nonzero(hidden)  # That has the NaNs too, and passes them on.
+        past[hides] += hidden[hides][:, None] * np.maximum(self.size[hides][:, None] - past[hides], 0)
+        past -= load[:, :2, None]
+        past[np.isnan(past)] = 0
+        return np.round(past, out=past)
 
     @cached_property
     def variation(self) -> Floats:

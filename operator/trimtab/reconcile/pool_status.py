@@ -1,6 +1,7 @@
 """The statuses of nodes, reports and the policy."""
 
 from collections.abc import Mapping
+from itertools import chain, islice
 
 import numpy as np
 
@@ -71,9 +72,9 @@ class PoolStatuses:
 
         counts = count_by_node(snapshot.workloads.node, len(snapshot.nodes)).tolist()
         arriving = (count_by_node(snapshot.workloads.target, len(snapshot.nodes)) + snapshot.orphaned_arrivals).tolist()
-        self._figures_written = {n: t for n, t in self._figures_written.items() if now < t + _FIGURES_SECONDS}
+        self._figures_written = {n: t for n, t in self._figures_written.items() if t <= now < t + _FIGURES_SECONDS}
         placed_on = {placement.node for placement in plan.placements}
-        drifted: list[tuple[ComputeNode, NodeStatus]] = []
+        drifted, unchanged = list[tuple[ComputeNode, NodeStatus]](), list[ComputeNode]()
         for index, name in enumerate(snapshot.nodes.names):
             node = pool.nodes[name]
             if node.spec.state == "Draining" and name not in plan.drain_blockers:
@@ -104,10 +105,11 @@ class PoolStatuses:
             figures = _with_figures(node, status, state, index, now)
             if status != node.status:
                 writes.set_status(node, self._with_history(name, figures))
-            elif (figures != status or self._history_is_due(node, now)) and name not in self._figures_written:
-                drifted.append((node, figures))
+            elif name not in self._figures_written:
+                drifted.append((node, figures)) if figures != status else unchanged.append(node)
         drifted.sort(key=lambda entry: -_drift(entry[0].status, entry[1]))
-        for node, figures in drifted[: _MOST_FIGURES - len(self._figures_written)]:
+        due = ((node, node.status) for node in unchanged if self._history_is_due(node, now))  # Asking is costly.
+        for node, figures in islice(chain(drifted, due), _MOST_FIGURES - len(self._figures_written)):
             self._figures_written[node.name] = now
             writes.set_status(node, self._with_history(node.name, figures))
         for report in pool.reports.values():
@@ -118,10 +120,12 @@ class PoolStatuses:
         return status.replace(load_history=self._pool.load_history(node))
 
     def _history_is_due(self, node: ComputeNode, now: float) -> bool:
-        stored, learnt = node.status.load_history, None
-        if stored is None or now >= stored.time + _HISTORY_SECONDS:
-            learnt = self._pool.load_history(node.name)
-        return learnt is not None and (stored is None or learnt.time >= stored.time + _HISTORY_SECONDS)
+        def is_behind(time: float) -> bool:
+            """Or ahead, after a clock was set back."""
+            return (stored := node.status.load_history) is None or abs(time - stored.time) >= _HISTORY_SECONDS
+
+        learnt = self._pool.load_history(node.name) if is_behind(now) else None
+        return learnt is not None and is_behind(learnt.time)
 
     def write_rules(self, writes: Writes, plan: Plan, generations: Mapping[str, int], now: float) -> None:
         """`generations` has the generation of each rule that the plan saw."""

@@ -103,9 +103,10 @@ class BalancingGoal(Goal):
     """A goal that can wait. It obeys the mode, cooldowns, and the budget that all such goals share."""
 
     not_needed = "it would no longer improve the pool"
-    evens_load: ClassVar[bool] = False  # Then it sets the condition Balanced, through these three:
+    evens_load: ClassVar[bool] = False  # Then it sets the condition Balanced, through these:
     triggered = False  # its threshold is exceeded
     due = False  # and has been for long enough
+    awaits_samples = False  # or only the pool's first samples show it
     kept_headroom = False  # it has left moves out for the sake of headroom
 
     @classmethod

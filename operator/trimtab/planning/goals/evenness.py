@@ -30,9 +30,9 @@ class Evenness(BalancingGoal):
         super().__init__(state, window, earlier)
         method = state.policy.rebalancing.method
         self._method = SteadyMethod(self.fit) if method == "Steady" else ProxmoxMethod(self.fit, method)
-        self._due = [
-            trigger for trigger in self._method.triggers if window.due(trigger, self._method.confirmed(trigger))
-        ]
+        confirmed = {trigger: self._method.confirmed(trigger) for trigger in self._method.triggers}
+        self._due = [trigger for trigger in confirmed if window.due(trigger, confirmed[trigger])]
+        self.awaits_samples = not all(confirmed.values())
         self.triggered, self.due, self._searched = bool(self._method.triggers), bool(self._due), False
 
     @classmethod

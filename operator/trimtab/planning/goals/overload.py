@@ -9,7 +9,7 @@ from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.making_way import MakingWay
 from trimtab.planning.search.quality import REST_SHARE
-from trimtab.planning.search.relief import Relief, at_risk
+from trimtab.planning.search.relief import Relief, is_at_risk, is_worth_relieving, risk
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step, count_moves
 from trimtab.planning.state.state import State
@@ -23,18 +23,20 @@ class Overload(BalancingGoal):
         super().__init__(state, window, earlier)
         self._applies = state.policy.rebalancing.method == "Steady"
 
-        def among(excess: Floats) -> Mask:
-            return excess.any(axis=1) & ~state.nodes.draining & self._applies
+        def among(hot: Mask) -> Mask:
+            return hot.any(axis=1) & ~state.nodes.draining & self._applies
 
         def due(nodes: Mask, trigger: str) -> Mask:
             lasted = nodes.copy()
             lasted[nodes] = [window.due(f"{trigger}/{state.nodes.names[node]}") for node in np.flatnonzero(nodes)]
             return lasted
 
-        self._overloaded = among(measures.excess(state))
+        self._overloaded = among(measures.excess(state) > 0)
         self._due = due(self._overloaded, "Overload")
         # The window runs on while a node's samples go back and forth across overloadPercent.
-        self._at_risk = due(self._overloaded | among(at_risk(state)), "AtRisk") if self._applies else self._due
+        self._at_risk = (
+            due(self._overloaded | among(is_worth_relieving(state)), "AtRisk") if self._applies else self._due
+        )
         self.triggered, self.due = bool(self._overloaded.any()), bool(self._due.any())
 
     @classmethod
@@ -42,7 +44,7 @@ class Overload(BalancingGoal):
         name = state.nodes.names[source := step.sources[0]]
         if measures.excess(state)[source].any():
             return f"Reduces the overload of {name}"
-        if at_risk(state)[source].any():
+        if is_at_risk(state)[source].any() or not measures.excess(state).any():
             return f"Lowers the risk of overload on {name}"
         return f"Frees capacity on {name} to end an overload"
 
@@ -58,7 +60,7 @@ class Overload(BalancingGoal):
         state, policy = self.state, self.state.policy.rebalancing
         with state.without(proposals):
             load = np.maximum(measures.newest(state), state.utilisation()[:, MEASURED])
-            hot = (load > policy.overload_percent / 100 - policy.threshold * REST_SHARE / 2) | (at_risk(state) > 0)
+            hot = (load > policy.overload_percent / 100 - policy.threshold * REST_SHARE / 2) | is_at_risk(state)
         hot = hot[:, measures.balanced_columns(state)]
         return [step for step in self.own(proposals) if self._applies and hot[step.sources,].any()]
 
@@ -66,8 +68,8 @@ class Overload(BalancingGoal):
         self._relieve(self.budget)
 
     def shortfall(self, added: list[Step]) -> tuple[float, float]:
-        excess, risk = measures.excess(self.state)[self._due], at_risk(self.state)[self._at_risk]
-        return round(float(excess.sum()), 9), round(float(risk.sum()), 9)
+        excess, near = measures.excess(self.state)[self._due], risk(self.state)[self._at_risk]
+        return round(float(excess.sum()), 9), round(float(near.sum()), 9)
 
     def is_blocked_by(self, proposals: list[Step], added: list[Step]) -> bool:
         """Not even an approved proposal is waited for, nor are less urgent ones that have spent the budget."""

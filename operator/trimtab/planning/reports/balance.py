@@ -13,9 +13,11 @@ from trimtab.planning.constraints.mobility import blocker_remedy, describe_block
 from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.base import BalancingGoal, Goal, moves_left
 from trimtab.planning.goals.evenness import Evenness
+from trimtab.planning.goals.overload import Overload
 from trimtab.planning.goals.tier import Faults
 from trimtab.planning.results import Balance
 from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.relief import is_at_risk
 from trimtab.planning.search.usable import usable_nodes
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import PLACEMENT
@@ -71,12 +73,13 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
         return Balance(False, "Paused", f"{cause}, but rebalancing.mode is Paused.")
     if state.steps:
         planned = "Rebalancing moves are planned." if rebalances else f"Only {_urgent(state)} are planned."
-        sentences = (before and f"{before}.", planned, after and f"After them, {after}.")
+        sentences = (f"{before}." if before else _at_risk(state), planned, after and f"After them, {after}.")
         return Balance(False, "MovesPlanned", " ".join(filter(None, sentences)) + _not_counted(state))
     if under_way or state.workloads.moving.any():
         return Balance(False, "MovesUnderWay", "Moves are in progress.")
     if not any(goal.due for goal in own):
         window = f"the stabilisation window, holdSeconds ({policy.hold_seconds})"
+        window += ", and the next usage samples show it too" * any(goal.awaits_samples for goal in own)
         return Balance(False, "Holding", f"{cause}. Moves start if that lasts for {window}.")
     limit, budget = min(moves_left(state).items(), key=lambda entry: entry[1])
     if budget <= 0:
@@ -90,6 +93,17 @@ def report_balance(state: State, goals: Sequence[Goal], faults: Faults, before: 
     hot = np.logical_or.reduce([faults.guard(state, goal.name, goal.hot_nodes, none) for goal in own])
     reason, causes = _why_none_leaves(state, hot, budget)
     return Balance(False, reason, f"{cause}, but no move helps.{_not_counted(state)}", causes)
+
+
+def _at_risk(state: State) -> str:
+    """A sentence on the nodes that are relieved before they are overloaded."""
+    relieved = np.isin(range(len(state.nodes)), [s.sources[0] for s in state.steps if s.purpose.goal == Overload.name])
+    if not relieved.any():
+        return ""
+    with state.without(state.steps.copy()):
+        names = _names(state, relieved & is_at_risk(state).any(axis=1))
+    limit = f"overloadPercent ({state.policy.rebalancing.overload_percent})"
+    return f"{listed(names)} {'are' if names[1:] else 'is'} at risk of passing {limit}." if names else ""
 
 
 def _urgent(state: State) -> str:
@@ -135,8 +149,8 @@ def _balanced(state: State, after: str) -> Balance:
     elif policy.method == "Steady" and measures.uneven(state, nodes, policy.threshold, policy.floor_percent / 100):
         reason = "NotLasting"
         message = (
-            f"{gap} is above {_threshold(state)}, but not at the workloads' usual load,"
-            f" their average over about {duration(usual_seconds(state.policy.usage))}. Moves start if it lasts."
+            f"{gap} is above {_threshold(state)}, but has not lasted. Moves start once the nodes' usual load,"
+            f" an average over up to {duration(usual_seconds(state.policy.usage))}, passes that and floorPercent too."
         )
     elif policy.method == "Steady" and (columns := measures.uneven(state, nodes, policy.threshold, 0)):
         resources = " or ".join(measures.LABELS[column] for column in columns)
@@ -168,9 +182,11 @@ def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[s
     )
     if policy.method == "Steady" and state.workloads.has_varied:
         gain += ", now and at the usual load, without an overload at the workloads' recent peaks"
+    overloaded = measures.excess(state).any(axis=1) & (policy.method == "Steady")
     for group in asked[has_target]:
-        text = f": no move of it reduces the imbalance {gain}. Add a node, or use smaller workloads."
-        note("gain", groups.members(group), text, "stays on")
+        what = "overload enough to justify a migration" if overloaded[groups.source[group]] else f"imbalance {gain}"
+        text = f": no move of it reduces the {what}. Add a node, or use smaller workloads."
+        note(what, groups.members(group), text, "stays on")
     for group in asked[~has_target]:
         rejections = fit.rejections(groups.members(group))
         note(rejections.nearest, groups.members(group), f". {rejections.sentences}")

@@ -16,6 +16,8 @@ from trimtab.planning.state.state import State
 
 # A workload is worth moving if its usual load is this share of the threshold, or else the average of its node.
 _LARGE = 0.25
+# Smaller ones are too if their node has no such workload to give, and together they carry this share of it.
+_TOGETHER = 0.5
 
 
 def usual_utilisation(state: State) -> Floats:
@@ -42,6 +44,25 @@ def lasting_gaps(state: State, among: Mask) -> list[int]:
     return measures.passing(state, usual.min(axis=0), usual.max(axis=0), policy.threshold, policy.floor_percent / 100)
 
 
+def _least_load(search: MoveSearch, columns: list[int]) -> Floats:
+    """(nodes, columns): the usual load that makes a group worth moving.
+
+    Shuffling a few small workloads cannot make up for a large one that is busy, however long it goes on.
+    """
+    groups, state, count = search.groups, search.groups.state, len(search.groups.state.nodes)
+    threshold = state.policy.rebalancing.threshold * state.nodes.capacity[:, columns]
+    loads, on_node = search.objective.load[:, columns], np.where(state.workloads.running, state.at, NOWHERE)
+    average = sum_by_node(on_node, loads, count) / np.maximum(count_by_node(on_node, count), 1)[:, None]
+    least = np.minimum(np.floor(average), _LARGE * threshold)
+
+    # One in cooldown is waited for. One that is above the threshold by itself may never find a target.
+    mobile = state.workloads.ordinary.copy()
+    mobile[groups.leader] = True
+    small, loads = loads < least[on_node], loads * mobile[:, None]
+    suitable = sum_by_node(on_node, ~small * loads * (loads <= threshold[on_node]), count) > 0
+    return np.where(suitable | (sum_by_node(on_node, small * loads, count) < _TOGETHER * threshold), least, 0)
+
+
 class LastingGain:
     """A move has to narrow such a gap, and must not risk an overload at the workloads' recent peaks."""
 
@@ -56,13 +77,8 @@ class LastingGain:
         gaps &= usual[:, None] > policy.floor_percent / 100
         self._apart: Mask = np.asarray(gaps.any(axis=2))  # (sources, targets)
 
-        # Shuffling the smallest workloads cannot make up for a large one that is busy, however long it goes on.
-        loads, capacity = self._search.load[:, columns], state.nodes.capacity[groups.source][:, columns]
-        on_node = np.where(state.workloads.running, state.at, NOWHERE)
-        totals = sum_by_node(on_node, self._search.objective.load[:, columns], len(usual))[groups.source]
-        average = totals / np.maximum(count_by_node(on_node, len(usual)), 1)[groups.source, None]
-        least = np.minimum(np.floor(average), _LARGE * policy.threshold * capacity)
-        self._large: Mask = np.asarray((loads >= least).any(axis=1))
+        least = _least_load(self._search, columns)[groups.source]
+        self._large: Mask = np.asarray((self._search.load[:, columns] >= least).any(axis=1))
 
         self._peaks = Peaks(state)
         self._highest = self._peaks.loads(groups).max(axis=2)

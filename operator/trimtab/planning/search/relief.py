@@ -29,10 +29,27 @@ _LEAST_PART = 0.25
 _MOST_FRUITLESS = 20  # nodes in one search whose moves all turn out to gain too little
 
 
-def at_risk(state: State) -> Floats:
+def risk(state: State) -> Floats:
     """(nodes, 2): how far each is into the margin, where it is not overloaded now, but at its peaks or on average."""
     near = measures.excess(state, _MARGIN) * (measures.excess(state) == 0)
     return near * (_excess_at_peaks(state) > TOLERANCE) if near.any() else near
+
+
+def is_at_risk(state: State) -> Mask:
+    """(nodes, 2). One low sample does not end it."""
+    near = _into_margin(state) > TOLERANCE
+    return near & (_excess_at_peaks(state) > TOLERANCE) if near.any() else near
+
+
+def is_worth_relieving(state: State) -> Mask:
+    """(nodes, 2): with a risk, and so far into the margin that a move can gain enough."""
+    return (risk(state) > 0) & (_into_margin(state) > _LEAST_GAIN**0.5)
+
+
+def _into_margin(state: State) -> Floats:
+    """By the newest or the smoothed load, whichever is higher."""
+    load = np.maximum(measures.newest(state), state.utilisation()[:, MEASURED])
+    return load - (state.policy.rebalancing.overload_percent / 100 - _MARGIN)
 
 
 def _excess_at_peaks(state: State) -> Floats:
@@ -60,7 +77,7 @@ class Relief:
         while len(fruitless) < _MOST_FRUITLESS:
             excess = measures.excess(state)
             over = excess.max(axis=1) > 0
-            heat = np.where(over[:, None], (excess + _MARGIN) * (excess > 0), at_risk(state))
+            heat = np.where(over[:, None], (excess + _MARGIN) * (excess > 0), risk(state))
             heat[~np.where(over, self._overloaded, self._risky)] = heat[fruitless] = 0
             # To get just below the limit is of no use to a node whose load will soon be higher again.
             aim = np.clip(_excess_at_peaks(state), excess, heat)
