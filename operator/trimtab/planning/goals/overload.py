@@ -34,9 +34,7 @@ class Overload(BalancingGoal):
         self._overloaded = among(measures.excess(state) > 0)
         self._due = due(self._overloaded, "Overload")
         # The window runs on while a node's samples go back and forth across overloadPercent.
-        self._at_risk = (
-            due(self._overloaded | among(is_worth_relieving(state)), "AtRisk") if self._applies else self._due
-        )
+        self._at_risk = due(self._overloaded | among(is_worth_relieving(state)), "risk") if self._applies else self._due
         self.triggered, self.due = bool(self._overloaded.any()), bool(self._due.any())
 
     @classmethod

@@ -182,7 +182,7 @@ def _why_none_leaves(state: State, hot: Mask, budget: int) -> tuple[str, tuple[s
     )
     if policy.method == "Steady" and state.workloads.has_varied:
         gain += ", now and at the usual load, without an overload at the workloads' recent peaks"
-    overloaded = measures.excess(state).any(axis=1) & (policy.method == "Steady")
+    overloaded = (measures.excess(state).max(axis=1) > 0) & (policy.method == "Steady")
     for group in asked[has_target]:
         what = "overload enough to justify a migration" if overloaded[groups.source[group]] else f"imbalance {gain}"
         text = f": no move of it reduces the {what}. Add a node, or use smaller workloads."
