@@ -1,5 +1,6 @@
 """Which workload leaves a hot node, when, and where to. Of a node's 16 cores, 14.4 are the limit."""
 
+import numpy as np
 import pytest
 
 from tests.planning.test_calm import HOUR, replayed
@@ -135,3 +136,18 @@ def test_the_way_is_made_once_the_overload_shows_in_the_smoothed_load_and_both_m
         ("large1", "b"),
         1200,
     )  # the third sample: 78% of the step
+
+
+def test_noise_moves_nothing_where_all_nodes_are_near_the_limit():
+    pool = [[node(name), several(name, 8, name, cpu=4)] for name in "abc"]
+    noise = np.random.default_rng(0).uniform(-0.6, 0.6, (3, 8, 100))
+    noise -= np.maximum(noise.sum(axis=1, keepdims=True) - 0.9, 0) / 8  # No node is ever overloaded.
+    cpu = {f"{name}{n + 1}": 1.68 + noise[row, n] for row, name in enumerate("abc") for n in range(8)}
+    assert replayed(pool, policy(holdSeconds=60), 300, **cpu).moves == ()
+
+
+@pytest.mark.parametrize(("resources", "moves"), [(["cpu"], 1), (["memory"], 0), ([], 0)])
+def test_only_balanced_resources_put_a_node_at_risk(resources, moves):
+    pool = [node("a"), node("b"), busy("db", "a", mobility="Never"), busy("w", "a")]
+    settings = policy(thresholdPercent=100, resources=resources)
+    assert len(replayed(pool, settings, 300, db=[13, 1, 10, 10], w=[0.1, 4, 4, 4]).moves) == moves

@@ -6,7 +6,7 @@ that lower it most now, the one is made that also lowers it most at the workload
 
 import numpy as np
 
-from trimtab.model.arrays import MEASURED, MEMORY, TOLERANCE, Floats, Ints, Mask
+from trimtab.model.arrays import MEASURED, MEMORY, TOLERANCE, Floats, Ints, Mask, sum_by_node
 from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.best_move import DIGITS, Choice, MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
@@ -106,7 +106,7 @@ class Relief:
         movers, now = chosen[rows], measures.newest(state)[:, self._columns, None]
         gains = self._gains(now, self._loads[movers][:, self._columns, None], source, targets)
         each = gains / groups.count[movers]
-        if not (kept := excess.any() | (each > _LEAST_GAIN)).any():
+        if not (kept := excess.any() | ((each > _LEAST_GAIN) & self._usually_fits(movers, targets))).any():
             return None
         kept &= groups.importance[movers] <= self._enough(np.unique(movers[kept]), excess, budget)
         best = each[kept].max()
@@ -116,6 +116,15 @@ class Relief:
         total += _PEAK_WEIGHT * self._gains(self._peaks.utilisation(), self._peak_loads[movers], source, targets)
         winner = np.round(total / search.cost[movers] ** np.sign(total), DIGITS).argmax()
         return groups.step(movers[winner], targets[winner])
+
+    def _usually_fits(self, movers: Ints, targets: Ints) -> Mask:
+        """Where all nodes are usually near the limit, one that has a low sample is no better a place."""
+        state, to_usual = self._state, self._state.workloads.to_usual
+        nodes = state.totals.trend[:, MEASURED] + sum_by_node(state.at, to_usual, len(state.nodes))
+        loads = self._search.load[:, MEASURED] + self._groups.total(to_usual)
+        after = (nodes[targets] + loads[movers]) / state.nodes.capacity[targets]
+        fits = after <= state.policy.rebalancing.overload_percent / 100 - _MARGIN + TOLERANCE
+        return np.asarray((fits | (risk(state)[self._groups.source[movers]] == 0)).all(axis=1))
 
     def _enough(self, movable: Ints, excess: Floats, budget: int) -> int:
         """The lowest importance up to which these groups could end the overload, or else the highest."""
