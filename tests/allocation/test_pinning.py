@@ -222,7 +222,7 @@ def test_a_change_of_the_share_size_frees_nothing():
             "spec.topology.shares: CPU 0 is allocated twice",
         ),
         (with_counted(numa_node("a", memory=30), 4), "spec.topology.numa[0].memory: 20Gi of 15Gi is allocated"),
-        (with_counted(numa_node("a", memory=16), 4), "spec.capacity.memory: 20Gi is allocated"),
+        (with_counted(numa_node("a", memory=16), 4), "spec.capacity.memory: 20 GiB is allocated"),
         (with_counted(numa_node("a"), 1), "spec.capacity.example.com/bandwidth: 3 of 1 is allocated"),
     ],
 )

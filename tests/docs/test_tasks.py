@@ -31,7 +31,7 @@ def node_of(pool, name):
 
 def approved_and_cancelled(pool):
     phases = {m.spec.workload: m.status.phase for m in pool.migrations()}
-    return [phases[name] for name in ("erp", "web-1", "git")] == ["Succeeded", "Succeeded", "Cancelled"]
+    return [phases[name] for name in ("erp", "web-1", "mail")] == ["Succeeded", "Succeeded", "Cancelled"]
 
 
 def pve2_is_empty(pool, state):

@@ -10,6 +10,7 @@ spec:
     sliceMemory: [{memoryPerCore: 4Gi}]
   rebalancing:
     windows: [{days: [Sat]}]
+    blackouts: [{days: [Sun]}]
   overrides:
     nodes: [{selector: *old, reserved: {}}]
     workloads: [{selector: *old}]
@@ -55,6 +56,14 @@ spec:
   type: OffNodes
   workloads: {selector: {matchExpressions: [{key: new, operator: DoesNotExist}]}}
   nodes: {selector: {matchExpressions: [{key: old, operator: Exists}]}}
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: PlacementRule
+metadata: {name: away-from-old}
+spec:
+  type: Apart
+  workloads: {selector: {matchExpressions: [{key: new, operator: Exists}]}}
+  awayFrom: {selector: {matchExpressions: [{key: old, operator: Exists}]}}
 ---
 apiVersion: trimtab.dev/v1alpha1
 kind: UsageReport

@@ -176,3 +176,11 @@ def test_only_the_busiest_of_a_crowded_node_are_stored(monkeypatch):
 @pytest.mark.parametrize(("time", "usage"), [(None, {}), (NOW, {"peakSeconds": 0}), (NOW, {"basis": "Static"})])
 def test_nothing_is_stored_without_dated_samples_or_if_it_is_off(time, usage):
     assert world_of(report("a", (1, 4), time, w=(1, 4)), usage=usage).tick().node("a").status.load_history is None
+
+
+def test_a_steady_load_has_not_varied_for_being_stored():
+    world = world_of()
+    run(world, 1.234567, 3 * HOUR)
+    world.restart()
+    run(world, 1.234567, HOUR)
+    assert not world.pool.snapshot(world.now - HOUR).workloads.has_varied

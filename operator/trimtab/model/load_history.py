@@ -23,7 +23,7 @@ _HOUR = 3600
 _GAP_HOURS = 2  # More than a stored history is behind, or the samples of a replay are apart.
 # A stored row, in half-precision numbers: the hours observed, and the history in cores and GiB.
 _STORED, _UNITS = np.dtype("<f2"), np.repeat([_HOUR, NANOCORES, GIB], [1, 1 + INTERVALS, 1 + INTERVALS])
-_ROUNDED = 1 - float(np.finfo(_STORED).eps)
+ROUNDING = float(np.finfo(_STORED).eps)  # as a share of a stored figure
 
 Saved = tuple[float, Floats]  # a time and a row
 
@@ -107,5 +107,5 @@ def read(history: LoadHistory) -> dict[str, Saved]:
 def restore(rows: Rows, slot: int, saved: Saved) -> None:
     """Unless as much has been learnt here, give or take the rounding of what is stored."""
     time, row = saved
-    if not rows["observed"][slot] >= row[0] * _ROUNDED:
+    if not rows["observed"][slot] >= row[0] * (1 - ROUNDING):
         rows["history_time"][slot], rows["observed"][slot], rows["history"][slot] = time, row[0], row[1:].reshape(2, -1)

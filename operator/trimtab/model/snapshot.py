@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.api.migration import UNDER_WAY, Migration
 from trimtab.api.workload_set import SetSpec
 from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask, count_by_node
-from trimtab.model.load_history import USUAL
+from trimtab.model.load_history import ROUNDING, USUAL
 from trimtab.model.records import NodeRecord, WorkloadRecord
 from trimtab.model.rules import RuleScopes
 from trimtab.model.table import Records
@@ -107,7 +107,7 @@ class Workloads:
         return np.where(self.moving, self.target, self.node)
 
     def above(self, load: Floats) -> Floats:
-        """How far each figure of the history is above a load, and 0 where it is not known."""
+        """How far each figure of the history is above a load, and 0 where it is not known or only rounded."""
         if np.isnan(self.smooth).all():
             return np.zeros(self.history.shape)
         # Hidden memory counts in the past as it does in the trend: as a share of what the workload did not report.
@@ -115,7 +115,7 @@ class Workloads:
         past, hides = self.history.copy(), np.nonzero(hidden)  # That has the NaNs too, and passes them on.
         past[hides] += hidden[hides][:, None] * np.maximum(self.size[hides][:, None] - past[hides], 0)
         past -= load[:, :2, None]
-        past[np.isnan(past)] = 0
+        past[~(np.abs(past) > ROUNDING * load[:, :2, None])] = 0
         return np.round(past, out=past)
 
     @cached_property
