@@ -11,7 +11,7 @@ from trimtab.api.quantities import GIB
 from trimtab.model.arrays import NANOCORES, Floats, Ints
 from trimtab.model.table import Rows
 
-# Sixty times as many predicted overload no better on real traces.
+# Six times as many predicted overload no better on real traces.
 INTERVALS = 12
 # Along the last axis of a history. The peaks are a ring: an interval's number modulo INTERVALS is its place.
 USUAL, PEAKS = 0, slice(1, None)

@@ -46,17 +46,20 @@ class Capacity(Constraint):
 
     def _shared_cpu(self) -> Floats:
         """Shared workloads have only the CPUs that pinning leaves, and need some even where they are unlimited."""
-        allocations, percent = self.state.allocations, self.state.policy.cpu_percent
-        if percent:
-            return np.floor(allocations.shared_cores() * percent / 100)
+        if self.state.policy.cpu_percent:
+            return _cpu_limit(self.state)
+        allocations = self.state.allocations
         return np.where((allocations.pinned > 0) & (allocations.shared_cores() == 0), 0, np.inf)
 
 
 def overcommit_limits(state: State) -> Floats:
     """(nodes, 2): the most shared CPU, and the most memory outside slices, that the policy lets each be asked for."""
-    allocations, percent = state.allocations, state.policy.cpu_percent
-    cpu = np.floor(allocations.shared_cores() * percent / 100) if percent else np.full(len(state.nodes), np.inf)
-    return np.column_stack([cpu, memory_limit(state) - allocations.sliced[:, MEMORY]])
+    return np.column_stack([_cpu_limit(state), memory_limit(state) - state.allocations.sliced[:, MEMORY]])
+
+
+def _cpu_limit(state: State) -> Floats:
+    percent = state.policy.cpu_percent
+    return np.floor(state.allocations.shared_cores() * percent / 100) if percent else np.full(len(state.nodes), np.inf)
 
 
 def memory_limit(state: State, looser_percent: int | None = None) -> Floats:

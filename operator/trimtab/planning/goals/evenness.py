@@ -70,10 +70,10 @@ class Evenness(BalancingGoal):
 
     def wants_first(self, added: list[Step]) -> bool:
         """Overload relief is limited by the free capacity. Balancing first may free more, and give a better plan."""
-        # Where relief was complete, it has spared the important workloads, and a more even pool is no reason not to.
-        spares = self.state.workloads.importance.any() and not measures.excess(self.state).any()
         if self.state.workloads.has_varied:  # Then only relief goes by the newest samples and the peaks.
             return False
+        # Where relief was complete, it has spared the important workloads, and a more even pool is no reason not to.
+        spares = self.state.workloads.importance.any() and not measures.excess(self.state).any()
         return {step.purpose.goal for step in added} == {Overload.name, self.name} and not spares
 
     def search_first(self) -> None:

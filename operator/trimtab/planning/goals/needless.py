@@ -12,7 +12,7 @@ import numpy as np
 from trimtab.api.migration import GoalName
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.goals.base import Goal
-from trimtab.planning.search.best_move import no_return_until
+from trimtab.planning.search.best_move import barred_origins
 from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.search.headroom import survives_node_loss
 from trimtab.planning.search.ordering import in_safe_order
@@ -82,7 +82,7 @@ class NeedlessMoves:
         there = np.flatnonzero(workloads.node == source) if any_workload else np.array(first.workloads)
         same = (np.hstack([each[there] for each in loads]) == change[target]).all(axis=1)
         same &= workloads.importance[there] <= workloads.importance[first.workloads]
-        same &= (workloads.origin[there] != target) | (state.now >= no_return_until(state)[there])
+        same &= barred_origins(state)[there] != target
         if not same.any():
             return None
         with state.without([first, second]):

@@ -15,6 +15,7 @@ from trimtab.planning.goals.base import BalancingGoal, Goal, moves_left
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.search.ordering import in_safe_order
+from trimtab.planning.search.priorities import moved_by
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step, count_moves
 from trimtab.planning.state.state import State
@@ -111,7 +112,7 @@ class Overcommit(BalancingGoal):
             if not least:
                 break
         # One in cooldown is waited for, so that no workload of higher priority moves in its place.
-        resting = [w for step in best for w in step.workloads if self._blockers[w]]
+        resting = [w for w in moved_by(best) if self._blockers[w]]
         ready, budget = [step for step in best if set(resting).isdisjoint(step.workloads)], self.budget
         allowed = [step for number, step in enumerate(ready, 1) if count_moves(ready[:number]) <= budget]
         state.apply(*in_safe_order(state, allowed))
@@ -126,14 +127,9 @@ class Overcommit(BalancingGoal):
         own = np.flatnonzero(groups.source == node)
         members = [list(groups.members(group)) for group in own.tolist()]
         sizes = np.array([state.parts.table[each][:, _LIMITED].sum(axis=0) for each in members]).reshape(-1, 2)
-        importance, resting, copied = (
-            np.array([combine(values[each]) for each in members])
-            for combine, values in (
-                (np.max, state.workloads.importance * by_importance),
-                (np.max, self._blockers),
-                (np.sum, state.workloads.load[:, MEMORY]),
-            )
-        )
+        importance = groups.importance[own] * by_importance
+        resting = np.array([self._blockers[each].max() for each in members])
+        copied = np.array([state.workloads.load[each, MEMORY].sum() for each in members])
         usable = np.logical_or.reduce(groups.targets(own), axis=1)
         while usable.any() and (excess := self._excess(node)).any():
             relief = (np.minimum(sizes, excess) / np.maximum(excess, 1)).sum(axis=1)

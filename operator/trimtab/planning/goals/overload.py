@@ -57,7 +57,7 @@ class Overload(BalancingGoal):
         """The bar is lower than for planning them, so that proposals do not flicker."""
         state, policy = self.state, self.state.policy.rebalancing
         with state.without(proposals):
-            load = np.maximum(measures.newest(state), state.utilisation()[:, MEASURED])
+            load = measures.newest_or_smoothed(state)
             hot = (load > policy.overload_percent / 100 - policy.threshold * REST_SHARE / 2) | is_at_risk(state)
         hot = hot[:, measures.balanced_columns(state)]
         return [step for step in self.own(proposals) if self._applies and hot[step.sources,].any()]

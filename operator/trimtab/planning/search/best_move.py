@@ -34,10 +34,9 @@ def no_return_until(state: State) -> Floats:
     return state.workloads.moved_time + RETURN_COOLDOWNS * state.policy.rebalancing.cooldown_seconds
 
 
-def barred_origins(groups: MigrationGroups) -> Ints:
-    """The node that each is not sent back to, or NOWHERE."""
-    state = groups.state
-    return np.where(state.now < no_return_until(state), state.workloads.origin, NOWHERE)[groups.leader]
+def barred_origins(state: State) -> Ints:
+    """(workloads,): the node that each is not sent back to, or NOWHERE."""
+    return np.where(state.now < no_return_until(state), state.workloads.origin, NOWHERE)
 
 
 class MoveSearch:
@@ -49,7 +48,7 @@ class MoveSearch:
         self.whole = groups.total(state.workloads.whole)
         self.copied = groups.total(state.workloads.load)[:, MEMORY]
         self.cost: Floats = groups.count + self.copied / MOVE_OVERHEAD_BYTES
-        self.origin = barred_origins(groups)
+        self.origin = barred_origins(state)[groups.leader]
         self._linear, quadratic = objective.group_features(self.load, self.whole)
         self.features = np.hstack([self._linear, quadratic])
         self._asked, self._by_kind = 0, False

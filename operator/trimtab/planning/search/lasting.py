@@ -10,6 +10,7 @@ from trimtab.planning.search.best_move import MoveSearch
 from trimtab.planning.search.groups import MigrationGroups
 from trimtab.planning.search.objective import Objective
 from trimtab.planning.search.peaks import Peaks
+from trimtab.planning.search.priorities import moved_by
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
@@ -30,7 +31,7 @@ def usual_utilisation(state: State) -> Floats:
     if not workloads.has_varied or not (seconds := usual_seconds(state.policy.usage)):
         return state.utilisation()[:, :2]
     moving = workloads.moving.copy()
-    moving[[workload for step in state.steps if step.purpose.optional for workload in step.workloads]] = True
+    moving[moved_by(step for step in state.steps if step.purpose.optional)] = True
     origin = np.where(moving, workloads.node, workloads.origin)
     share = np.where(moving, 1, np.exp(np.minimum(workloads.moved_time - state.now, 0) / seconds)) * (origin != NOWHERE)
     behind = (workloads.trend[:, :2] + workloads.to_usual) * share[:, None]

@@ -8,6 +8,7 @@ from trimtab.model.arrays import MEASURED, TOLERANCE, Floats, Ints, Mask
 from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.best_move import barred_origins
 from trimtab.planning.search.groups import MigrationGroups
+from trimtab.planning.search.priorities import disturbance, moved_by
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step, count_moves
 
@@ -20,19 +21,19 @@ class MakingWay:
     def __init__(self, fit: Fit) -> None:
         self._fit, self._state, state = fit, fit.state, fit.state
         self._groups = groups = MigrationGroups(fit, state.nodes.known & ~state.nodes.unsettled & ~state.nodes.draining)
-        self._loads, self._origin = groups.total(state.workloads.load)[:, MEASURED], barred_origins(groups)
+        self._loads = groups.total(state.workloads.load)[:, MEASURED]
+        self._origin = barred_origins(state)[groups.leader]
 
     def run(self, sources: Mask, budget: int) -> None:
         """Apply steps of `budget` moves at most."""
         excess = measures.excess(self._state).sum(axis=1) * sources
         for source in np.argsort(-excess, kind="stable")[: min(_SOURCES, np.count_nonzero(excess))].tolist():
             ways = [steps for steps in self._ways(source) if count_moves(steps) <= budget]
-            steps = min(ways, key=lambda steps: (self._importance(steps), count_moves(steps)), default=[])
+            steps = min(
+                ways, key=lambda steps: (disturbance(self._state, moved_by(steps))[0], count_moves(steps)), default=[]
+            )
             self._state.apply(*steps)
             budget -= count_moves(steps)
-
-    def _importance(self, steps: list[Step]) -> int:
-        return max(self._state.workloads.importance[step.workloads,].max() for step in steps)
 
     def _ways(self, source: int) -> Iterator[list[Step]]:
         """Each ends with one step that ends the overload."""

@@ -9,6 +9,7 @@ import numpy as np
 from trimtab.model.arrays import CPU, MEMORY, Floats, Mask
 from trimtab.planning.search.best_move import MOVE_OVERHEAD_BYTES
 from trimtab.planning.search.objective import Objective
+from trimtab.planning.search.priorities import moved_by
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
@@ -73,7 +74,7 @@ class PlanScorer:
 
     def quality(self, steps: Sequence[Step], budget: int) -> Quality:
         """Of the state, which these steps have led to."""
-        workloads, moved = self._state.workloads, [workload for step in steps for workload in step.workloads]
+        workloads, moved = self._state.workloads, moved_by(steps)
         copied = workloads.load[moved, MEMORY]
         charge = self.least_gain(workloads.trend[moved, CPU], copied, workloads.whole[moved]).sum() * CHARGE
         spread, start = (math.log(value + _LEAST_GAIN) / 2 for value in (self.objective.value() + charge, self._start))

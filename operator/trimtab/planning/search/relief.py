@@ -47,9 +47,7 @@ def is_worth_relieving(state: State) -> Mask:
 
 
 def _into_margin(state: State) -> Floats:
-    """By the newest or the smoothed load, whichever is higher."""
-    load = np.maximum(measures.newest(state), state.utilisation()[:, MEASURED])
-    return load - (state.policy.rebalancing.overload_percent / 100 - _MARGIN)
+    return measures.newest_or_smoothed(state) - (state.policy.rebalancing.overload_percent / 100 - _MARGIN)
 
 
 def _excess_at_peaks(state: State) -> Floats:
@@ -106,7 +104,10 @@ class Relief:
         movers, now = chosen[rows], measures.newest(state)[:, self._columns, None]
         gains = self._gains(now, self._loads[movers][:, self._columns, None], source, targets)
         each = gains / groups.count[movers]
-        if not (kept := excess.any() | ((each > _LEAST_GAIN) & self._usually_fits(movers, targets))).any():
+        kept = (
+            np.ones(len(movers), bool) if excess.any() else (each > _LEAST_GAIN) & self._usually_fits(movers, targets)
+        )
+        if not kept.any():
             return None
         kept &= groups.importance[movers] <= self._enough(np.unique(movers[kept]), excess, budget)
         best = each[kept].max()

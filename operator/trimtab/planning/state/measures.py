@@ -35,6 +35,11 @@ def newest(state: State) -> Floats:
     return np.maximum(state.totals.expected[:, MEASURED], 0) / state.nodes.capacity
 
 
+def newest_or_smoothed(state: State) -> Floats:
+    """(nodes, 2): whichever is higher, so that one low sample does not make a node look cool."""
+    return np.maximum(newest(state), state.utilisation()[:, MEASURED])
+
+
 def excess(state: State, margin: float = 0) -> Floats:
     """(nodes, 2): how far each node's newest load is above overloadPercent, or above a margin below that."""
     over = newest(state) - state.policy.rebalancing.overload_percent / 100 + margin
