@@ -52,7 +52,7 @@ lint: install
 
 generate: install
 	$(BIN)/trimtab crds --directory crds
-	$(BIN)/trimtab crds --reference > docs/reference.md
+	$(BIN)/trimtab crds --reference > docs/reference/fields.md
 	$(BIN)/python manifests/generate.py
 
 # All take about an hour and a half. For some: `make bench BENCHMARKS="best_move live.placing"`.

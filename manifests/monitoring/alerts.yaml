@@ -1,4 +1,4 @@
-# A Prometheus rule file. docs/monitoring.md says what to do about each alert.
+# A Prometheus rule file. docs/tasks/monitoring.md says what to do about each alert.
 groups:
   - name: trimtab
     rules:

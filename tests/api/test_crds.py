@@ -20,7 +20,7 @@ def test_committed_crds_match_the_models():
 
 
 def test_the_committed_reference_matches_the_models(trimtab):
-    assert (ROOT / "docs" / "reference.md").read_text() == render_reference(), "run `make generate`"
+    assert (ROOT / "docs/reference/fields.md").read_text() == render_reference(), "run `make generate`"
     assert trimtab.run("crds", "--reference").stdout == render_reference()
 
 

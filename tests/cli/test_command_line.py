@@ -81,7 +81,7 @@ def test_every_help_has_examples_that_parse(trimtab, path):
 
 
 def test_the_manual_names_every_command():
-    page = (ROOT / "docs" / "cli.md").read_text()
+    page = (ROOT / "docs/reference/command-line.md").read_text()
     assert [name for name in main.commands if f"`trimtab {name}" not in page] == []
 
 

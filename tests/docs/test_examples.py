@@ -13,7 +13,7 @@ EXAMPLES = [(page, text) for page in PAGES for text in re.findall(r"```yaml\n(.*
 
 
 def test_the_library_example():
-    result = doctest.testfile(str(DOCS / "library.md"), module_relative=False)
+    result = doctest.testfile(str(DOCS / "reference/library.md"), module_relative=False)
     assert (result.failed, result.attempted > 0) == (0, True)
 
 

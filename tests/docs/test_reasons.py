@@ -1,4 +1,4 @@
-"""docs/troubleshooting.md lists every reason that the code can write, and no other.
+"""docs/tasks/troubleshooting.md lists every reason that the code can write, and no other.
 
 Reasons reach a condition by many ways, so this takes every CamelCase string in the source for one, unless it is known
 to be something else. A new word thus fails until it is in the manual or in a list here.
@@ -50,5 +50,5 @@ def written():
 
 
 def test_troubleshooting_lists_exactly_the_reasons():
-    first_cells = re.findall(r"^\| (`.*?) \|", (DOCS / "troubleshooting.md").read_text(), re.MULTILINE)
+    first_cells = re.findall(r"^\| (`.*?) \|", (DOCS / "tasks/troubleshooting.md").read_text(), re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == written()

@@ -14,7 +14,8 @@ from tests.support.shared import ROOT
 from trimtab.cluster.client import ApiError
 
 EXAMPLE = sorted((ROOT / "manifests" / "examples" / "uneven-pool").glob("*.yaml"))
-PAGES = [*sorted((DOCS / "tasks").glob("*.md")), DOCS / "troubleshooting.md"]
+NAMES = "approve-moves drain-a-host go-automatic keep-replicas-apart patch-night put-production-first troubleshooting"
+PAGES = [DOCS / "tasks" / f"{name}.md" for name in NAMES.split()]
 # By heading. Each starts from the example pool.
 SECTIONS = {
     text.partition("\n")[0]: steps

@@ -282,7 +282,7 @@ def test_wrong_values_are_refused_by_name(values, words):
 
 def test_the_manuals_examples_render():
     examples = [
-        yaml.safe_load(t) for t in re.findall(r"```yml\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
+        yaml.safe_load(t) for t in re.findall(r"```yml\n(.*?)```", (ROOT / "docs/tasks/install.md").read_text(), re.S)
     ]
     assert len(examples) >= 4
     for example in examples:

@@ -1,4 +1,4 @@
-"""What people can do with each role, as docs/install.md tells it."""
+"""What people can do with each role, as docs/tasks/install.md tells it."""
 
 import re
 
@@ -28,7 +28,7 @@ OWN = ("computeworkloads", "computeworkloadsets", "placementrules")
 
 def manual():
     """By command, the roles that the table lets run it."""
-    rows = re.findall(r"^\| (`trimtab .*?) \|(.*)\|$", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`trimtab .*?) \|(.*)\|$", (ROOT / "docs/tasks/install.md").read_text(), re.MULTILINE)
     return {
         command: {role for role, cell in zip(ROLES, cells.split("|"), strict=True) if cell.strip()}
         for commands, cells in rows

@@ -39,7 +39,7 @@ from trimtab.reconcile.reconciler import Reconciler
 
 ALERTS = ROOT / "manifests" / "monitoring" / "alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
-MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
+MANUAL = (ROOT / "docs/tasks/monitoring.md").read_text()
 
 
 class Metered:

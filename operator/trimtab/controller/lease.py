@@ -4,8 +4,8 @@ No two clocks are compared. A holder stops two thirds of the duration after it s
 over a whole duration after it saw that renewal.
 
 The libraries' elections do not fit. kopf's peering covers a whole operator and compares clocks, and the kubernetes
-client's cannot tell a writer whether its term still lasts. docs/faults.md counts the writes that come late in a
-takeover, and docs/benchmarks.md has how long one takes.
+client's cannot tell a writer whether its term still lasts. docs/reference/faults.md counts the writes that come late
+in a takeover, and docs/reference/benchmarks.md has how long one takes.
 """
 
 import asyncio
