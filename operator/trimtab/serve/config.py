@@ -23,10 +23,15 @@ _Folder = Annotated[Text, AfterValidator(_no_nul)]
 
 class DriverEntry(Model):
     platform: Text
+    """The platform, as in `trimtab driver PLATFORM`."""
     namespace: Label = "default"
+    """The driver's pool, which is created if it is missing."""
     name: Label | None = None
+    """Tells drivers in one pool apart. By default, the platform's name."""
     args: tuple[_Argument, ...] = ()
+    """Options of `trimtab driver PLATFORM`."""
     config: Json | None = None
+    """The driver's own settings. They are written to a private file, which is passed as `--config`."""
 
     @property
     def driver_name(self) -> str:
@@ -40,19 +45,29 @@ class DriverEntry(Model):
 
 class OperatorEntry(Model):
     args: tuple[_Argument, ...] = ()
+    """Options of `trimtab operator`, such as those for notifications and metrics."""
 
 
 class BackupSettings(Model):
     directory: _Folder | None = None
+    """Where backups go, by default `backups` in the data folder. Another disk is safer."""
     interval_seconds: int = Field(6 * 3600, ge=1)
+    """The time between two backups."""
     keep: int = Field(8, ge=1)
+    """How many backups are kept."""
 
 
 class Config(Model):
+    """It is read at the start. Relative paths, in `args` and `config` too, start from the file's folder."""
+
     drivers: tuple[DriverEntry, ...] = ()
+    """The drivers to run."""
     manifests: _Folder | None = None
+    """A folder of manifests, which are applied at the start and whenever they change."""
     operator: OperatorEntry = OperatorEntry()
+    """How the operator runs."""
     backups: BackupSettings = BackupSettings()
+    """The regular backups of all pools."""
 
     @model_validator(mode="before")
     @classmethod
