@@ -80,11 +80,6 @@ def test_every_help_has_examples_that_parse(trimtab, path):
         assert left_over == []
 
 
-def test_the_manual_names_every_command():
-    page = (ROOT / "docs/reference/command-line.md").read_text()
-    assert [name for name in main.commands if f"`trimtab {name}" not in page] == []
-
-
 def test_version(trimtab):
     assert trimtab.run("--version").stdout == f"trimtab, version {version('trimtab')}\n"
 

@@ -12,7 +12,7 @@ from trimtab.cli.common.connection import Connection
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=names_of("Migration"))
-@click.option("--all", "everything", is_flag=True, help="Every move that waits for approval.")
+@click.option("--all", "everything", is_flag=True, help="Approve every move that waits for approval.")
 @acting_options
 def approve(
     names: tuple[str, ...],
@@ -25,8 +25,12 @@ def approve(
 ) -> None:
     """Approve proposed moves.
 
-    NAME is a Migration, or the name or display name of a workload that has an open one. Moves that run
-    together with it, or that it waits for, are approved too.
+    NAME is a Migration, or the name or display name of a workload that has an open Migration. The moves that must run
+    together with it, or before it, are approved too. The command sets spec.approved, and puts your user name into
+    spec.approvedBy.
+
+    It exits with 1 if a move has already ended without success or is being cancelled, and still approves the others. An
+    unknown name is an error, and nothing is changed.
 
     \b
     Examples:

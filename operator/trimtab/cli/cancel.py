@@ -12,7 +12,7 @@ from trimtab.cli.common.connection import Connection
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=names_of("Migration"))
-@click.option("--all", "everything", is_flag=True, help="Every move that has not ended, running ones too.")
+@click.option("--all", "everything", is_flag=True, help="Cancel every move that has not ended, running ones too.")
 @acting_options
 def cancel(
     names: tuple[str, ...],
@@ -25,9 +25,13 @@ def cancel(
 ) -> None:
     """Cancel running or proposed moves.
 
-    NAME is a Migration, or the name or display name of a workload that has an open one. Moves that run
-    together with it, wait for it, or only free capacity for it are cancelled too. The operator then plans no move of
-    these workloads for rebalancing.cooldownSeconds.
+    NAME is a Migration, or the name or display name of a workload that has an open Migration. The moves that run
+    together with it, wait for it, or only free capacity for it are cancelled too. The operator then leaves these
+    workloads alone for the policy's rebalancing.cooldownSeconds. A running move ends when its driver confirms that, and
+    may still succeed.
+
+    It exits with 1 if a move has already succeeded, and still cancels the others. An unknown name is an error, and
+    nothing is changed.
 
     \b
     Examples:

@@ -20,8 +20,9 @@ def crds(directory: Path | None, reference: bool) -> None:
     """Print the CustomResourceDefinitions.
 
     \b
-    Example:
+    Examples:
       trimtab crds | kubectl apply --server-side -f -
+      trimtab crds --directory crds/
     """
     if reference and directory:
         raise click.UsageError("Give either --reference or --directory.")

@@ -41,14 +41,14 @@ COMMANDS = [
 )
 @click.version_option(package_name="trimtab", prog_name="trimtab")
 def main() -> None:
-    """Trimtab decides where VMs and containers run.
+    """Trimtab decides where VMs and containers run, and keeps their hosts evenly loaded.
 
-    Exit status: 0 on success, 1 if a check, drain or move fails, 2 for an error.
+    Every command exits with 0 on success, with 1 if a check, drain or move fails, and with 2 for an error.
 
     \b
     Examples:
-      trimtab status --watch          # the pool, live
-      trimtab why erp                 # why it is there, and why it stays
-      trimtab plan -f manifests/      # what would happen, with no cluster
       trimtab demo                    # a tour, on a throwaway API server
+      trimtab plan -f manifests/      # what would happen, with no cluster
+      trimtab status --watch          # the pool, live
+      trimtab why erp                 # why a workload is where it is
     """

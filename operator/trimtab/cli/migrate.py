@@ -27,8 +27,8 @@ from trimtab.wording import plain
 @click.command()
 @click.argument("workload")
 @click.argument("node", required=False)
-@click.option("--together", is_flag=True, help="Also move the workloads that a required rule keeps with it.")
-@click.option("--wait", is_flag=True, help="Wait until the move has ended, and exit with 1 unless it succeeded.")
+@click.option("--together", is_flag=True, help="Also move the workloads that a required rule keeps on the same node.")
+@click.option("--wait", is_flag=True, help="Follow the move until it has ended.")
 @timeout_option
 @acting_options
 def migrate(
@@ -45,7 +45,11 @@ def migrate(
 ) -> None:
     """Move one workload to NODE, or to the best node that fits.
 
-    The move needs no approval. If it does not fit, nothing is changed, and the exit status is 1.
+    The command checks the move, and creates a Migration that needs no approval. Without NODE, the node is chosen when
+    the move starts. WORKLOAD may be a display name.
+
+    It exits with 1 if the move is not possible. It then creates nothing, and says why and which nodes would do. With
+    --wait, it also exits with 1 unless the move succeeds within --timeout.
 
     \b
     Examples:

@@ -13,9 +13,10 @@ from trimtab.controller.notifications.notifier import NO_ANSWER, SEND_SECONDS
 @click.command()
 @click.argument("file", type=NotifyFileType())
 def notify_test(file: NotifyFile) -> None:
-    """Send a test message to each Apprise URL in FILE, which is what the operator takes as --notify-file.
+    """Send a test message to each Apprise URL in FILE.
 
-    It exits with 1 if any of them does not take it.
+    FILE has one URL on each line, and is what the operator takes as --notify-file. The command exits with 1 if a
+    message could not be sent.
 
     \b
     Example:

@@ -24,27 +24,32 @@ logger = logging.getLogger(__name__)
 @click.command()
 @cluster_options
 @click.option(
-    "-n", "--namespace", "namespaces", type=NamespaceType(), multiple=True, help="Serve only this one. Repeatable."
+    "-n",
+    "--namespace",
+    "namespaces",
+    type=NamespaceType(),
+    multiple=True,
+    help="Serve only this pool. Repeatable. Default: all namespaces.",
 )
 @click.option(
     "--lease-seconds",
     type=click.IntRange(2, 3600),
     default=15,
     show_default=True,
-    help="How long a standby waits for a silent leader.",
+    help="How long a standby waits for a silent leader before it takes over.",
 )
 @click.option(
     "--notify-file",
     type=NotifyFileType(),
     metavar="FILE",
-    help="Send failed moves and what else needs a person to the Apprise URLs in this file, one on each line.",
+    help="Send notifications, such as of failed moves, to the Apprise URLs in this file, one on each line.",
 )
 @click.option(
     "--notify-proposals-after",
     type=Duration(),
     default=f"{APPROVAL_SECONDS // 60}m",
     show_default=True,
-    help="How long moves wait for approval before that is sent.",
+    help="Send a notification once moves have waited this long for approval.",
 )
 @click.option("--node-metrics", is_flag=True, help="Add series for each node to the metrics of --listen.")
 @service_options
@@ -61,11 +66,16 @@ def operator(
     log_format: str,
     verbose: bool,
 ) -> None:
-    """Run the operator. It serves all namespaces unless given some.
+    """Run the operator, until SIGTERM or Ctrl-C.
+
+    Several operators may serve the same pool: one holds the pool's Lease and acts, and the others stand by. If the
+    cluster, the CRDs or an RBAC permission are missing at the start, the operator says so and exits with 2. Once it
+    runs, it waits out any outage.
 
     \b
-    Example:
+    Examples:
       trimtab operator --context lab -n rack1 -n rack2
+      trimtab operator --listen :8080 --log-format json
     """
     with service("operator", listen, log_format, verbose) as monitor:
         logging.getLogger("kopf").setLevel(logging.DEBUG if verbose else logging.ERROR)

@@ -24,10 +24,16 @@ from trimtab.cli.common.what_if import chosen_nodes, what_if_options
 @click.option("--cpu", metavar="CORES", help="Count workloads with this many cores, instead of the sets' replicas.")
 @click.option("--memory", metavar="BYTES", help="Count workloads with this much memory, such as 4Gi.")
 @click.option(
-    "--resource", "counted", multiple=True, metavar="NAME=AMOUNT", help="A counted resource that each workload needs."
+    "--resource",
+    "counted",
+    multiple=True,
+    metavar="NAME=AMOUNT",
+    help="A counted resource that each workload needs, such as example.com/bandwidth=100. Repeatable.",
 )
 @click.option("--pinned", is_flag=True, help="Each workload needs pinned CPUs.")
-@click.option("--topology", is_flag=True, help="Show the shares of each CPU and the memory of each NUMA node.")
+@click.option(
+    "--topology", is_flag=True, help="Also show the pinned shares of each CPU and the memory of each NUMA node."
+)
 @output_option
 @now_option
 def capacity(
@@ -48,17 +54,21 @@ def capacity(
     output: str,
     now: str | None,
 ) -> None:
-    """Show how many more replicas of each set fit, on each node and in total, and what runs out first.
+    """Count how many more replicas or workloads fit, on each node and in total, and show what runs out first.
 
-    It also shows how many of them fit such that the pool still survives the loss of any node.
-    If the pool has no sets and no size is given, it shows the topology.
+    It counts replicas of each SET, by default of every ComputeWorkloadSet, or workloads of the size that you give. With
+    no set and no size, it shows the topology. Pending workloads, and replicas that a set has yet to make, count as
+    placed.
+
+    The figure "with headroom" is how many fit such that the pool still survives the loss of any node, at the best
+    spread that was found. If the operator would spread them less well, a further line gives that lower figure: go by it
+    when you scale a set.
 
     \b
     Examples:
       trimtab capacity web
       trimtab capacity -f pool/ --cpu 1.5 --memory 4Gi --pinned
       trimtab capacity --cpu 4 --memory 16Gi --without pve1
-      trimtab capacity --topology
     """
     moment, asked = moment_of(now), cpu is not None or memory is not None or pinned or counted
     spec = _template(cpu or "0", memory or "0", counted, pinned) if asked else None

@@ -21,7 +21,7 @@ timeout_option = click.option(
     default="1h",
     show_default=True,
     callback=lambda ctx, param, seconds: seconds or math.inf,
-    help="How long to wait. 0 sets no limit.",
+    help="How long to follow the moves. 0 sets no limit.",
 )
 
 

@@ -53,10 +53,14 @@ def cluster_options(command: F) -> F:
     kubeconfig = click.option(
         "--kubeconfig",
         type=click.Path(path_type=Path),
-        help="The kubeconfig file. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+        help="The kubeconfig file. Default: $KUBECONFIG, ~/.kube/config, the pod's service account, or your `trimtab "
+        "serve`.",
     )
     context = click.option(
-        "--context", metavar="NAME", shell_complete=completers.contexts, help="The kubeconfig's context to use."
+        "--context",
+        metavar="NAME",
+        shell_complete=completers.contexts,
+        help="The kubeconfig's context. Default: the current one.",
     )
     return kubeconfig(context(command))
 
@@ -75,7 +79,7 @@ def pool_options(command: F) -> F:
         "paths",
         multiple=True,
         metavar="PATH",
-        help="Read a file, a folder or - instead of the cluster.",
+        help="Read this file, folder, or - for standard input, instead of the cluster. Repeatable.",
     )
     namespace = click.option(
         "-n",
@@ -90,7 +94,7 @@ namespace_option = click.option(
     "-n", "--namespace", type=NamespaceType(), help="The pool. Default: the context's namespace."
 )
 everywhere_option = click.option(
-    "-A", "--all-namespaces", "everywhere", is_flag=True, help="Every pool of the cluster."
+    "-A", "--all-namespaces", "everywhere", is_flag=True, help="Take every pool of the cluster."
 )
 # It lets a shell's `-f pool/*.yaml` work.
 more_paths_argument = click.argument("more_paths", nargs=-1, metavar="[PATH]...")
@@ -103,5 +107,5 @@ output_option = click.option(
     type=click.Choice(["table", "json", "yaml"]),
     default="table",
     show_default=True,
-    help="The format.",
+    help="The output format.",
 )

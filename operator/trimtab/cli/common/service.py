@@ -35,10 +35,16 @@ class AddressType(click.ParamType[Address]):
 
 def service_options(command: F) -> F:
     listen = click.option(
-        "--listen", type=AddressType(), help="Serve /metrics, /healthz and /readyz there, such as :8080. Default: off."
+        "--listen",
+        type=AddressType(),
+        help="Serve /metrics, /healthz and /readyz at this address, such as :8080. Default: off.",
     )
     log_format = click.option(
-        "--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="Of the log."
+        "--log-format",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        show_default=True,
+        help="The format of the log, on standard error.",
     )
     return listen(log_format(command))
 

@@ -31,10 +31,14 @@ def trace_options(required: bool) -> Callable[[F], F]:
             multiple=True,
             required=required,
             metavar="PATH",
-            help="A CSV file or Prometheus reply, or - for stdin.",
+            help="A CSV file or Prometheus reply, plain or gzipped, or - for standard input. Repeatable.",
         ),
         click.option(
-            "--memory-trace", "memory_traces", multiple=True, metavar="PATH", help="A file that has only memory."
+            "--memory-trace",
+            "memory_traces",
+            multiple=True,
+            metavar="PATH",
+            help="A trace that has only memory, such as a second query's reply. Repeatable.",
         ),
         click.option(
             "--cpu-unit",
@@ -45,16 +49,19 @@ def trace_options(required: bool) -> Callable[[F], F]:
             "--memory",
             type=click.Choice(["used", "size"]),
             default="used",
-            help="Count memory as the trace has it, or at each workload's size.",
+            help="Count memory as the trace has it, or at each workload's size, for guests that never release memory.",
         ),
         click.option(
-            "--step", type=Duration(least=1), help="The trace's step. Default: the usual time between samples."
+            "--step",
+            type=Duration(least=1),
+            help="The length of a step. Longer steps are quicker, but hide peaks. Default: the median time between "
+            "samples.",
         ),
         click.option(
             "--max-gap",
             "--hold",
             type=Duration(),
-            help="How long a sample fills a gap in the trace. Default: three times the usual time between samples.",
+            help="How long a sample fills a gap in the trace. Default: three times the median time between samples.",
         ),
         click.option("--label", metavar="NAME", help="The label or column that names the workload."),
         click.option(

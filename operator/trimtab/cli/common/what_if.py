@@ -15,9 +15,14 @@ from trimtab.views.what_if import state_override
 
 
 def what_if_options(command: F) -> F:
-    drain = click.option("--drain", multiple=True, metavar="NODE", help="As if this node were drained.")
+    drain = click.option("--drain", multiple=True, metavar="NODE", help="As if this node were drained. Repeatable.")
     without = click.option(
-        "--without", "--node-failure", "without", multiple=True, metavar="NODE", help="As if this node had just failed."
+        "--without",
+        "--node-failure",
+        "without",
+        multiple=True,
+        metavar="NODE",
+        help="As if this node had just failed, and its workloads restarted on the others. Repeatable.",
     )
     return drain(without(command))
 

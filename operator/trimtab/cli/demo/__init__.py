@@ -7,7 +7,9 @@ from trimtab.cli.sandbox import running_sandbox
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Stay up afterwards, for exploring with kubectl, until Ctrl-C.")
+@click.option(
+    "--keep", is_flag=True, help="Keep running after the tour until Ctrl-C, so that you can explore with kubectl."
+)
 def demo(keep: bool) -> None:
     """Show the operator placing and rebalancing an example pool, in a sandbox. It needs no Docker or cluster.
 

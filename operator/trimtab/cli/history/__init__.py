@@ -38,7 +38,11 @@ class Since(click.ParamType[float]):
 @more_paths_argument
 @pool_options
 @everywhere_option
-@click.option("--since", type=Since(), help="How far back, such as 12h, 7d or 2026-03-01. Default: all that is kept.")
+@click.option(
+    "--since",
+    type=Since(),
+    help="How far to go back, such as 12h, 7d, 2026-03-01 or 2026-03-01T12:00:00Z. Default: all that is kept.",
+)
 @click.option("--proposals", is_flag=True, help="Also list proposals that wait, or expired without running.")
 @output_option
 def history(
@@ -53,14 +57,17 @@ def history(
     proposals: bool,
     output: str,
 ) -> None:
-    """List past moves: why, who approved, how they ended, and whether they helped.
+    """List past moves: why they were made, who approved them, how they ended, and whether they helped.
 
-    NAME is a workload or a node: its name, KIND/NAME, or its display name. It may have been deleted since.
+    NAME is a workload or a node: its name, KIND/NAME, or its display name. It may have been deleted since. With -f, the
+    command reads a backup, or the output of `kubectl get migrations -o yaml`.
+
+    Each node's load is shown as before>measured (expected), with * if other moves overlapped. A move helped if the
+    busier of its two nodes came down.
 
     \b
     Examples:
       trimtab history --since 12h
-      trimtab history mail
       trimtab history node/pve1 --since 7d -o json
       trimtab history -A --since 2026-03-01
     """

@@ -31,26 +31,60 @@ class _WithCommand(click.Command):
 
 @click.command(cls=_WithCommand)
 @click.argument("nodes", nargs=-1, metavar="[NODE]...")
-@click.option("--all", "everything", is_flag=True, help="Every node of the pool.")
-@click.option("-l", "--selector", type=SelectorType(), help="The nodes with these labels, such as rack=a,role!=db.")
-@click.option("--return", "returning", is_flag=True, help="Bring each node's workloads back after its work.")
+@click.option("--all", "everything", is_flag=True, help="Take every node of the pool.")
 @click.option(
-    "--max-unavailable", type=click.IntRange(1, 10_000), default=1, metavar="N", help="The most nodes in one step."
+    "-l", "--selector", type=SelectorType(), help="Take the nodes with these labels, such as rack=a,role!=db."
 )
-@click.option("--leave", multiple=True, metavar="WORKLOAD", help="Leave it on its node, to shut it down yourself.")
-@click.option("--skip", multiple=True, metavar="NODE", help="Go on without this node.")
+@click.option(
+    "--return",
+    "returning",
+    is_flag=True,
+    help="Bring each node's workloads back before the next is drained. Without this, the pool is evened out at the"
+    " end.",
+)
+@click.option(
+    "--max-unavailable",
+    type=click.IntRange(1, 10_000),
+    default=1,
+    metavar="N",
+    help="How many nodes may be worked on at the same time. Default: 1.",
+)
+@click.option(
+    "--leave",
+    multiple=True,
+    metavar="WORKLOAD",
+    help="Leave this workload on its node, for you to shut down. Repeatable.",
+)
+@click.option("--skip", multiple=True, metavar="NODE", help="Go on without this node. Repeatable.")
 @click.option(
     "--min-ready", type=Duration(0, _MOST_SECONDS), help="How long a node must be Online after its work. Default: 30s."
 )
 @click.option(
-    "--online-timeout", type=Duration(1, _MOST_SECONDS), help="Stop if a node is not back by then. Default: 30m."
+    "--online-timeout",
+    type=Duration(1, _MOST_SECONDS),
+    help="Stop if a node is not back this long after its work. Default: 30m.",
 )
-@click.option("--pause", is_flag=True, help="Pause the open maintenance. The command that began it resumes it.")
+@click.option(
+    "--pause",
+    is_flag=True,
+    help="Start no more moves or work in the open maintenance. To resume, repeat the command that began it.",
+)
 @click.option("--cancel", is_flag=True, help="End the open maintenance. Its nodes take workloads again at once.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
-@click.option("--wait/--no-wait", default=True, help="Follow the maintenance, or return once it is stored.")
-@click.option("--timeout", type=Duration(), help="How long to follow it. Default: no limit.")
-@click.option("--dry-run", is_flag=True, help="Show the tour, and change nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation. Required without a terminal.")
+@click.option(
+    "--wait/--no-wait", default=True, help="Follow the maintenance, or exit once it is created. Default: wait."
+)
+@click.option(
+    "--timeout",
+    type=Duration(),
+    help="How long to follow the maintenance. A running COMMAND may still finish. Default: no limit.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Show the planned moves, or the state of a maintenance under way, and change nothing. Required with -f "
+    "and --now.",
+)
 @output_option
 @pool_options
 @now_option
@@ -74,15 +108,20 @@ def maintain(
 ) -> None:
     """Take nodes through maintenance in turn.
 
-    It shows the tour, asks for confirmation, creates a RollingMaintenance and follows it. Once a node is empty, it
-    runs COMMAND on this machine, without a shell, and with the node's name for {node}. Without a COMMAND, it asks when
-    the work is done. A failing COMMAND pauses the tour. Run the same command again to pick an unfinished tour up.
+    The command shows the planned moves, asks for confirmation, creates a RollingMaintenance and follows it. Confirming
+    approves all its moves, also in a blackout and for workloads that require approval. Offline nodes are skipped.
+
+    Once a node is empty, COMMAND runs on this machine, without a shell, and with the node's name in place of {node}. It
+    can read from your terminal only if one node is worked on at a time. If it fails or is interrupted, the maintenance
+    pauses, and COMMAND later runs again for that node. Without a COMMAND, you are asked when the work is done.
+
+    It exits with 1 if the maintenance has not succeeded, because it is blocked, paused, stopped or cancelled, or the
+    time ran out. Run the same command again to go on. A dry run exits with 1 if a workload cannot move.
 
     \b
     Examples:
       trimtab maintain --all --dry-run
-      trimtab maintain --all -- ssh {node} ./patch-and-reboot
-      trimtab maintain pve1 pve2 --return
+      trimtab maintain --all --leave db -- ssh {node} ./patch-and-reboot
       trimtab maintain --cancel
     """
     request, command = Request(**settings), ctx.meta.get(_COMMAND)

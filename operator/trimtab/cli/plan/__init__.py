@@ -27,20 +27,33 @@ from trimtab.views.what_if import what_if
 
 @click.command()
 @click.option(
-    "-f", "--filename", "paths", multiple=True, metavar="PATH", help="A file, a folder, or - for standard input."
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Read this file, folder with its subfolders, or - for standard input. Repeatable.",
 )
 @more_paths_argument
 @click.option(
     "--live",
     is_flag=True,
-    help="Plan for the cluster as if the files were applied. Implied by --kubeconfig, --context and -A.",
+    help="Plan for the cluster as if the files were applied, and show what they change. Implied by --kubeconfig, "
+    "--context and -A.",
 )
-@click.option("--prune", is_flag=True, help="As --live, and as if the objects that have left the files were deleted.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Like --live, and as if objects that came from the same source, but are no longer in the files, were "
+    "deleted. Give all files of that source.",
+)
 @click.option(
     "--managed-by",
     multiple=True,
     metavar="SOURCE",
-    help="For --prune: what applies the files, such as Kustomization/flux-system/pool. Default: as their objects say.",
+    help="The source for --prune: Kustomization/NAMESPACE/NAME, Application/NAME, Helm/NAMESPACE/NAME, "
+    "ApplySet/ID, serve, or a field manager such as kubectl. Repeatable. Default: the source of the files' "
+    "objects in the cluster.",
 )
 @what_if_options
 @click.option("--check", is_flag=True, help="Exit with 1 if a workload is blocked, or a required rule stays broken.")
@@ -50,7 +63,7 @@ from trimtab.views.what_if import what_if
     type=click.Choice(["table", "json", "yaml", "markdown"]),
     default="table",
     show_default=True,
-    help="The format.",
+    help="The output format.",
 )
 @click.option(
     "--max-scores",
@@ -84,10 +97,14 @@ def plan(
     everywhere: bool,
     now: str | None,
 ) -> None:
-    """Show what the operator would do with files, the cluster, or both.
+    """Show what the operator would do, and each node's load before and after.
 
-    It changes nothing, and ignores the policy's mode and stabilisation window (holdSeconds).
-    With files alone it needs no cluster.
+    It plans for the cluster's pool, for files (-f, which needs no cluster), or for the cluster as if files were applied
+    (--live). It changes nothing, and ignores the policy's mode and stabilisation window (holdSeconds).
+
+    With --check it exits with 1 if a workload is blocked, or a required rule stays broken or has an ambiguous name,
+    anywhere in the pool. It exits with 2 if there is no node and no workload to check. Wrong objects in files also give
+    2, though the plan for the rest is printed if the files can be read.
 
     \b
     Examples:

@@ -33,19 +33,23 @@ _MOST_WORKLOAD_PLANS, _LEAST_WORKLOADS = 420_000, 100
     "--html",
     "--report",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Also write the report as one HTML page.",
+    help="Also write the report to this file, as one HTML page with charts. It needs the `report` extra.",
 )
-@click.option("--full", is_flag=True, help="List every node, workload and move in the terminal.")
+@click.option(
+    "--full", is_flag=True, help="List every node, workload and move. Without this, tables end after 20 rows."
+)
 @click.option(
     "--replay/--no-replay",
     default=None,
-    help="Replay the trace under the pool's policy. Default: only where that is quick.",
+    help="Replay the trace under the pool's policy. Default: only where that is quick, as for a week of 200 "
+    "workloads in steps of five minutes.",
 )
 @now_option
 def report(**options: Any) -> None:
-    """Report each node's load and headroom, spare nodes, oversized workloads, the trend, and what rebalancing gains.
+    """Report on one pool's load, headroom, spare nodes, oversized workloads and trend, and on what rebalancing gains.
 
-    It changes nothing. Peaks, sizes and the trend need a trace of a week or more, as `trimtab simulate` reads it.
+    It changes nothing. Peaks need a trace of recorded usage (-t), and suggested sizes and the trend need a week of it.
+    `trimtab import proxmox --trace` saves a trace. For files whose samples have gone stale, give --now.
 
     \b
     Examples:

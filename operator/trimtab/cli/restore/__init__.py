@@ -25,10 +25,12 @@ from trimtab.wording import counted
     multiple=True,
     required=True,
     metavar="PATH",
-    help="A file, a folder, or - for standard input.",
+    help="The backup: a file, a folder, or - for standard input. Repeatable.",
 )
-@click.option("-n", "--namespace", type=NamespaceType(), help="Only this pool. Default: all in the backup.")
-@click.option("--dry-run", is_flag=True, help="Check the backup and that its pools are empty, and change nothing.")
+@click.option("-n", "--namespace", type=NamespaceType(), help="Restore only this pool. Default: all in the backup.")
+@click.option(
+    "--dry-run", is_flag=True, help="Check that the backup can be read and its pools are empty, and change nothing."
+)
 @cluster_options
 @output_option
 def restore(
@@ -41,9 +43,12 @@ def restore(
 ) -> None:
     """Restore pools from a backup, with their placements, allocations and keys.
 
-    A backup is the output of `kubectl get trimtab -A -o yaml`, and of the same for the Secrets of volume keys. Each
-    pool must be empty, and no operator acts on it until it is fully restored. After an interruption, run the same
-    command again.
+    A backup is a file from `trimtab serve`, or the output of `kubectl get trimtab -A -o yaml` and of the same for the
+    Secrets of volume keys. Each pool must be empty, apart from Drivers and UsageReports. No operator acts on a pool
+    until it is fully restored, so after an error or an interruption, run the same command again.
+
+    Each pool ends as Restored, WouldRestore (with --dry-run), AlreadyRestored (nothing is written) or Failed. If one
+    fails, the others are still restored, and the exit status is 2.
 
     \b
     Examples:

@@ -53,7 +53,7 @@ def serve_errors_as_failures() -> Iterator[None]:
     "config_file",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="YAML that names the drivers, a folder of manifests, and more.",
+    help="A YAML file with the settings, such as the drivers and a folder of manifests.",
 )
 def serve(data_dir: Path, config_file: Path | None) -> None:
     """Run etcd, an API server, the operator and the drivers on this machine, until SIGTERM or Ctrl-C.

@@ -39,7 +39,7 @@ _OWN_OPTIONS = (
         ["--data-dir"],
         type=click.Path(path_type=Path),
         metavar="DIR",
-        help="Default: /var/lib/trimtab for root, else ~/.local/share/trimtab.",
+        help="The folder for all data. Default: /var/lib/trimtab for root, else ~/.local/share/trimtab.",
     ),
     click.Option(
         ["--notify-file"],

@@ -34,29 +34,50 @@ class _Rate(click.ParamType[int]):
 @click.command(context_settings={"show_default": True, "allow_extra_args": True})
 @pool_options
 @trace_options(required=True)
-@click.option("-p", "--policy", "policies", multiple=True, metavar="PATH", help="More SchedulingPolicies to compare.")
 @click.option(
-    "--vary", multiple=True, metavar="FIELD=A,B", help="Also try the pool's policy with each of these values."
+    "-p",
+    "--policy",
+    "policies",
+    multiple=True,
+    metavar="PATH",
+    help="Also try each SchedulingPolicy in this file or folder. It replaces the pool's whole policy, overrides "
+    "included. Repeatable.",
+)
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="FIELD=A,B",
+    help="Also try the pool's policy with each of these values. Repeat it for every combination, up to 32 policies"
+    " in all. Write placement.method for a name that is in two sections, and resources=cpu,cpu+memory for "
+    "lists.",
 )
 @output_option
-@click.option("--report", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="Write an HTML report.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Also write the comparison to this file, as one HTML page with charts. It needs the `report` extra.",
+)
 @click.option(
     "--overload-percent",
     type=click.IntRange(1, 1000),
     default=90,
     metavar="N",
-    help="A node above this use counts as overloaded.",
+    help="Count a node as overloaded above this use of CPU or memory, whatever a policy's overloadPercent.",
 )
 @click.option("--move-rate", type=_Rate(), default="512Mi", help="The memory that a move copies per second.")
 @click.option(
     "--move-overhead", type=Duration(), default="10s", help="The time that a move takes besides copying memory."
 )
 def simulate(**options: Any) -> None:
-    """Replay recorded usage under several policies, and compare them with doing nothing. It changes nothing.
+    """Replay recorded usage under several policies, and compare them with doing nothing.
 
     A trace is a CSV of time,workload,cpu,memory, an export from Grafana, or the reply to a Prometheus range query.
-    `trimtab import proxmox --trace` saves one. The operator's own planner decides, as in Auto mode, and moves take
-    time.
+    `trimtab import proxmox --trace` saves one. The operator's own planner decides, as in Auto mode, and workloads start
+    on the nodes that they are on now. Nothing is changed.
+
+    The row `nothing` makes no moves, and `current` is the pool's own policy. For each policy, the table gives the
+    moves, the memory that they copied, the node-minutes of overload, the mean of the largest gap between two nodes, and
+    the moves back to a node that the workload left within six hours.
 
     \b
     Examples:

@@ -18,7 +18,12 @@ from trimtab.views.overview import overview
 @more_paths_argument
 @pool_options
 @everywhere_option
-@click.option("-w", "--watch", is_flag=True, help="Refresh the status until Ctrl-C.")
+@click.option(
+    "-w",
+    "--watch",
+    is_flag=True,
+    help="Refresh the status until Ctrl-C. A pipe gets it after each change, with -o json as one line.",
+)
 @click.option(
     "--interval",
     type=Duration(0.05, 86400),
@@ -26,7 +31,12 @@ from trimtab.views.overview import overview
     show_default=True,
     help="The time between refreshes, with --watch.",
 )
-@click.option("--full", is_flag=True, help="List every node, move and blocker.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="List everything. Without this, a pool of over 24 nodes shows its 16 most notable, and other lists end "
+    "after 12 rows.",
+)
 @output_option
 def status(
     more_paths: tuple[str, ...],
@@ -40,11 +50,16 @@ def status(
     full: bool,
     output: str,
 ) -> None:
-    """Show each node's load, the imbalance, moves, pending and blocked objects, and failover capacity.
+    """Show each node's load, the imbalance, the headroom for the loss of a node, moves, and what is pending or blocked.
+
+    It runs the operator's planner on the latest samples and changes nothing, so it works while the operator is stopped.
+    It does not know the operator's smoothing or stabilisation window, and so may show a move as Planned that the
+    operator does not make yet. Loads count the moves under way as done.
+
+    The exit status is 0 however the pool stands. For a check, use `trimtab plan --check`.
 
     \b
     Examples:
-      trimtab status
       trimtab status -n lab --watch
       trimtab status -A -o json
       trimtab status -f manifests/examples/uneven-pool

@@ -23,7 +23,11 @@ from trimtab.views.offline import reconcile_offline
 @click.argument("name", shell_complete=names_of(*EXPLAINED, aliases=True))
 @more_paths_argument
 @pool_options
-@click.option("--full", is_flag=True, help="List every node and workload.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="List every node and workload. Without this, lists end after 10 rows, and rejections are grouped by cause.",
+)
 @output_option
 def why(
     name: str,
@@ -35,16 +39,18 @@ def why(
     full: bool,
     output: str,
 ) -> None:
-    """Explain a workload, node, rule, Migration or maintenance: its state, why it moves or not, and what to do.
+    """Explain a workload, node, rule, Migration or maintenance: its state, why it moves or not, and what you can do.
 
-    NAME is an object's name, KIND/NAME, or its display name, such as a Proxmox guest's name.
+    NAME is an object's name, or its display name, such as a Proxmox guest's. If several objects match, write
+    workload/NAME, node/NAME, rule/NAME, migration/NAME or maintenance/NAME.
+
+    For a workload, each node gets a rejection or a score, as if the workload started now. Moves keep to stricter limits
+    and are not chosen by these scores. The command changes nothing, and works while the operator is stopped.
 
     \b
     Examples:
       trimtab why erp
       trimtab why node/pve1 -n lab
-      trimtab why rule/web-apart
-      trimtab why mig/erp-274eaa193e -o json
       trimtab why erp -f manifests/examples/uneven-pool
     """
     if paths and more_paths and Path(name).is_file() and not Path(more_paths[-1]).exists():  # -f pool/*.yaml NAME
