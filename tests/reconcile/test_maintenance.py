@@ -275,6 +275,14 @@ def test_a_node_that_is_out_takes_not_even_a_workload_that_allows_cordons(change
     assert world.tick().where("new") == "a"
 
 
+@pytest.mark.parametrize("state", ["Active", "Cordoned", "Draining"])
+def test_a_node_that_has_its_turn_is_rejected_for_the_maintenance_whatever_its_own_state(state):
+    world = World(node("a", state=state), node("b", memory=8), policy(), maintenance("a")).settle()
+    world.edit(KIND, "tour", paused=True)
+    world.tick().apply(workload("new", memory=32))
+    assert "1 is in maintenance" in world.tick().workload("new").status.condition("Ready").message
+
+
 def test_a_parked_workload_blocks_no_tour():
     parked = workload("off", "a", state="Stopped", mobility="Never", labels={"trimtab.dev/parked": "true"})
     assert len(go_through(World(POOL, parked, policy(), maintenance()), ["off"])) == 3

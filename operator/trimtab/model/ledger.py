@@ -22,7 +22,7 @@ _NODE_ROW = np.dtype(
         *(("smooth", "f8", 2), ("smooth_time", "f8")),
         *((name, "f8", 2) for name in ("capacity", "reserved")),
         *(("reclaimable", "f8"), ("number", "i4")),
-        *((name, "?") for name in ("blind", "valid", *_CLOSED_STATES, "for_slices")),
+        *((name, "?") for name in ("blind", "valid", *_CLOSED_STATES, "closed_for_maintenance", "for_slices")),
         ("gpus", "f8"),
     ],
     align=True,
@@ -63,7 +63,7 @@ class Ledger:
         sizes = (node.capacity, node.reserved, node.reclaimable or 0, self._number(node.name))
         closed = (state in (node.state, node.availability) for state in _CLOSED_STATES)
         features = (node.spec.slices, len(node.spec.gpus)) if node.spec else (False, 0)
-        row = (*samples, *sizes, node.blind, node.valid, *closed, *features)
+        row = (*samples, *sizes, node.blind, node.valid, *closed, node.closed_for_maintenance, *features)
         self.nodes.put(node.name, node, row)
 
     def remove_node(self, name: str) -> None:

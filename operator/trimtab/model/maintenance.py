@@ -86,12 +86,11 @@ class Maintenances:
             return None
         nodes = snapshot.nodes
         due = np.isin(nodes.names, started.status.nodes_in("Pending"))
-        out = tuple(nodes.index[name] for name in sorted(self.closed) if name in nodes.index)
         done = [
             node for node in started.status.nodes if node.phase == "Done" and node.step and node.name in nodes.index
         ]
         last = tuple(nodes.index[node.name] for node in done if node.step == done[-1].step)
-        return Stage(started.name, due, started.status.refill_time if self._is_between_steps else None, out, last)
+        return Stage(started.name, due, started.status.refill_time if self._is_between_steps else None, last)
 
     @property
     def _is_between_steps(self) -> bool:

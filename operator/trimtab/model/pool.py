@@ -396,9 +396,9 @@ class Pool:
             self._note_future_sample(report, now)
             if host := self.nodes.get(name):
                 self._note_future_sample(host, now)
-                state = self.state_of(name) or host.spec.state
+                state, has_turn = self.state_of(name) or host.spec.state, name in self.maintenances.closed
                 self._ledger.put_node(
-                    translation.node_record(host, state, report, name in self.networks.clashes(), now)
+                    translation.node_record(host, state, has_turn, report, name in self.networks.clashes(), now)
                 )
         self._outdated_nodes.clear()
         return True

@@ -82,6 +82,7 @@ def take_snapshot(ledger: Ledger, now: float, count_stopped: bool = False, as_re
         maintenance=rows["Maintenance"],
         cordoned=rows["Cordoned"],
         draining=rows["Draining"],
+        closed_for_maintenance=rows["closed_for_maintenance"],
         stale=stale,
         unsized=unsized[:count],
         unsettled=unsettled,

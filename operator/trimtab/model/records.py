@@ -60,6 +60,7 @@ class NodeRecord:
     blind: bool = False  # it has samples, but none that can be trusted
     valid: bool = True
     state: NodeState = "Active"
+    closed_for_maintenance: bool = False
     availability: Availability = "Online"
     labels: Mapping[str, str] = field(default_factory=dict)
     spec: NodeSpec | None = None  # for the allocators

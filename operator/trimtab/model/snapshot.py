@@ -32,9 +32,10 @@ class Nodes:
     # Each (nodes,):
     valid: Mask
     offline: Mask
-    maintenance: Mask
+    maintenance: Mask  # by its spec.availability
     cordoned: Mask
     draining: Mask
+    closed_for_maintenance: Mask  # a RollingMaintenance or its platform's drains or cordons it
     stale: Mask
     unsized: Mask  # it has a workload of unreadable size
     unsettled: Mask  # its sample may or may not show a recent move
@@ -60,15 +61,6 @@ class Nodes:
     def open(self) -> Mask:
         """The nodes that take workloads, and that the imbalance is measured over."""
         return self.known & ~self.maintenance & ~self.cordoned & ~self.draining
-
-    @cached_property
-    def closed_for_maintenance(self) -> Mask:
-        """The nodes that are draining or cordoned by a maintenance, and not by their own spec.state."""
-        found = self.draining | self.cordoned
-        for node in np.flatnonzero(found).tolist():
-            spec = self.records[node].spec
-            found[node] = spec is not None and spec.state != ("Draining" if self.draining[node] else "Cordoned")
-        return found
 
     @cached_property
     def steady(self) -> Mask:
@@ -163,7 +155,6 @@ class Stage:
     name: str
     due: Mask  # (nodes,) those whose turn is still to come
     refill_time: float | None = None  # since when the pool is being evened out again
-    out: tuple[int, ...] = ()  # the nodes that have their turn, which take nothing, whatever it allows
     last: tuple[int, ...] = ()  # the nodes of the latest step that is done
 
 

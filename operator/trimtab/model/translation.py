@@ -13,9 +13,9 @@ from trimtab.model.samples import RawSample, absurd_problems, from_future, newes
 
 
 def node_record(
-    node: ComputeNode, state: NodeState, report: UsageReport | None, clashes: bool, now: float
+    node: ComputeNode, state: NodeState, has_turn: bool, report: UsageReport | None, clashes: bool, now: float
 ) -> NodeRecord:
-    """A node `clashes` if an older one has some of its addresses."""
+    """A node `has_turn` in a RollingMaintenance, and `clashes` if an older one has some of its addresses."""
     candidates, distrusted = [], False
     if report is not None:
         if report.is_unreadable("spec.usage", "spec.sampleTime") or (
@@ -45,6 +45,7 @@ def node_record(
         blind=distrusted and not sample.time > NEVER,
         valid=not clashes and all(field.startswith("spec.usage") for field in faults),
         state=state,
+        closed_for_maintenance=has_turn or state != node.spec.state,
         availability=node.spec.availability,
         labels=node.metadata.labels,
         spec=node.spec,

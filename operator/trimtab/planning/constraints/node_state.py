@@ -36,15 +36,12 @@ class NodeState(Constraint):
 
     def _reasons(self, among: Among, cordons: bool) -> Reasons | None:
         nodes = self.state.nodes
-        cordoned = nodes.cordoned & cordons
-        if stage := self.state.snapshot.maintenance:
-            cordoned[list(stage.out)] = True
         checks = [
             (Reason.INVALID_NODE, ~nodes.valid & ~nodes.offline),  # One that is offline need not have a size.
             (Reason.OFFLINE, nodes.offline),
-            (Reason.MAINTENANCE, nodes.closed_for_maintenance & (nodes.draining | cordoned)),
+            (Reason.MAINTENANCE, nodes.closed_for_maintenance),  # also for a workload that allows cordons
             (Reason.DRAINING, nodes.draining),
-            (Reason.CORDONED, cordoned),
+            (Reason.CORDONED, nodes.cordoned & cordons),
             (Reason.MAINTENANCE, nodes.maintenance),
             (Reason.STALE, nodes.stale),
             (Reason.UNSIZED, nodes.unsized),

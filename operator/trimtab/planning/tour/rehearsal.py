@@ -87,8 +87,9 @@ class Rehearsal:
         self, kind: type[Goal], stage: Stage, draining: Mask | bool = False
     ) -> tuple[Snapshot, list[Wave], list[Blocked]]:
         """Where memory is in doubt, more may fit once the samples show the first moves."""
-        nodes, waves = self.end.nodes, []
-        snapshot = replace(self.end, nodes=replace(nodes, draining=nodes.draining | draining), maintenance=stage)
+        was_draining, was_closed, waves = self.end.nodes.draining, self.end.nodes.closed_for_maintenance, []
+        nodes = replace(self.end.nodes, draining=was_draining | draining, closed_for_maintenance=was_closed | draining)
+        snapshot = replace(self.end, nodes=nodes, maintenance=stage)
         while True:
             state = State(snapshot, self._policy, self._now)
             goal = kind(state, StabilisationWindow(None, 0, self._now))
@@ -98,7 +99,8 @@ class Rehearsal:
                 waves.append(Wave(snapshot, state.steps))
                 snapshot = outcome(state)
             if not (blocked and state.steps and state.workloads.doubt.any()):
-                return replace(snapshot, nodes=replace(snapshot.nodes, draining=nodes.draining)), waves, blocked
+                nodes = replace(snapshot.nodes, draining=was_draining, closed_for_maintenance=was_closed)
+                return replace(snapshot, nodes=nodes), waves, blocked
 
     def _may_be_down_together(self, waiting: list[int], most: int) -> list[int]:
         """The next node, and the earliest others with which no Apart rule would have all its members on them."""
