@@ -30,10 +30,7 @@ Phase = Literal["Proposed", "Admitted", "Running", "Succeeded", "Failed", "Cance
 MoveReason = Literal[
     "Manual", "Imbalance", "Overload", "Drain", "Rule", "Consolidation", "Overcommit", "Return", "Refill"
 ]
-# As MoveReason, but a move for a preferred rule is Preference.
-GoalName = Literal[
-    "Manual", "Drain", "Rule", "Return", "Refill", "Overload", "Overcommit", "Preference", "Imbalance", "Consolidation"
-]
+GoalName = Literal[MoveReason, "Preference"]  # A move for a preferred rule has the reason Rule.
 # These obey windows, the cooldown and the hourly budget.
 BALANCING: tuple[GoalName, ...] = ("Overload", "Overcommit", "Preference", "Imbalance", "Consolidation")
 
