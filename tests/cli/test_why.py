@@ -157,7 +157,7 @@ def test_everything_in_an_awkward_pool_has_an_explanation():
 
 
 def test_every_reason_has_a_remedy():
-    assert set(Reason) - set(ranks()) == {Reason.NONE, Reason.SAME_NODE, Reason.NO_NODES}
+    assert set(Reason) - set(ranks()) == {Reason.NONE, Reason.SAME_NODE, Reason.NO_NODES, Reason.SET_ASIDE}
 
 
 NAMED = [

@@ -77,6 +77,7 @@ class Reason(IntEnum):
     RULE = "RuleConflict", "would break a required rule"
     SAME_NODE = "SameNode", "is its current node", "are its current nodes"
     SELECTOR = "SelectorMismatch", "does not match nodeSelector", "do not match nodeSelector"
+    SET_ASIDE = "SetAside", "is left to the other turn of balancing"  # only within a search, and never shown
     SETTLING = (
         "Settling",
         "is waiting for usage samples after recent moves",

@@ -57,7 +57,6 @@ class Mobility(Constraint):
         in_cooldown = state.now < workloads.cooldown_start + state.policy.rebalancing.cooldown_seconds
         checks = [
             (Reason.STRANDED, np.append(state.nodes.offline, True)[workloads.node] & ~placed),
-            (Reason.REBALANCE_OFF, state.left_alone & purpose.optional),
             (Reason.STOPPED, ~workloads.running & (not purpose.moves_stopped)),
             (Reason.STARTING, placed | (workloads.starting & purpose.optional)),
             (Reason.COOLDOWN, in_cooldown & purpose.cooldown),
@@ -68,6 +67,8 @@ class Mobility(Constraint):
         for index in np.flatnonzero(~workloads.ordinary).tolist():
             if own := self.of_record(workloads.records[index]):
                 found[index] = min(own, Reason.of(found[index]) or own, key=order.index)
+        if purpose.optional:
+            found[state.set_aside] = Reason.SET_ASIDE
         if purpose.planned:
             found[list(state.snapshot.left)] = Reason.LEFT
         return found

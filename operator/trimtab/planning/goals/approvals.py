@@ -24,11 +24,11 @@ def pursue_unattended_first(state: State, tier: Tier, proposals: OpenProposals) 
     second = _with_companions(state, state.workloads.needs_approval)
     second[[index[m.spec.workload] for m in migrations if m.name in waiting]] = True
     with unapproved_staying(state):
-        state.left_alone[:] = asking
+        state.set_aside[:] = asking
         goals = list(tier.pursue(proposals, set_aside=waiting))
-        state.left_alone[:] = ~second
+        state.set_aside[:] = ~second
         tier.pursue(proposals, set_aside={migration.name for migration in migrations} - waiting)
-        state.left_alone[:] = False
+        state.set_aside[:] = False
     return goals
 
 

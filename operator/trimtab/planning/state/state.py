@@ -44,7 +44,7 @@ class State:
         for migration in snapshot.migrations:
             if not migration.planned and migration.spec.workload in workloads.index:
                 self.claimed[workloads.index[migration.spec.workload]] = True
-        self.left_alone = np.zeros(len(workloads), bool)  # by balancing, for one turn of its goals
+        self.set_aside = np.zeros(len(workloads), bool)  # for one turn of balancing: see goals/approvals.py
         self.version = 0  # rises whenever a workload's place changes
         self._journal, self._capacity = Journal(), nodes.capacity[:, [0, 1, 0]]
         self._kept: dict[Hashable, Any] = {}
