@@ -54,6 +54,7 @@ generate: install
 	$(BIN)/trimtab crds --directory crds
 	$(BIN)/trimtab crds --reference > docs/reference/fields.md
 	$(BIN)/python manifests/generate.py
+	$(BIN)/python -m docs.generate docs/reference
 
 # All take about an hour and a half. For some: `make bench BENCHMARKS="best_move live.placing"`.
 BENCHMARKS ?= best_move planners growth plan_command pinning gpu_pool drains maintenance large_rules balance week forecast \

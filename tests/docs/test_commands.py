@@ -60,7 +60,8 @@ def without_widths(text):
 
 
 def offline():
-    found = [e for page in PAGES for read in (examples, mentions) for e in read(page.read_text()) if needs_nothing(e)]
+    pages = [page for page in PAGES if page.name != "commands.md"]  # The help's examples name the reader's own files.
+    found = [e for page in pages for read in (examples, mentions) for e in read(page.read_text()) if needs_nothing(e)]
     return [pytest.param(example, id=str(example)) for example in found]
 
 

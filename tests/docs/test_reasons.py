@@ -1,4 +1,4 @@
-"""docs/tasks/troubleshooting.md lists every reason that the code can write, and no other.
+"""docs/reference/reasons.md and conditions.md list every reason that the code can write, and no other.
 
 Reasons reach a condition by many ways, so this takes every CamelCase string in the source for one, unless it is known
 to be something else. A new word thus fails until it is in the manual or in a list here.
@@ -32,7 +32,7 @@ OF_PLATFORMS = """
     Always Authorization Basic Bearer DoNotSchedule Equal Gt LiveMigratable Lt Pod PreferNoSchedule Released Strict
     Accept NoAccess OVSBridge ReadWriteMany Unknown VirtualMachineInstanceMigration
 """
-INTERNAL = "Definition Demand Fit Fits GPUs Goal Marker Quality Mi Preference Purpose Reason Savepoint Totals"
+INTERNAL = "Definition Demand Fit Fits GPUs Goal Marker Quality Mi Preference Purpose Reason Savepoint SetAside Totals"
 ONLY_THE_MESSAGE_IS_SHOWN = "NoHistory PrerequisiteEnded Shadowed UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 
@@ -49,6 +49,7 @@ def written():
     return words - set(OTHER_WORDS.split())
 
 
-def test_troubleshooting_lists_exactly_the_reasons():
-    first_cells = re.findall(r"^\| (`.*?) \|", (DOCS / "tasks/troubleshooting.md").read_text(), re.MULTILINE)
-    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == written()
+def test_the_manual_lists_exactly_the_reasons():
+    pages = "".join((DOCS / "reference" / name).read_text() for name in ("reasons.md", "conditions.md"))
+    at_the_start_of_entries = re.findall(r"^[|-] (`\w+`(?:, `\w+`)*)", pages, re.MULTILINE)
+    assert set(re.findall(r"\w+", " ".join(at_the_start_of_entries))) == written()

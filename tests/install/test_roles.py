@@ -1,4 +1,4 @@
-"""What people can do with each role, as docs/tasks/install.md tells it."""
+"""What people can do with each role, as docs/reference/permissions.md tells it."""
 
 import re
 
@@ -11,27 +11,32 @@ from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.migration import Migration, MigrationSpec
 from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
 
-ROLES = ("view", "edit", "approver", "admin")
 COMMANDS = {
     "status": ["status"],
     "why": ["why", "w"],
     "history": ["history"],
+    "plan": ["plan"],
+    "capacity": ["capacity"],
+    "report": ["report"],
+    "maintain --dry-run": ["maintain", "b", "--dry-run"],
     "drain --dry-run": ["drain", "empty", "--dry-run"],
     "migrate --dry-run": ["migrate", "other", "b", "--dry-run"],
     "approve": ["approve", "move"],
     "cancel": ["cancel", "move"],
     "migrate": ["migrate", "other", "b"],
     "drain": ["drain", "empty", "--yes", "--no-wait"],
+    "maintain": ["maintain", "b", "--yes", "--no-wait"],
 }
+NEED_FILES = {"simulate", "restore"}
 OWN = ("computeworkloads", "computeworkloadsets", "placementrules")
 
 
 def manual():
     """By command, the roles that the table lets run it."""
-    rows = re.findall(r"^\| (`trimtab .*?) \|(.*)\|$", (ROOT / "docs/tasks/install.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/reference/permissions.md").read_text()
     return {
-        command: {role for role, cell in zip(ROLES, cells.split("|"), strict=True) if cell.strip()}
-        for commands, cells in rows
+        command: set(re.findall(r"`trimtab-(\w+)`", roles))
+        for commands, roles in re.findall(r"^\| (`trimtab .*?) \|.*\|(.*)\|$", page, re.MULTILINE)
         for command in re.findall(r"`trimtab (.*?)`", commands)
     }
 
@@ -70,13 +75,15 @@ def test_a_role_does_what_the_manual_says_and_no_more(bound, pool, trimtab):
         assert not api.may("patch", "trimtab.dev", f"{plural}/status", pool.name)
     assert api.may("patch", "trimtab.dev", "computeworkloadsets/scale", pool.name) == bool(writable)
 
-    assert table.keys() == COMMANDS.keys()
+    assert table.keys() - NEED_FILES == COMMANDS.keys()
     for name, args in COMMANDS.items():
         before = pool.versions()
         result = trimtab.run(*args, f"--kubeconfig={kubeconfig}")
         allowed = role in table[name]
         assert (result.exit_code, "forbidden" in result.stderr) == (0 if allowed else 2, not allowed), result.output
-        assert (pool.versions() != before) == (allowed and name in ("approve", "cancel", "migrate", "drain"))
+        assert (pool.versions() != before) == (
+            allowed and name in ("approve", "cancel", "migrate", "drain", "maintain")
+        )
     named = [move.spec.approved_by for move in pool.migrations() if move.spec.approved_by]
     assert named == [f"system:serviceaccount:{pool.name}:person"] * sum(
         role in table[c] for c in ("approve", "migrate")
@@ -88,7 +95,7 @@ def test_a_role_that_knows_no_maintenances_runs_every_command(pool, trimtab):
     pool.kubectl("create", "clusterrole", "home-made", "--verb=get,list,create,patch", f"--resource={plurals}")
     kubeconfig, api = person(pool, "home-made")
     assert not api.may("list", "trimtab.dev", "rollingmaintenances", pool.name)
-    for args in [["plan", "--live"], *COMMANDS.values()]:
+    for args in [["plan", "--live"], *(args for name, args in COMMANDS.items() if name != "maintain")]:
         result = trimtab.run(*args, f"--kubeconfig={kubeconfig}")
         assert (result.exit_code, "forbidden" in result.stderr) == (0, False), result.output
 

@@ -27,7 +27,7 @@ from tests.support.promtool import promtool
 from tests.support.shared import ROOT
 from trimtab.cli.common.service import AddressType
 from trimtab.cli.main import main
-from trimtab.controller.metrics import PoolMetrics
+from trimtab.controller.metrics import FAMILIES, NODE_FAMILIES, PoolMetrics
 from trimtab.controller.notifications.notifier import Notifier
 from trimtab.controller.notifications.receivers import parse_receivers
 from trimtab.controller.pool_meter import PoolMeter
@@ -39,7 +39,7 @@ from trimtab.reconcile.reconciler import Reconciler
 
 ALERTS = ROOT / "manifests" / "monitoring" / "alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
-MANUAL = (ROOT / "docs/tasks/monitoring.md").read_text()
+MANUAL = (ROOT / "docs/reference/metrics.md").read_text()
 
 
 class Metered:
@@ -169,7 +169,7 @@ def test_a_standby_shows_only_that_it_stands_by_and_an_empty_pool_nothing():
 
 
 @pytest.mark.live
-def test_the_manual_lists_every_metric_and_alert_and_promtool_likes_them():
+def test_the_manual_lists_every_metric_and_promtool_likes_them():
     value = Metered(node("a"), per_node=True)
     value("workloads")
     Notifier(parse_receivers("json://127.0.0.1/unused"), value.monitor.registry)
@@ -179,13 +179,22 @@ def test_the_manual_lists_every_metric_and_alert_and_promtool_likes_them():
     names = set(re.findall(r"^# TYPE (trimtab_\w+)", text, re.MULTILINE))
     assert set(re.findall(r"^\| `(trimtab_\w+)`", MANUAL, re.MULTILINE)) == names
     assert set(re.findall(r"trimtab_\w+", ALERTS.read_text())) <= names
-    assert re.findall(r"^\| `(Trimtab\w+)`", MANUAL, re.MULTILINE) == list(RULES)
     labels = set(re.findall(r'(\w+)="', "".join(re.findall(r"^trimtab_.*", text, re.MULTILINE))))
     assert labels == {
         *("component", "version", "pool", "node", "driver", "task", "resource", "state", "phase", "reason", "le"),
         *("receiver", "result"),
     }
     promtool("check", "metrics", input=text)
+
+
+def test_each_metric_has_the_labels_that_it_declares():
+    value = Metered(node("a"), workload("w", "a"), workload("huge", memory=500), per_node=True)
+    value("workloads")
+    for metric in value.monitor.registry.collect():
+        name = metric.name.removeprefix("trimtab_")
+        if family := (FAMILIES | NODE_FAMILIES).get(name):
+            declared = {"pool", *family.labels, *["node"] * (name in NODE_FAMILIES)}
+            assert all(sample.labels.keys() - {"le"} == declared for sample in metric.samples), name
 
 
 def test_probes():

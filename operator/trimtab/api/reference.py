@@ -90,7 +90,12 @@ def _default(field: Json) -> str:
 
 
 def _rules(field: Json) -> list[str]:
-    messages = [_text(rule["message"]) for rule in field.get("items", field).get("x-kubernetes-validations", ())]
+    """Messages that differ only in their first word, which is a field, become one."""
+    subjects = dict[str, list[str]]()
+    for rule in field.get("items", field).get("x-kubernetes-validations", ()):
+        subject, rest = re.split(r"(?=:? )", _text(rule["message"]), maxsplit=1)
+        subjects.setdefault(rest, []).append(subject)
+    messages = [f"{', '.join(each)}{rest}" for rest, each in subjects.items()]
     return [f"Checked: {'. '.join(messages)}."] if messages else []
 
 

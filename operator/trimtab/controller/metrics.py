@@ -1,7 +1,8 @@
 """The pools' metrics, worked out at each scrape from what their last searches left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from prometheus_client import Metric
@@ -12,48 +13,83 @@ from trimtab.model.arrays import COLUMNS, CPU, MEMORY, NANOCORES, Mask, count_by
 from trimtab.planning.state.measures import overloaded
 from trimtab.planning.state.state import State
 
-# Each name, without `trimtab_`, with its type and its help.
+
+class Family(NamedTuple):
+    type: str
+    labels: Sequence[str]  # besides `pool`, and `node` in NODE_FAMILIES
+    help: str
+
+
+# By name, without `trimtab_`.
 FAMILIES = {
-    "pool_leader": ("gauge", "Whether this process holds the pool's Lease."),
-    "pool_last_search_timestamp_seconds": ("gauge", "When the pool was last searched."),
-    "pool_imbalance_ratio": ("gauge", "The imbalance, as the rebalancing method measures it."),
-    "pool_balanced": ("gauge", "Whether the pool counts as balanced."),
-    "pool_halted": ("gauge", "Whether repeated failures have halted automatic moves."),
-    "pool_in_maintenance": ("gauge", "Whether a RollingMaintenance has started and not ended."),
-    "pool_capacity_cpu_cores": ("gauge", "The cores of the nodes whose load is known."),
-    "pool_capacity_memory_bytes": ("gauge", "The memory of the nodes whose load is known."),
-    "pool_utilisation_ratio": ("gauge", "The load of those nodes, as a share of their capacity."),
-    "node_utilisation_min_ratio": ("gauge", "The same share on the emptiest of them."),
-    "node_utilisation_max_ratio": ("gauge", "The same share on the fullest of them."),
-    "nodes": ("gauge", "Nodes, each in one state."),
-    "nodes_without_headroom": ("gauge", "Nodes whose workloads would not fit on the others."),
-    "workloads": ("gauge", "All workloads."),
-    "workloads_pending": ("gauge", "Workloads without a node, by the reason of Ready."),
-    "workloads_unready": ("gauge", "Workloads that have a node and are not Ready."),
-    "workloads_blocked": ("gauge", "Workloads that are not Movable."),
-    "rules_violated": ("gauge", "PlacementRules that are broken."),
-    "migrations": ("gauge", "Migrations that have not ended."),
-    "migrations_ended": ("counter", "Migrations whose end this process recorded."),
-    "maintenances": ("gauge", "RollingMaintenances, by phase."),
-    "pass_duration_seconds": ("histogram", "How long a quick pass took."),
-    "search_duration_seconds": ("histogram", "How long a search took."),
-    "pass_failures": ("counter", "Passes and searches that ended in a fault of Trimtab's."),
+    "pool_leader": Family("gauge", [], "1 while this process holds the pool's Lease."),
+    "pool_last_search_timestamp_seconds": Family("gauge", [], "When the last finished search for moves began."),
+    "pool_imbalance_ratio": Family("gauge", [], "The imbalance, as the rebalancing method measures it."),
+    "pool_balanced": Family("gauge", [], "1 while the condition Balanced is true."),
+    "pool_halted": Family("gauge", [], "1 while repeated failures halt automatic moves."),
+    "pool_in_maintenance": Family("gauge", [], "1 from the start of a RollingMaintenance to its end."),
+    "pool_capacity_cpu_cores": Family("gauge", [], "The cores of the nodes whose load is known."),
+    "pool_capacity_memory_bytes": Family("gauge", [], "The memory of the nodes whose load is known."),
+    "pool_utilisation_ratio": Family(
+        "gauge", ["resource"], "The cpu or memory load as a share of capacity, over the nodes whose load is known."
+    ),
+    "node_utilisation_min_ratio": Family("gauge", ["resource"], "The load of the emptiest node, as a share."),
+    "node_utilisation_max_ratio": Family("gauge", ["resource"], "The load of the fullest node, as a share."),
+    "nodes": Family(
+        "gauge",
+        ["state"],
+        "Nodes, each under the first state that applies: RollingMaintenance (ready for work, or coming back), Offline, "
+        "Invalid, StaleUsage, UnknownLoad, Draining, Cordoned, Maintenance or Active.",
+    ),
+    "nodes_without_headroom": Family("gauge", [], "Nodes whose workloads would not fit on the others."),
+    "workloads": Family("gauge", [], "All workloads."),
+    "workloads_pending": Family("gauge", ["reason"], "Workloads without a node, by the reason of Ready."),
+    "workloads_unready": Family(
+        "gauge", ["reason"], "Workloads that have a node and are not Ready, unless the node is down for maintenance."
+    ),
+    "workloads_blocked": Family(
+        "gauge", ["reason"], "Workloads that are not Movable, those set never to move included."
+    ),
+    "rules_violated": Family("gauge", [], "PlacementRules that are broken, whether required or preferred."),
+    "migrations": Family("gauge", ["phase", "reason"], "Migrations that have not ended."),
+    "migrations_ended": Family(
+        "counter", ["phase", "reason"], "Migrations whose end this process recorded before they were deleted."
+    ),
+    "maintenances": Family("gauge", ["phase"], "RollingMaintenances."),
+    "pass_duration_seconds": Family("histogram", [], "How long a pass took to place workloads and admit moves."),
+    "search_duration_seconds": Family("histogram", [], "How long a search for moves took."),
+    "pass_failures": Family("counter", [], "Passes and searches that ended in a fault of Trimtab's."),
 }
 NODE_FAMILIES = {
-    "node_utilisation_ratio": ("gauge", "A node's load, as a share of its capacity."),
-    "node_requested_ratio": ("gauge", "What its workloads and slices take, as a share of its capacity."),
-    "node_workloads": ("gauge", "The workloads on it."),
-    "node_state": ("gauge", "1 for the state that it is in."),
-    "node_overloaded": ("gauge", "Whether its measured load is above the policy's overloadPercent."),
-    "node_without_headroom": ("gauge", "Whether its workloads would not fit on the other nodes."),
+    "node_utilisation_ratio": Family(
+        "gauge",
+        ["resource"],
+        "The node's cpu or memory load, as a share of its capacity. Absent while the node is offline, invalid, stale "
+        "or of unknown load.",
+    ),
+    "node_requested_ratio": Family(
+        "gauge",
+        ["resource"],
+        "The node's status.requested, as a share of its capacity. Overcommit takes it above 1. Absent while the node "
+        "or the size of a workload is invalid.",
+    ),
+    "node_workloads": Family("gauge", [], "The workloads on the node."),
+    "node_state": Family("gauge", ["state"], "1, for the state under which trimtab_nodes counts the node."),
+    "node_overloaded": Family(
+        "gauge",
+        [],
+        "1 while the node's measured CPU or its memory is above the policy's overloadPercent, whatever is balanced. "
+        "Absent whenever trimtab_node_utilisation_ratio is.",
+    ),
+    "node_without_headroom": Family("gauge", [], "1 if the node's workloads would not fit on the others."),
 }
 _TALLIES = {
-    "pending": ("workloads_pending", ["reason"]),
-    "unready": ("workloads_unready", ["reason"]),
-    "blocked": ("workloads_blocked", ["reason"]),
-    "maintenances": ("maintenances", ["phase"]),
-    "live": ("migrations", ["phase", "reason"]),
-    "ended": ("migrations_ended", ["phase", "reason"]),
+    "pending": "workloads_pending",
+    "unready": "workloads_unready",
+    "blocked": "workloads_blocked",
+    "maintenances": "maintenances",
+    "live": "migrations",
+    "ended": "migrations_ended",
 }
 _STRANDED: Tally = ("unready", "NodeOffline")
 
@@ -66,7 +102,7 @@ class PoolMetrics(Collector):
         self._per_node, self._families = per_node, FAMILIES | NODE_FAMILIES if per_node else FAMILIES
 
     def collect(self) -> Iterator[Metric]:
-        families = {name: Metric(f"trimtab_{name}", text, type_) for name, (type_, text) in self._families.items()}
+        families = {name: Metric(f"trimtab_{name}", each.help, each.type) for name, each in self._families.items()}
         for meter in self.meters.copy().values():
             if not meter.objects:
                 continue
@@ -99,8 +135,8 @@ def _figures(reading: Reading) -> Iterator[Figure]:
     shut_down = count_by_node(reading.snapshot.workloads.node, len(nodes))[worked_on & nodes.offline].sum()
     stranded = {_STRANDED: max(reading.tallies[_STRANDED] - int(shut_down), 0)}
     for (what, *values), count in (reading.tallies | stranded).items():
-        name, labels = _TALLIES[what]
-        yield name, dict(zip(labels, values, strict=True)), count
+        name = _TALLIES[what]
+        yield name, dict(zip(FAMILIES[name].labels, values, strict=True)), count
 
     for state, mask in _states(reading).items():
         yield "nodes", {"state": state}, mask.sum()

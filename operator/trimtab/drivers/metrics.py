@@ -15,12 +15,20 @@ class DriverMeter:
         self._monitor, self._labels = monitor, (pool, driver)
         self.pulse = monitor.pulses["the driver's loop"] = Pulse(_LIVENESS_TIMEOUT_SECONDS)
         labels, registry = ["pool", "driver", "task"], monitor.registry
-        self._errors = Counter("trimtab_driver_errors", "Rounds that ended in an error.", labels, registry=registry)
+        self._errors = Counter(
+            "trimtab_driver_errors",
+            "Rounds that ended in an error. A move that fails on the platform is not one.",
+            labels,
+            registry=registry,
+        )
         self._failing = Gauge(
-            "trimtab_driver_failing", "Whether the last round ended in an error.", labels, registry=registry
+            "trimtab_driver_failing", "1 if the last round ended in an error.", labels, registry=registry
         )
         self._success = Gauge(
-            "trimtab_driver_last_success_timestamp_seconds", "When a round last succeeded.", labels, registry=registry
+            "trimtab_driver_last_success_timestamp_seconds",
+            "When a round last succeeded, or 0.",
+            labels,
+            registry=registry,
         )
 
     def note_round(self, task: str, failed: bool) -> None:

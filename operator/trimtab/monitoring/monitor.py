@@ -37,14 +37,19 @@ class Monitor:
         info = Gauge("trimtab_build_info", "Always 1.", ["component", "version"], registry=registry)
         info.labels(component, version("trimtab")).set(1)
         self._requests = Counter(
-            "trimtab_api_requests", "Requests to the API server.", ["method", "code"], registry=registry
+            "trimtab_api_requests",
+            "Requests to the API server. The code is 0 if there was no answer.",
+            ["method", "code"],
+            registry=registry,
         )
         self._errors = Counter(
-            "trimtab_api_errors", "Requests with no answer, or with 401, 403, 429 or 5xx.", registry=registry
+            "trimtab_api_errors",
+            "Requests with no answer, or with 401, 403, 429 or 5xx. Conflicts are routine, and are not counted.",
+            registry=registry,
         )
         self._seconds = Histogram(
             "trimtab_api_request_duration_seconds",
-            "How long the API server took to answer.",
+            "How long the API server took to answer, or to start a watch.",
             buckets=SECONDS_BUCKETS,
             registry=registry,
         )

@@ -49,7 +49,7 @@ def report(**options: Any) -> None:
     """Report on one pool's load, headroom, spare nodes, oversized workloads and trend, and on what rebalancing gains.
 
     It changes nothing. Peaks need a trace of recorded usage (-t), and suggested sizes and the trend need a week of it.
-    `trimtab import proxmox --trace` saves a trace. For files whose samples have gone stale, give --now.
+    `trimtab import proxmox` can save a trace. For files whose samples have gone stale, give --now.
 
     \b
     Examples:

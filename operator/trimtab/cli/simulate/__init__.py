@@ -72,7 +72,7 @@ def simulate(**options: Any) -> None:
     """Replay recorded usage under several policies, and compare them with doing nothing.
 
     A trace is a CSV of time,workload,cpu,memory, an export from Grafana, or the reply to a Prometheus range query.
-    `trimtab import proxmox --trace` saves one. The operator's own planner decides, as in Auto mode, and workloads start
+    `trimtab import proxmox` can save one. The operator's own planner decides, as in Auto mode, and workloads start
     on the nodes that they are on now. Nothing is changed.
 
     The row `nothing` makes no moves, and `current` is the pool's own policy. For each policy, the table gives the

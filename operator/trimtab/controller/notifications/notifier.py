@@ -30,8 +30,8 @@ class Notifier:
         self, receivers: Sequence["Receiver"], registry: CollectorRegistry, approval_seconds: float = APPROVAL_SECONDS
     ) -> None:
         self.approval_seconds = approval_seconds
-        text, labels = "Tries to send a message, by the receiver's line in its file.", ["receiver", "result"]
-        tries = Counter("trimtab_notifications", text, labels, registry=registry)
+        text = "Tries to send a message, by the receiver's line in --notify-file. The result is sent or failed."
+        tries = Counter("trimtab_notifications", text, ["receiver", "result"], registry=registry)
         self._senders = [_Sender(receiver, tries) for receiver in receivers]
 
     def post(self, notices: Iterable[Notice]) -> None:

@@ -24,7 +24,7 @@ class Allocators(Constraint):
         Reason.SLICE_CPUS: "Free whole cores on {nodes}, or ask for a smaller slice.",
         Reason.SLICE_MEMORY: "Free memory on {nodes}, or ask for a smaller slice.",
         Reason.GPU_MODEL: "Ask for another GPU model, or add a node with this one.",
-        Reason.GPUS: "Free GPUs on {nodes}, or ask for fewer.",
+        Reason.GPUS: "Free GPUs on {nodes}, in whole IOMMU groups, or ask for fewer.",
         Reason.IMAGE: "Put the image on {nodes}, and list it in spec.images.",
         Reason.BACKEND: "Give a storage backend of {nodes} a weight above 0.",
         Reason.STORAGE: "Free storage on {nodes}, or ask for smaller volumes.",

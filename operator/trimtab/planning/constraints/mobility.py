@@ -41,7 +41,7 @@ class Mobility(Constraint):
         Reason.GAVE_UP: "Fix the cause of the failed Migrations: see `kubectl get migrations`.",
         Reason.CANCELLED: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
         Reason.BACKOFF: "Wait for the next attempt, and see `kubectl get migrations` for the failure.",
-        Reason.STARTING: "Wait for the workload's first usage sample.",
+        Reason.STARTING: "Wait for the workload's first usage sample, or set its spec.nodeName once it runs.",
         Reason.COOLDOWN: "Wait, or lower the policy's rebalancing.cooldownSeconds.",
         Reason.MOVING: "Wait for that move to end.",
         # Last, because proposals wait for a lock, and it must not hide what ends them.
