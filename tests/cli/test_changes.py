@@ -195,3 +195,8 @@ def test_a_source_in_doubt_has_to_be_named(plan, planned):
 
 def test_a_check_needs_a_node_or_a_workload_in_the_files_or_the_cluster(plan):
     assert [plan(cluster, [CALM], "--check").exit_code for cluster in (POOL, [APART])] == [0, 2]
+
+
+def test_a_check_says_that_pruning_leaves_nothing(plan):
+    result = plan([flux(body, "ours") for body in flatten([POOL, CALM])], [CALM], "--prune", "--check")
+    assert (result.exit_code, "--prune would delete them all" in result.stderr) == (2, True)

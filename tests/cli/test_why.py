@@ -199,7 +199,7 @@ def test_names(trimtab, args, found):
         ("node/vm-100", "there is no node 'vm-100' in the input; did you mean workload/vm-100"),
         ("nod/a", "did you mean node/a?"),
         ("spol/default", "is a SchedulingPolicy; name a workload, node, migration, rule or maintenance"),
-        ("", "`trimtab status` shows the pool"),
+        ("", "`trimtab status -f -` shows the pool"),
     ],
 )
 def test_names_that_find_no_one_object(trimtab, name, advice):

@@ -184,6 +184,21 @@ def test_the_capacity_command(trimtab):
         assert (ask(*args).exit_code, complaint in ask(*args).stderr) == (2, True)
 
 
+@pytest.mark.parametrize("strategy", ["Auto", "Global", "Drained"])
+def test_capacity_counts_the_replicas_that_a_set_has_yet_to_make_as_a_plan_does(trimtab, strategy):
+    def pool(replicas):
+        return [POOL, workload_set("s", replicas, strategy=strategy)]
+
+    [answer] = json.loads(trimtab.run("capacity", "-f", "-", "-o", "json", stdin=pool(3)).stdout)["pools"]
+    most = 3 + answer["templates"][0]["capacity"]
+    assert [bool(plan_of(pool(replicas)).blocked) for replicas in (most, most + 1)] == [False, True]
+
+
+def test_capacity_of_empty_input_is_an_error(trimtab):
+    result = trimtab.run("capacity", "-f", "-", stdin="")
+    assert (result.exit_code, "no Trimtab objects" in result.stderr) == (2, True)
+
+
 def deletions(world):
     return [write.resource.name for write in world.writes if write.verb == "delete"]
 

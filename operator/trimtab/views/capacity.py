@@ -39,8 +39,8 @@ class TemplateCapacity:
 
 class CapacityCounter:
     def __init__(self, pool: Pool, templates: Mapping[str, Template], now: float) -> None:
-        """A template with the name of a set is that set's. Pending workloads are placed first, as they soon will be."""
-        reconcile_offline(pool, now)
+        """A template with the name of a set is that set's. Sets scale and pending workloads are placed first."""
+        reconcile_offline(pool, now, scale=True)
         self._snapshot, self._templates = pool.snapshot(now), templates
         snapshot, models = with_templates(self._snapshot, list(templates.values()), pool.policy)
         self.state, self._models = State(snapshot, pool.policy, now), dict(zip(templates, models, strict=True))

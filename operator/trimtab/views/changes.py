@@ -62,12 +62,9 @@ def compare(
     settings = tuple(_differences(_settings(stored.policy), _settings(pool.policy)))
     objects = tuple(change for kind in _KINDS for change in _objects(stored, pool, kind))
     modes, before = (stored.policy.rebalancing.mode, pool.policy.rebalancing.mode), Baseline.of(stored, now)
-
-    def plan(each: Pool, baseline: Baseline | None = None) -> WhatIf:
-        return what_if(each, now, each.nodes.keys() & drain, each.nodes.keys() & without, baseline, most_scores)
-
-    result = plan(pool, before)
-    old, new = ({(m.workload, m.source, m.target): m for m in each.plan.moves} for each in (plan(stored), result))
+    result = what_if(pool, now, drain, without, before, most_scores)
+    without_files = what_if(stored, now, drain, without, most_scores=most_scores)
+    old, new = ({(m.workload, m.source, m.target): m for m in each.plan.moves} for each in (without_files, result))
     consequences = [f"The mode changes from {modes[0]} to {modes[1]}: {_MODES[modes[1]]}."] * (modes[0] != modes[1])
     if modes[1] == "Paused" and new:
         consequences.append("None of the moves below runs while the pool is Paused.")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trimtab.api.policy import PolicySpec
 from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.pool import Pool
 from trimtab.planning.planner import plan
@@ -14,15 +15,18 @@ from trimtab.reconcile.writes import Writes
 def preview(pool: Pool, now: float, most_scores: int | None = None, balancing: bool = True) -> Plan:
     """Plan at once and in any mode, on the pool as the operator would have left it before its first search."""
     unallocated, blocked_sets = reconcile_offline(pool, now, scale=True)
-    policy = pool.policy
-    if policy.rebalancing.mode == "Paused":
-        policy = policy.replace(rebalancing=policy.rebalancing.replace(mode="Auto"))
-    if not balancing:
-        policy = policy.replace(rebalancing=policy.rebalancing.replace(max_moves=0))
-    result = plan(pool.snapshot(now), policy, now, most_scores=most_scores)
+    result = plan(pool.snapshot(now), unpaused(pool.policy, balancing), now, most_scores=most_scores)
     moved = {move.workload for move in result.moves}  # These get their allocations where they go.
     staying = (entry for name, entry in unallocated.items() if name not in moved)
     return replace(result, blocked=(*staying, *blocked_sets.values(), *result.blocked))
+
+
+def unpaused(policy: PolicySpec, balancing: bool) -> PolicySpec:
+    """A preview shows the moves even of a Paused pool. Without `balancing`, it has only those that cannot wait."""
+    rebalancing = policy.rebalancing
+    if rebalancing.mode == "Paused":
+        rebalancing = rebalancing.replace(mode="Auto")
+    return policy.replace(rebalancing=rebalancing if balancing else rebalancing.replace(max_moves=0))
 
 
 def reconcile_offline(pool: Pool, now: float, scale: bool = False) -> tuple[dict[str, Blocked], dict[str, Blocked]]:

@@ -22,7 +22,7 @@ from trimtab.planning.search.headroom import nodes_without_headroom, restart
 from trimtab.planning.state.purpose import MANUAL, RESTART, Step
 from trimtab.planning.state.state import State
 from trimtab.reconcile.goal_status import to_move
-from trimtab.views.offline import preview, reconcile_offline
+from trimtab.views.offline import preview, reconcile_offline, unpaused
 from trimtab.wording import either, listed
 
 
@@ -98,7 +98,8 @@ def what_if(
     before: Baseline | None = None,
     most_scores: int | None = None,
 ) -> WhatIf:
-    """`before` is what to compare with, if that is not the pool as it comes."""
+    """Nodes of other pools are ignored. `before` is what to compare with, if that is not the pool as it comes."""
+    drain, without = pool.nodes.keys() & drain, pool.nodes.keys() & without
     given = Baseline.of(pool, now)
     for name in drain:
         set_draining(pool, name)
@@ -186,8 +187,7 @@ def take_out(pool: Pool, drain: Collection[str], without: Collection[str], now: 
     if not drain:
         return stranded
     reconcile_offline(pool, now)
-    policy = pool.policy.replace(rebalancing=pool.policy.rebalancing.replace(mode="Auto", max_moves=0))
-    plan = planner.plan(pool.snapshot(now), policy, now, place=False, with_headroom=False)
+    plan = planner.plan(pool.snapshot(now), unpaused(pool.policy, False), now, place=False, with_headroom=False)
     _store_steps(pool, _carried_out(pool, (), plan.moves_off(drain), now))
     return [*stranded, *(entry for name in sorted(drain) for entry in plan.drain_blockers.get(name, ()))]
 
@@ -273,8 +273,7 @@ def _store_steps(pool: Pool, state: State) -> list[Restart]:
 def _cut_off(pool: Pool, lost: Collection[str]) -> None:
     """The nodes go offline, and the moves from and to them end."""
     for name in lost:
-        node = pool.nodes[name].without_override()
-        pool.put(node.replace(spec=node.spec.replace(availability="Offline")))
+        change_node(pool, name, availability="Offline")
     for workload in list(pool.workloads.values()):
         reservation, leaves = workload.last_move.hold, pool.node_of(workload) in lost
         cut = reservation is not None and (leaves or reservation.target in lost)

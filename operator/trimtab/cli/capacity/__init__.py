@@ -78,6 +78,8 @@ def capacity(
         warn_of_unused(kubeconfig, context)
         manifests = from_files(paths, namespace or "default")
     pools = [pool for _, pool in sorted(manifests.pools.items())]
+    if not any(pools):
+        raise Failure(f"there are no Trimtab objects to count on: check {'-f' if paths else '-n and --context'}")
     if missing := [name for name in sets if not any(name in pool.sets for pool in pools)]:
         raise Failure(f"there is no ComputeWorkloadSet {missing[0]}")
     problems = manifests.problems(moment)

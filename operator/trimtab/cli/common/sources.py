@@ -69,6 +69,11 @@ def one_pool(
         raise Failure(*problems)
     for warning in manifests.warnings():
         warn(warning)
+    return chosen_pool(manifests, namespace)
+
+
+def chosen_pool(manifests: Manifests, namespace: str | None) -> Pool:
+    """The pool that -n names, or else the files' only one."""
     pools = [manifests.pools[namespace]] if namespace in manifests.pools else list(manifests.pools.values())
     if len(pools) > 1:
         raise Failure(f"the files contain several pools; choose one with -n: {', '.join(p.namespace for p in pools)}")

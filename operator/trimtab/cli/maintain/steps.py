@@ -8,7 +8,7 @@ from trimtab.api.base import Json
 from trimtab.api.maintenance import UNAVAILABLE, RollingMaintenance
 from trimtab.cli.common.acting import can_ask, confirm, exit_with
 from trimtab.cli.common.connection import Connection, pool_of
-from trimtab.cli.common.sources import from_files
+from trimtab.cli.common.sources import chosen_pool, from_files
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.common.waits import warn_of_waits
 from trimtab.cli.maintain.output import remedies, show_state, show_tour, state_json
@@ -26,11 +26,7 @@ _UNCHANGED = "Dry run: nothing was changed."
 
 def dry_run_on_files(paths: Sequence[str], namespace: str | None, request: Request, now: float, data: Json) -> None:
     manifests = from_files(paths, namespace or "default")
-    pools = {name: pool for name, pool in manifests.pools.items() if pool}
-    if not pools:
-        raise Failure("the input has no Trimtab objects")
-    if (pool := pools.get(namespace or next(iter(pools)))) is None or (len(pools) > 1 and not namespace):
-        raise Failure(f"the input has {listed(sorted(pools))}: choose a pool with -n")
+    pool = chosen_pool(manifests, namespace)
     problems = manifests.problems(now)
     for warning in (*manifests.warnings(), *pool_warnings(pool, pool.snapshot(now), stored=False)):
         warn(warning)

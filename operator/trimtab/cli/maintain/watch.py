@@ -26,7 +26,7 @@ from trimtab.wording import counted, duration, listed, plain
 _AGAIN = "Run the same command again to go on."
 _MISSING_SECONDS = 5  # A server that is starting may not show it yet.
 _ENDS = ("Succeeded", "Cancelled", "Blocked", "Stopped", "Paused")
-_NODE_NEWS = {"ReadyForWork": "is ready for work", "Done": "is done", "Skipped": "is skipped"}
+_NODE_PHRASES = {"ReadyForWork": "is ready for work", "Done": "is done", "Skipped": "is skipped"}
 
 
 class MaintenanceWatch:
@@ -96,19 +96,18 @@ class MaintenanceWatch:
     def _tell(self, pool: Pool) -> None:
         follower, status = self._follower, self._maintenance.status
         follower.heading = f"{status.progress} nodes done" if status.progress else ""
-        if (ready := status.condition("Ready")) and status.phase not in _ENDS:
-            news = ready.message if ready.reason not in (READY_FOR_WORK, "Planning") else self._message
-        else:
-            news = self._message
+        ready, message = status.condition("Ready"), self._message
+        if ready and status.phase not in _ENDS and ready.reason not in (READY_FOR_WORK, "Planning"):
+            message = ready.message
         lines = [
-            f"{node.name} {_NODE_NEWS[node.phase]}" + f" ({status.progress})" * (node.phase == "Done") + "."
+            f"{node.name} {_NODE_PHRASES[node.phase]}" + f" ({status.progress})" * (node.phase == "Done") + "."
             for node in status.nodes
-            if node.phase != self._phases.get(node.name) and node.phase in _NODE_NEWS
+            if node.phase != self._phases.get(node.name) and node.phase in _NODE_PHRASES
         ]
         follower.note(pool, (m for m in self._moves(pool) if m.name not in self._earlier), [self._maintenance])
-        for line in lines + [news] * (news != self._message):
+        for line in lines + [message] * (message != self._message):
             follower.say(line)
-        self._phases, self._message = {node.name: node.phase for node in status.nodes}, news
+        self._phases, self._message = {node.name: node.phase for node in status.nodes}, message
 
     def _offer(self, node: str) -> None:
         follower = self._follower
@@ -219,11 +218,10 @@ class MaintenanceWatch:
             print_blockers("cannot move", status.blockers, self._label)
             message = remedies(status.blockers)
         elif ready and ready.reason == "MovesFailing":
-            message = f"{message.partition('. ')[0]}. Fix the cause that `kubectl get mig` shows."
+            message = "Its moves keep failing. Fix the cause that `kubectl get mig` shows."
+        elif status.phase == "Stopped":  # A node is missing.
+            message += " To skip a node, pass --skip NODE."
         elif self._maintenance.spec.paused and status.phase == "Paused":
             message = "Somebody set spec.paused."
-        click.echo(
-            plain(f"The maintenance is {status.phase}. {message.replace('add it to spec.skip', 'pass --skip')}"),
-            err=True,
-        )
+        click.echo(plain(f"The maintenance is {status.phase}. {message}"), err=True)
         raise click.exceptions.Exit(1) if status.phase == "Cancelled" else exit_with(_AGAIN)

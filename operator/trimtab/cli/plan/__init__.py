@@ -135,6 +135,8 @@ def plan(
     if check and not any(pool.nodes or pool.workloads for pool in manifests.pools.values()):
         # A failed export must not pass, nor a policy or rules by themselves.
         advice = "check -n and --context" if stored or not files else "add them, or take the cluster's with --live"
+        if any(pool.nodes or pool.workloads for pool in stored.values()):
+            advice = "--prune would delete them all, so check that -f names every file of their source"
         raise Failure(*problems, f"--check: there is nothing to check without a node or a workload; {advice}")
     for name, pool in sorted(manifests.pools.items()):
         prefix = f"Pool {name}: " * (len(manifests.pools) > 1)
@@ -148,9 +150,7 @@ def plan(
         if name in stored:
             results[name], changes[name] = compare(stored[name], pool, moment, drain, without, max_scores)
         else:
-            results[name] = what_if(
-                pool, moment, pool.nodes.keys() & drain, pool.nodes.keys() & without, most_scores=max_scores
-            )
+            results[name] = what_if(pool, moment, drain, without, most_scores=max_scores)
     for name, result in results.items():
         pool = manifests.pools[name]
         for rule, field in ((pool.rules[rule], report.unmatched) for rule, report in result.plan.rules.items()):

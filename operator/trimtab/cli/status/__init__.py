@@ -7,6 +7,7 @@ import click
 from trimtab.api.base import Json
 from trimtab.cli.common import printing, sources
 from trimtab.cli.common.options import Duration, everywhere_option, more_paths_argument, output_option, pool_options
+from trimtab.cli.common.suggestions import for_same_pool
 from trimtab.cli.status.output import MOST_NODES, draw
 from trimtab.cli.status.watch import keep_showing
 from trimtab.cluster.clock import current_time
@@ -66,15 +67,20 @@ def status(
     """
     if more_paths and not paths:
         raise click.UsageError("Files go after -f, and a pool after -n. For one object, use `trimtab why`.")
-    if watch and "-" in (*paths, *more_paths):
+    paths += more_paths
+    if watch and "-" in paths:
         raise click.UsageError("--watch cannot read standard input again. Name a file or a folder.")
     if paths:
         sources.warn_of_unused(kubeconfig, context)
 
     def read() -> "list[Json]":
-        pools = sources.read_pools((*paths, *more_paths), kubeconfig, context, namespace, everywhere)
+        pools = sources.read_pools(paths, kubeconfig, context, namespace, everywhere)
         drivers = [] if paths else sources.drivers(kubeconfig, context, namespace, everywhere)
-        return [overview(DryRun(pool, current_time()), drivers, stored=not paths) for pool in pools]
+        found = [overview(DryRun(pool, current_time()), drivers, stored=not paths) for pool in pools]
+        if output != "table":
+            return found
+        several = everywhere and not paths
+        return [for_same_pool(p, paths, kubeconfig, context, p["namespace"] if several else namespace) for p in found]
 
     if watch:
         keep_showing(read, interval, output, full)

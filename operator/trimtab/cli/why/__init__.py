@@ -1,15 +1,14 @@
 """`trimtab why`."""
 
-import re
-import shlex
 from pathlib import Path
 
 import click
 
 from trimtab.cli.common.completers import names_of
-from trimtab.cli.common.options import more_paths_argument, output_option, pool_flags, pool_options
+from trimtab.cli.common.options import more_paths_argument, output_option, pool_options
 from trimtab.cli.common.printing import print_data, show
 from trimtab.cli.common.sources import read_pools, warn_of_unused
+from trimtab.cli.common.suggestions import for_same_pool
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.why.output import draw
 from trimtab.cluster.clock import current_time
@@ -61,7 +60,8 @@ def why(
         raise click.UsageError("Give one name, as NAME or KIND/NAME.")
     if paths:
         warn_of_unused(kubeconfig, context)
-    now, pools = current_time(), read_pools((*paths, *more_paths), kubeconfig, context, namespace, False)
+    source = (*paths, *more_paths), kubeconfig, context, namespace
+    now, pools = current_time(), read_pools(*source, everywhere=False)
     pools = [pool for pool in pools if namespace in (None, pool.namespace)]
     for pool in pools:
         if pool.sets:  # The replicas that `status` shows as pending may not exist yet.
@@ -69,13 +69,10 @@ def why(
     try:
         resource = find(pools, name)
     except NotFoundError as error:
-        raise Failure(error) from error
+        raise Failure(for_same_pool(str(error), *source)) from error
     [pool] = [pool for pool in pools if pool.namespace == resource.metadata.namespace]
     report = explain(DryRun(pool, now), resource)
-    if output != "table":
+    if output == "table":
+        show(draw(for_same_pool(report, *source), full))
+    else:
         print_data(report, output)
-        return
-    # A command that is copied must not reach a workload of the same name in another pool.
-    flags = "".join(f" {shlex.quote(word)}" for word in ([] if paths else pool_flags(kubeconfig, context, namespace)))
-    report["remedies"] = [re.sub(r"`(trimtab [^`]+)`", lambda m: f"`{m[1]}{flags}`", r) for r in report["remedies"]]
-    show(draw(report, full))
