@@ -1,5 +1,6 @@
 """What holds for every command: help, examples, completion, colour, and how the process ends."""
 
+import json
 import os
 import re
 import shlex
@@ -156,3 +157,12 @@ def test_completion_for_kubectl(words, offered, monkeypatch, capsys):
     for_kubectl()
     output, errors = capsys.readouterr()
     assert ([line.partition("\t")[0] for line in output.splitlines()], errors) == (offered, "")
+
+
+@pytest.mark.parametrize("asked", ["status", "why erp", "plan", "capacity", "history", "report"])
+def test_the_manual_names_each_field_of_the_json_output(trimtab, asked):
+    page = (ROOT / "docs/reference/command-line.md").read_text()
+    section = page.partition(f"### {asked.split()[0]}\n")[2].partition("###")[0]
+    data = json.loads(trimtab.run(*asked.split(), "-f", POOL, "-o", "json").stdout)
+    [fields] = data.get("pools", [data])
+    assert fields.keys() - {"namespace", *re.findall(r"`(\w+)\??`", section)} == set()

@@ -1,4 +1,4 @@
-"""The commands that `status` and `why` suggest reach the pool that was asked about."""
+"""The commands that `status`, `why` and `report` suggest reach the pool that was asked about."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from tests.support.builders import node, workload
 from trimtab.cli.common.suggestions import for_same_pool
 
 
-@pytest.mark.parametrize("asked", [["status"], ["why", "node/a"]], ids=" ".join)
+@pytest.mark.parametrize("asked", [["status"], ["why", "node/a"], ["report"]], ids=" ".join)
 def test_a_command_that_is_suggested_for_files_runs_as_it_is_copied(trimtab, tmp_path, asked):
     path = tmp_path / "my pool.yaml"
     path.write_text(yaml.safe_dump_all([node("a"), node("b"), workload("v", "a", 40), workload("w", "b", 40)]))

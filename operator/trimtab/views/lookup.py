@@ -8,7 +8,7 @@ from trimtab.api.kinds import KINDS
 from trimtab.api.spelling import nearest
 from trimtab.model.names import called, display_name
 from trimtab.model.pool import Pool
-from trimtab.wording import listed, plain
+from trimtab.wording import either, listed, plain
 
 Labeller = Callable[[str], str]
 
@@ -98,4 +98,4 @@ def _spelt(resources: Sequence[Resource], with_namespace: bool) -> list[str]:
 
 
 def _either(kinds: Sequence[str]) -> str:
-    return listed(_EVERYDAY.get(kind, kind) for kind in kinds).replace(" and ", " or ")
+    return either(_EVERYDAY.get(kind, kind) for kind in kinds)

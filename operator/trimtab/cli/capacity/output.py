@@ -10,9 +10,9 @@ from trimtab.api.base import Json
 from trimtab.api.cpu_lists import format_cpu_list
 from trimtab.api.quantities import GIB
 from trimtab.api.workload import WorkloadSpec
+from trimtab.cli.common.plans import blocked_json
 from trimtab.cli.common.printing import print_data, print_table
 from trimtab.cli.common.terminal import Failure, warn
-from trimtab.cli.plan.output import blocked_json
 from trimtab.model.pool import Pool
 from trimtab.model.problems import problems_of
 from trimtab.planning.state.state import State

@@ -10,13 +10,13 @@ from trimtab.api.node import RETURN_SECONDS, ComputeNode
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.acting import can_ask, confirm, exit_with
 from trimtab.cli.common.connection import Connection, pool_of
+from trimtab.cli.common.plans import loads_table, move_notes
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.sources import own_name
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.common.waits import warn_of_waits
 from trimtab.cli.drain.changes import Change, to_drain, to_end_return, to_undo
 from trimtab.cli.drain.watch import DrainWatch, ReturnWatch, left_in_place, print_blockers
-from trimtab.cli.plan.output import loads_table, move_notes
 from trimtab.cluster.clock import current_time
 from trimtab.manifests.gitops import ownership_warning
 from trimtab.model.drains import drains_for_platform
@@ -174,8 +174,7 @@ class Drain:
     @staticmethod
     def _end_if_dry(dry_run: bool, preview: DrainPreview, paused: bool) -> None:
         if dry_run:
-            click.echo("Dry run: nothing was changed.", err=True)
-            raise click.exceptions.Exit(1 if preview.blockers or paused else 0)
+            raise exit_with("Dry run: nothing was changed.", 1 if preview.blockers or paused else 0)
 
     def _offer_to_leave(self, preview: DrainPreview) -> list[str]:
         lasting = [blocker.workload for blocker in preview.blockers if blocker.reason not in TEMPORARY]

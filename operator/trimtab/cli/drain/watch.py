@@ -13,9 +13,9 @@ from trimtab.api.node import ComputeNode
 from trimtab.api.policy import SchedulingPolicy
 from trimtab.cli.common.acting import can_ask, exit_with
 from trimtab.cli.common.connection import Connection
+from trimtab.cli.common.plans import blocked_table
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.progress import Follower, describe
-from trimtab.cli.plan.output import blocked_table
 from trimtab.cluster.clock import current_time
 from trimtab.model.pool import Pool
 from trimtab.planning.constraints.mobility import TEMPORARY

@@ -9,9 +9,9 @@ import click
 
 from trimtab.api.base import Json
 from trimtab.api.maintenance import Blocker, RollingMaintenance
+from trimtab.cli.common.plans import Table, blocked_json, loads_table, move_json, move_notes
 from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.terminal import warn
-from trimtab.cli.plan.output import blocked_json, loads_table, move_json, move_notes
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Move, Tour
 from trimtab.views.estimate import Estimate, estimate
@@ -73,7 +73,7 @@ def show_tour(pool: Pool, maintenance: RollingMaintenance, now: float, data: Jso
     print_blockers("cannot move", tour.blockers, label)
     click.echo()
     if offline:
-        warn(f"{listed(offline)}: Offline, and so skipped unless back before the tour ends.")
+        warn(f"{listed(offline)}: Offline, and so skipped unless back before the maintenance ends.")
     return tour
 
 
@@ -118,7 +118,7 @@ def _copied(moves: Sequence[Move]) -> int:
     return sum(move.expected.copied_memory for move in moves)
 
 
-def _moves_table(tour: Tour, pool: Pool, label: Labeller) -> tuple[Sequence[str], list[Sequence[object]]]:
+def _moves_table(tour: Tour, pool: Pool, label: Labeller) -> Table:
     rows, times = list[Sequence[object]](), Counter[str]()
     for number, step in enumerate(tour.steps if len(tour.moves) <= _MOST_MOVES else (), 1):
         for move in step.moves:
@@ -138,7 +138,7 @@ def _moves_table(tour: Tour, pool: Pool, label: Labeller) -> tuple[Sequence[str]
     return ("STEP", "MOVE", "FROM", "TO", "NOTE" * any(row[-1] for row in rows)), rows
 
 
-def _steps_table(tour: Tour) -> tuple[Sequence[str], list[Sequence[object]]]:
+def _steps_table(tour: Tour) -> Table:
     return ("STEP", "MOVES", "MEMORY", "THEN WORK ON"), [
         (number, len(step.moves), amount(_copied(step.moves), False), ", ".join(step.nodes) or "-")
         for number, step in enumerate(tour.steps, 1)

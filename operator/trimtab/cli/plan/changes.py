@@ -1,8 +1,8 @@
 """What files change against the cluster, in words and tables."""
 
-from collections.abc import Sequence
 from itertools import takewhile
 
+from trimtab.cli.common.plans import Table
 from trimtab.views.changes import Changes, FieldChange, ObjectChange
 from trimtab.views.lookup import Labeller
 from trimtab.wording import counted, listed
@@ -22,9 +22,7 @@ def summary(changes: Changes) -> str:
     return f"the files change {what}" + f"; {moves}" * bool(new or gone or same)
 
 
-def change_tables(
-    changes: Changes, label: Labeller, arrow: str
-) -> list[tuple[Sequence[str], Sequence[Sequence[object]]]]:
+def change_tables(changes: Changes, label: Labeller, arrow: str) -> list[Table]:
     def name(change: ObjectChange) -> str:
         return f"{change.kind} {label(change.name) if change.kind == 'ComputeWorkload' else change.name}"
 
@@ -33,7 +31,7 @@ def change_tables(
         for word, own in (("new", changes.new_moves), ("gone", changes.gone_moves))
         for move in own
     ]
-    tables: list[tuple[Sequence[str], Sequence[Sequence[object]]]] = [
+    tables: list[Table] = [
         (("SETTING", "CHANGE"), [(each.field, _change(each, arrow)) for each in changes.settings]),
         (("OBJECT", "CHANGE", "FIELDS"), [(name(each), each.change, _fields(each, arrow)) for each in changes.objects]),
         (("MOVE", "CHANGE", "FROM", "TO", "REASON"), moves),

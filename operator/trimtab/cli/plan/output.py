@@ -7,20 +7,18 @@ from itertools import starmap
 import click
 
 from trimtab.api.base import Json
+from trimtab.cli.common.plans import Table, blocked_json, blocked_table, loads_table, move_json
 from trimtab.cli.common.printing import print_data, print_table
 from trimtab.cli.plan import markdown
 from trimtab.cli.plan.changes import change_tables, summary
 from trimtab.model.pool import Pool
-from trimtab.planning.results import Blocked, Move, Scoring
+from trimtab.planning.results import Scoring
 from trimtab.views.changes import Changes
-from trimtab.views.lookup import Labeller, labeller
-from trimtab.views.what_if import Load, NodeChange, WhatIf
-from trimtab.wording import counted, listed, load_percent, percent, plain
+from trimtab.views.lookup import labeller
+from trimtab.views.what_if import WhatIf
+from trimtab.wording import counted, listed, percent, plain
 
-_Table = tuple[Sequence[str], Sequence[Sequence[object]]]
 TABLE_SCORES = 5
-# A larger pool lists only the nodes that change.
-_MOST_NODES = 20
 _MOST_ROWS = 100  # One rule can block thousands, and one override can change as many.
 
 
@@ -64,7 +62,7 @@ def print_plans(
         print_data({"pools": [_as_json(name, each) | more.get(name, {}) for name, each in results.items()]}, output)
 
 
-def _print_tables(tables: Iterable[_Table]) -> None:
+def _print_tables(tables: Iterable[Table]) -> None:
     for headers, rows in tables:
         click.echo()
         shown = rows[:_MOST_ROWS] if headers[0] in ("BLOCKED", "OBJECT") else rows
@@ -124,40 +122,6 @@ def _as_json(namespace: str, result: WhatIf) -> Json:
     } | {key: value for key, value in {"overcommitted": overcommitted, "lostHeadroom": lost}.items() if value}
 
 
-def move_json(move: Move) -> Json:
-    return (
-        {"workload": move.workload, "source": move.source, "target": move.target, "reason": move.reason}
-        | ({"rule": move.rule} if move.rule else {})
-        | ({"after": list(move.after)} if move.after else {})
-        | ({"delay": asdict(move.delay)} if move.delay else {})
-        | ({"needsApproval": True} if move.needs_approval else {})
-    )
-
-
-def move_notes(move: Move, pool: Pool) -> list[str]:
-    """What a person should know before agreeing to it."""
-    mobility = pool.workloads[move.workload].mobility
-    notes = {
-        "needs approval": move.needs_approval,
-        "restarts": "Restart" in mobility,
-        "copies its disks": "DiskCopy" in mobility,
-    }
-    return [words for words, applies in notes.items() if applies]
-
-
-def blocked_json(blocked: Blocked) -> Json:
-    return {key: value for key, value in asdict(blocked).items() if value is not None}
-
-
-def loads_table(nodes: Sequence[NodeChange], pool: Pool, arrow: str = "->") -> _Table:
-    overload = pool.policy.rebalancing.overload_percent / 100
-    return ("NODE", "STATE", "CPU", "MEMORY", "WORKLOADS"), _node_rows(nodes, overload, arrow)
-
-
-def blocked_table(blocked: Sequence[Blocked], label: Labeller) -> _Table:
-    return ("BLOCKED", "REASON", "MESSAGE"), [(label(b.workload), b.reason, b.message) for b in blocked]
-
-
 def _heading(namespace: str, result: WhatIf) -> str:
     """The figure is for the pool before the moves, but after whatever else the table of nodes shows."""
     plan = result.plan
@@ -176,7 +140,7 @@ def _scores(placement: Scoring) -> str:
     return "the only node that fits" if fitting == 1 else f"equal on {listed(node for node, _ in placement.scores)}"
 
 
-def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[_Table]:
+def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[Table]:
     plan, label = result.plan, labeller(pool)
     placements = [(label(p.workload), p.node, _scores(p)) for p in plan.placements]
     moves = [
@@ -201,7 +165,7 @@ def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[_Table]:
         )
         for r in result.restarts
     ]
-    tables: list[_Table] = [
+    tables: list[Table] = [
         (("RESTART", "FROM", "ON", "CAUTION"), restarts),
         (("PLACE", "ON", "SCORES"), placements),
         (("MOVE", "FROM", "TO", "REASON", "IMBALANCE", "WAITS FOR"), moves),
@@ -214,21 +178,3 @@ def _tables(result: WhatIf, pool: Pool, arrow: str) -> list[_Table]:
         for headers, rows in tables
         if rows
     ]
-
-
-def _node_rows(nodes: Sequence[NodeChange], overload: float, arrow: str) -> list[Sequence[str]]:
-    def cells(load: Load | None) -> list[str]:
-        shares = (load.cpu, load.memory) if load else (None, None)
-        return [
-            *("-" if s is None else load_percent(s, overload) for s in shares),
-            str(load.workloads) if load else "-",
-        ]
-
-    rows: list[Sequence[str]] = []
-    for node in nodes:
-        before, after = cells(node.before), cells(node.after)
-        if len(nodes) <= _MOST_NODES or before != after or node.state != "Active":
-            changes = (old if old == new else f"{old} {arrow} {new}" for old, new in zip(before, after, strict=True))
-            rows.append((node.name, node.state, *changes))
-    unchanged = len(nodes) - len(rows)
-    return [*rows, (f"({unchanged} unchanged)", "", "", "", "")] if unchanged and rows else rows

@@ -1,5 +1,6 @@
 """`trimtab report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.instants import format_instant
 from trimtab.cli.common import printing, sources
 from trimtab.cli.common.options import now_option, output_option, pool_options
+from trimtab.cli.common.suggestions import for_same_pool
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.common.traces import input_files, load_trace, trace_options
 from trimtab.cli.pages.writing import page_writer
@@ -63,7 +65,8 @@ def report(**options: Any) -> None:
         raise click.UsageError("--replay needs a trace: give one with -t.")
     inputs, now = input_files(options, "paths", "traces", "memory_traces"), sources.moment_of(options["now"])
     write_page = page_writer("--html", options["html"], inputs, "trimtab.cli.report.page")
-    pool = sources.one_pool(options["paths"], options["kubeconfig"], options["context"], options["namespace"], now)
+    source = options["paths"], options["kubeconfig"], options["context"], options["namespace"]
+    pool = sources.one_pool(*source, now)
     if not pool.nodes:
         raise Failure(f"the pool {pool.namespace} has no ComputeNode: check {'-f and ' * bool(options['paths'])}-n")
     history, trace = _history(pool, options) if options["traces"] or options["memory_traces"] else (None, None)
@@ -71,7 +74,8 @@ def report(**options: Any) -> None:
     data = result.data | {"trace": trace}
     sections = sections_of(data)
     if options["output"] == "table":
-        printing.show(draw(data, sections, options["full"]))
+        shown = [replace(each, notes=for_same_pool(each.notes, *source)) for each in sections]
+        printing.show(draw(data, shown, options["full"]))
     else:
         printing.print_data({"answers": {each.key: each.answer for each in sections}} | data, options["output"])
     write_page(result, data, sections)

@@ -5,10 +5,7 @@ from trimtab.api.instants import parse_instant
 from trimtab.cli.common.units import clock
 from trimtab.cli.report.sections import headroom, load, rebalancing, retirement, sizes, trend
 from trimtab.cli.report.sections.layout import Section
-from trimtab.cli.report.sections.words import (
-    day_of,
-    length_of,
-)
+from trimtab.cli.report.sections.words import day_of, length_of
 from trimtab.wording import counted
 
 

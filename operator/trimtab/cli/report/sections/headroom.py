@@ -6,15 +6,9 @@ from trimtab.api.base import Json
 from trimtab.api.quantities import GIB
 from trimtab.cli.common.units import size
 from trimtab.cli.report.sections.layout import Section, Table
-from trimtab.cli.report.sections.words import (
-    MOST_NAMED,
-    by_name,
-    cores_text,
-    label_of,
-    node_names,
-)
+from trimtab.cli.report.sections.words import MOST_NAMED, by_name, cores_text, label_of, node_names
 from trimtab.planning.search.headroom import MOST_FAILURES
-from trimtab.wording import capitalised, listed
+from trimtab.wording import capitalised, either, listed
 
 
 def section(data: Json) -> Section:
@@ -28,9 +22,7 @@ def section(data: Json) -> Section:
         left_out = [node["name"] for node in by_name(data["nodes"]) if node["headroom"] is None and node["workloads"]]
         answer += f" That leaves out the workloads of {node_names(left_out)}." * bool(left_out)
         return Section("headroom", "Headroom", answer, "warn" if left_out else "good")
-    names = "any of " * (len(lacking) > MOST_NAMED) + node_names([node["name"] for node in lacking]).replace(
-        " and ", " or "
-    )
+    names = either(node["name"] for node in lacking) if len(lacking) <= MOST_NAMED else f"any of {len(lacking)} nodes"
     answer = f"If {names} fails, some of its workloads cannot restart."
     lacking.sort(key=lambda node: -sum((each["missing"] or {}).get("memory", 0) for each in node["lacks"]))
     if worst := lacking[0]["lacks"]:
@@ -40,7 +32,7 @@ def section(data: Json) -> Section:
         for node in lacking
         for each in node["lacks"]
     ]
-    notes = [f"To see where each workload would restart, run: trimtab plan --without {lacking[0]['name']}"]
+    notes = [f"To see where each workload would restart, run `trimtab plan --without {lacking[0]['name']}`."]
     if missing := next(filter(None, (each["missing"] for each in worst)), None):
         notes.append(f"What the pool lacks is what one other node, such as {missing['node']}, would need in addition.")
     if len(lacking) > MOST_FAILURES:
