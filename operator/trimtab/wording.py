@@ -57,6 +57,11 @@ def duration(seconds: float) -> str:
     return f"{max(round(seconds), 0)}s"
 
 
+def one_line(text: object) -> str:
+    """Another program's output, with one space for each run of spaces and control characters."""
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+
+
 def plain(text: object) -> str:
     """With control characters spelt out, so that none reaches the terminal."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))

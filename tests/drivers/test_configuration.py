@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -11,9 +13,11 @@ from trimtab.api.driver import DRIVER_LABEL, PLATFORM_NAME_ANNOTATION
 from trimtab.drivers.config_file import load_config
 from trimtab.drivers.exec.config import ExecConfig
 from trimtab.drivers.exec.templates import filled
+from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.platform import PlatformError, RefusedError
 from trimtab.drivers.prometheus.config import PrometheusConfig
 from trimtab.drivers.prometheus.matching import Matcher
+from trimtab.sandbox.credentials import write_kubeconfig
 
 URL = {"url": "http://localhost"}
 
@@ -22,11 +26,13 @@ def move(*command):
     return {"move": {"command": command}}
 
 
-@pytest.mark.parametrize(("name", "model"), [("exec", ExecConfig), ("prometheus", PrometheusConfig)])
+@pytest.mark.parametrize(
+    ("name", "model"), [("exec", ExecConfig), ("prometheus", PrometheusConfig), ("libvirt", LibvirtConfig)]
+)
 def test_the_shipped_configurations_load(name, model, tmp_path):
     blocks = re.findall(r"```yml\n(.*?)```", (ROOT / f"docs/drivers/{name}.md").read_text(), re.DOTALL)
     assert blocks
-    for text in [*blocks, (ROOT / f"manifests/drivers/{name}/config.yaml").read_text()]:
+    for text in [*blocks, *(path.read_text() for path in ROOT.glob(f"manifests/drivers/{name}/config.yaml"))]:
         (tmp_path / "config.yaml").write_text(text)
         assert isinstance(load_config(model, tmp_path / "config.yaml"), model)
 
@@ -59,6 +65,15 @@ def test_errors_name_the_file_and_the_field(model, config, expected, tmp_path):
     with pytest.raises(PlatformError, match=f"^{re.escape(str(path))}: .*{re.escape(expected)}") as caught:
         load_config(model, path)
     assert "s3cret" not in str(caught.value)
+
+
+def test_a_driver_reports_each_wrong_field_on_a_line_of_its_own(tmp_path):
+    (path := tmp_path / "config.yaml").write_text(json.dumps(URL | {"windowSeconds": 0, "hots": {}}))
+    kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", server="http://localhost", ca_certificate=path, token="t")
+    argv = [sys.executable, "-m", "trimtab", "driver", "prometheus", f"--config={path}", f"--kubeconfig={kubeconfig}"]
+    result = subprocess.run(argv, capture_output=True, text=True)
+    fields = re.findall(rf"^Error: {re.escape(str(path))}: (\w+): ", result.stderr, re.MULTILINE)
+    assert (result.returncode, fields) == (2, ["windowSeconds", "hots"])
 
 
 def test_values_are_filled_in_once_and_stay_one_argument():

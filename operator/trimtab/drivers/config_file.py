@@ -29,6 +29,7 @@ Hosts = Annotated[dict[Name, Text], AfterValidator(_distinct)]  # by the name of
 
 
 def platform_name(workload: ComputeWorkload) -> str:
+    """What the platform calls a workload."""
     return workload.metadata.annotations.get(PLATFORM_NAME_ANNOTATION) or workload.name
 
 

@@ -176,7 +176,7 @@ class Executor:
             attempt.waits_for = f"Migration {move.name} waits: {error}."
             if migration.phase == "Running":
                 attempt.not_before = self._clock() + self._idle_timeout * _START_SHARE
-                self._unclaim(migration)
+                self._revise(migration, phase="Admitted", start_time=None, execution=None)  # Give the claim back.
             return []
         except RefusedError as error:
             self._end(migration, "Failed", str(error))
@@ -200,9 +200,6 @@ class Executor:
             if stored.phase != "Running" or stored.status.execution != execution:
                 raise
             return stored
-
-    def _unclaim(self, migration: Migration) -> None:
-        self._revise(migration, phase="Admitted", start_time=None, execution=None)
 
     def _follow(self, migration: Migration, move: Move, attempt: _Attempt) -> None:
         state, request = self._mover.follow(move), migration.status.condition(CANCEL_REQUESTED)

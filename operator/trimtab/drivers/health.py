@@ -60,9 +60,7 @@ class Health:
 
     def _write(self, error: DriverMessage | None, warnings: list[DriverMessage], now: float) -> None:
         driver, reasons = self._stored(), ", ".join(dict.fromkeys(warning.reason for warning in warnings))
-        message = (
-            f"It works, with {counted(len(warnings), 'warning', 'warnings')}: {reasons}." if warnings else "It works."
-        )
+        message = f"It works, with {counted(len(warnings), 'warning')}: {reasons}." if warnings else "It works."
         ready = Fact("Ready", False, error.reason, error.message) if error else Fact("Ready", True, "Working", message)
         shown = tuple(w.replace(message=w.message[:MAX_MESSAGE]) for w in warnings[:_MOST_WARNINGS])
         status = with_facts(driver.status.replace(warnings=shown), driver, [ready], now)

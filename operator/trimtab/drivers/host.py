@@ -10,9 +10,9 @@ from trimtab.api.cpu_lists import format_cpu_list, parse_cpu_list
 from trimtab.api.node import ComputeNode
 from trimtab.api.quantities import format_bytes
 from trimtab.api.topology import Core
+from trimtab.drivers.specs import architecture_label
 
 RESERVED_MEMORY_PERCENT = 20
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _MIB = 1 << 20
 
 
@@ -35,10 +35,6 @@ def describe_host(name: str, machine: str, root: Path = Path("/")) -> Json:
             "topology": describe_topology(online, cores, numa, memory),
         },
     }
-
-
-def architecture_label(machine: str) -> dict[str, str]:
-    return {"kubernetes.io/arch": _ARCHITECTURES.get(machine, machine)}
 
 
 def describe_topology(

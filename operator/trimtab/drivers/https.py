@@ -1,4 +1,4 @@
-"""The `requests` session for a platform's API. `cluster/tls.py` says how it differs."""
+"""A `requests` session for a platform's API, which accepts older certificate authorities as `cluster/tls.py` does."""
 
 from typing import Any
 

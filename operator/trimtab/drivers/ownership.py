@@ -50,25 +50,17 @@ def patch_for(found: Found, stored: Json, driver: str) -> Json:
     """A merge patch, which is empty if there is nothing to change."""
     wanted, noted = _wanted(found, driver), _noted(stored)
     before = noted | _imported(stored)
-    platform_fields, changes, owned = (
-        _PLATFORM_FIELDS.get(found.model.kind, set()),
-        dict[Path, Any](),
-        dict[Path, Any](),
-    )
+    platform_fields = _PLATFORM_FIELDS.get(found.model.kind, set())
+    changes, owned = dict[Path, Any](), dict[Path, Any]()
     for path in wanted.keys() | before.keys():
         field, present = path[1], value_at(stored, path)
+        not_a_persons = (None, before.get(path), wanted.get(path), _default(found.model, path))
         if field in found.unsure:
             owned |= {path: before[path]} if path in before else {}
-        elif field in platform_fields or present in (
-            None,
-            before.get(path),
-            wanted.get(path),
-            _default(found.model, path),
-        ):
+        elif field in platform_fields or present in not_a_persons:
             # A value that a person set stays theirs, even while the driver agrees with it.
-            if path in wanted and (
-                field in platform_fields | _TEMPORARY_FIELDS or present != wanted[path] or present == before.get(path)
-            ):
+            agreed = present == wanted.get(path) and present != before.get(path)
+            if path in wanted and (field in platform_fields | _TEMPORARY_FIELDS or not agreed):
                 owned[path] = wanted[path]
             if present != wanted.get(path):
                 changes[path] = wanted.get(path)

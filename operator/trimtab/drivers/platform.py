@@ -32,7 +32,7 @@ class RefusedError(Exception):
 
 @dataclass(frozen=True)
 class Found:
-    """An object, with only the fields that the driver knows."""
+    """An object on the platform. `spec` is as in a manifest, with only the fields that the driver knows."""
 
     model: type[Resource]
     name: str
@@ -59,6 +59,8 @@ class Found:
 
 @dataclass
 class Inventory:
+    """One reading of the platform."""
+
     found: list[Found] = field(default_factory=list)
     # Kinds and names that exist but cannot be described just now. They stay as they are.
     kept: set[tuple[str, str]] = field(default_factory=set)
@@ -66,10 +68,12 @@ class Inventory:
     warnings: list[DriverMessage] = field(default_factory=list)
 
     def warn(self, reason: str, message: str) -> None:
+        """For the Driver object. `reason` is one word in CamelCase."""
         self.warnings.append(DriverMessage(reason=reason, message=message))
 
 
-Stored = Mapping[str, Mapping[str, Json]]  # the pool's objects as the API server has them, by kind and name
+# The pool's objects as the API server has them, by kind and name. UsageReports have only their metadata.
+Stored = Mapping[str, Mapping[str, Json]]
 
 
 class Reader(Protocol):
@@ -79,7 +83,7 @@ class Reader(Protocol):
     consults: Sequence[type[Resource]]
 
     def read(self, stored: Stored, now: float) -> Inventory:
-        """Raises PlatformError, and then nothing is written."""
+        """`now` is in Unix seconds. If it raises PlatformError, nothing is written."""
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from trimtab.cli.common.options import NamespaceType, cluster_options, namespace
 from trimtab.cli.common.service import service, service_options
 from trimtab.cli.common.signals import leave, leave_in, on_signal
 from trimtab.cli.common.terminal import Failure
+from trimtab.cli.drivers.errors import reporting_platform_errors
 from trimtab.cluster.client import Cluster, ClusterError, context_namespace, load_configuration
-from trimtab.drivers.platform import Mover, PlatformError, Reader
+from trimtab.drivers.platform import Mover, Reader
 from trimtab.drivers.runner import Runner, Settings
 from trimtab.monitoring.monitor import Monitor
 
@@ -39,16 +40,16 @@ _GRACE_SECONDS = 20
 class DriverParts:
     """What a driver's command returns."""
 
-    reader: "Reader | None" = None
-    mover: "Mover | None" = None
-    handles: "Callable[[ComputeWorkload], bool] | None" = None  # left out, the workloads that the reader manages
+    reader: Reader | None = None
+    mover: Mover | None = None
+    handles: Callable[[ComputeWorkload], bool] | None = None  # left out, the workloads that the reader manages
 
 
 @dataclass(frozen=True)
 class DriverContext:
     """What a driver's command is given."""
 
-    cluster: "Cluster"
+    cluster: Cluster
     namespace: str
     name: str
     usage: bool  # whether UsageReports are wanted
@@ -62,11 +63,9 @@ class _DriverCommand(click.Command):
 
 def check_options(command: click.Command, options: dict[str, Any]) -> None:
     """Refuse the parsed options with which that driver could not start."""
-    try:
-        if isinstance(command, _DriverCommand) and command.check:
+    if isinstance(command, _DriverCommand) and command.check:
+        with reporting_platform_errors():
             command.check(**options)
-    except PlatformError as error:
-        raise Failure(*str(error).splitlines()) from error
 
 
 def driver_command(
@@ -94,18 +93,20 @@ def driver_command(
                 type=NamespaceType(),
                 default=platform,
                 metavar="NAME",
-                help="The driver's name, which must be unique in the pool.",
+                help="Tells drivers in a pool apart; copies of one driver share it. Default: the platform.",
             ),
         ]
         if reads:
-            shared.append(seconds(["--interval"], 30, "How often to read the platform."))
+            text = "How often to read the platform. Keep it well below the policy's usage.maxAgeSeconds."
+            shared.append(seconds(["--interval"], Settings.interval, text))
         if moves:
-            shared.append(seconds(["--poll"], 2, "How often to check on moves."))
+            shared.append(seconds(["--poll"], Settings.poll, "How often to check on moves under way."))
             text = "Fail a claimed move if the platform shows no activity for this long."
-            shared.append(seconds(["--idle-timeout", "--patience"], 120, text))
+            shared.append(seconds(["--idle-timeout", "--patience"], Settings.idle_timeout, text))
         if reads and moves:
-            shared.append(click.option("--usage/--no-usage", default=True, help="Whether it writes UsageReports."))
-            shared.append(click.option("--moves/--no-moves", default=True, help="Whether it carries out moves."))
+            text = "With --no-usage, write no UsageReports and delete earlier ones, so that another driver can measure."
+            shared.append(click.option("--usage/--no-usage", default=True, help=text))
+            shared.append(click.option("--moves/--no-moves", default=True, help="With --no-moves, only read."))
         shared.append(service_options)
         for option in reversed(shared):
             command = option(command)
@@ -114,7 +115,7 @@ def driver_command(
     return decorate
 
 
-def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, Any], monitor: "Monitor") -> None:
+def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, Any], monitor: Monitor) -> None:
     stop = threading.Event()
 
     def shut_down() -> None:
@@ -130,7 +131,8 @@ def _run(platform: str, build: Callable[..., DriverParts], options: dict[str, An
         cluster = Cluster(load_configuration(kubeconfig, context))
         namespace = options.pop("namespace") or context_namespace(kubeconfig, context)
         settings = Settings(platform, name, namespace, **tuning)
-        parts = build(DriverContext(cluster, namespace, name, settings.usage), **options)
+        with reporting_platform_errors():
+            parts = build(DriverContext(cluster, namespace, name, settings.usage), **options)
         Runner(cluster, settings, parts.reader, parts.mover, parts.handles, monitor).run(stop)
-    except (ClusterError, PlatformError) as error:
+    except ClusterError as error:
         raise Failure(error) from error

@@ -19,9 +19,9 @@ from trimtab.drivers.platform import PlatformError
 @click.option(
     "--state-directory",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where the commands' results are stored. Default: ~/.local/state/trimtab/exec.",
+    help="Where the commands' results are kept for a week. Default: ~/.local/state/trimtab/exec.",
 )
-def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> DriverParts:
+def exec_(context: DriverContext, config: Path, state_directory: Path | None) -> DriverParts:
     """Carry out each move with a command of your own, such as `virsh migrate`.
 
     \b
@@ -30,7 +30,7 @@ def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> D
     """
 
     def is_node(name: str) -> bool:
-        return any(body["metadata"]["name"] == name for body in given.cluster.items(ComputeNode, given.namespace))
+        return any(body["metadata"]["name"] == name for body in context.cluster.items(ComputeNode, context.namespace))
 
     commands = load_config(ExecConfig, config)
     try:
@@ -38,4 +38,4 @@ def exec_(given: DriverContext, config: Path, state_directory: Path | None) -> D
         runs.place()
     except OSError as error:
         raise PlatformError("StateDirectory", f"--state-directory: {error}") from error
-    return DriverParts(mover=ExecMover(commands, runs, given.namespace, is_node), handles=commands.handles)
+    return DriverParts(mover=ExecMover(commands, runs, context.namespace, is_node), handles=commands.handles)

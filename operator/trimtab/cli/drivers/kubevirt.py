@@ -27,7 +27,7 @@ def _refuse_serve(**_: object) -> None:
     help="A namespace whose VMIs feed the pool. Repeat it for more. Default: the pool's.",
 )
 @click.option("--all-vmi-namespaces", "everywhere", is_flag=True, help="Take the VMIs of all namespaces.")
-def kubevirt(given: DriverContext, namespaces: tuple[str, ...], everywhere: bool) -> DriverParts:
+def kubevirt(context: DriverContext, namespaces: tuple[str, ...], everywhere: bool) -> DriverParts:
     """Read this cluster's KubeVirt VMIs and nodes into a pool, and live-migrate them. Needs KubeVirt v1.6.0.
 
     \b
@@ -38,5 +38,5 @@ def kubevirt(given: DriverContext, namespaces: tuple[str, ...], everywhere: bool
     """
     if namespaces and everywhere:
         raise click.UsageError("--vmi-namespace and --all-vmi-namespaces exclude each other")
-    api = Api(given.cluster, given.namespace, None if everywhere else namespaces or [given.namespace])
-    return DriverParts(KubeVirtReader(api, given.usage), KubeVirtMover(api))
+    api = Api(context.cluster, context.namespace, None if everywhere else namespaces or [context.namespace])
+    return DriverParts(KubeVirtReader(api, context.usage), KubeVirtMover(api))

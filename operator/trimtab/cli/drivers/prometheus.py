@@ -17,7 +17,7 @@ def _settings(url: str | None, config: Path | None, **_: object) -> PrometheusCo
 @driver_command("prometheus", reads=True, moves=False, check=_settings)
 @click.option("--url", metavar="URL", help="The Prometheus server's URL. It overrides the one in --config.")
 @click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Queries and credentials, in YAML.")
-def prometheus(given: DriverContext, url: str | None, config: Path | None) -> DriverParts:
+def prometheus(context: DriverContext, url: str | None, config: Path | None) -> DriverParts:
     """Write UsageReports from PromQL queries, by default those for node-exporter and cAdvisor.
 
     \b

@@ -22,7 +22,10 @@ from trimtab.drivers.proxmox.reader import ProxmoxReader
     help="Like --ca-file, but ignored if the file is missing at startup. For a Secret's optional key.",
 )
 @click.option(
-    "--bwlimit", type=click.IntRange(1), metavar="KIB", help="KiB a second for each move. Default: Proxmox's."
+    "--bwlimit",
+    type=click.IntRange(1),
+    metavar="KIB",
+    help="KiB a second for each move, except HA's. Default: Proxmox's.",
 )
 @proxlb_option
 def proxmox(

@@ -15,7 +15,7 @@ _PERCENT = NumberRange(0, 100)
     type=_PERCENT,
     default=30,
     show_default=True,
-    help="How far CPU use varies around its usual value.",
+    help="How far CPU use varies around its usual value. Memory varies a quarter as far.",
 )
 @click.option(
     "--period",
@@ -23,18 +23,18 @@ _PERCENT = NumberRange(0, 100)
     default=600,
     show_default=True,
     metavar="SECONDS",
-    help="How often the load changes its trend.",
+    help="The time in which the load glides to a new random value.",
 )
 @click.option(
     "--seconds-per-gib",
     type=NumberRange(0, 3600),
     default=1,
     show_default=True,
-    help="The duration of a move, per GiB of the workload's memory.",
+    help="The duration of a move, per GiB of the workload's memory, give or take a fifth.",
 )
 @click.option("--failure-percent", type=_PERCENT, default=5, show_default=True, help="The share of moves that fail.")
 def simulator(
-    given: DriverContext,
+    context: DriverContext,
     seed: int,
     drift_percent: float,
     period: float,
@@ -49,7 +49,7 @@ def simulator(
       trimtab driver simulator -n lab --seconds-per-gib 0.1 --failure-percent 0
     """
     return DriverParts(
-        SimulatedLoad(given.name, seed, drift_percent, period),
+        SimulatedLoad(context.name, seed, drift_percent, period),
         SimulatedMoves(seed, seconds_per_gib, failure_percent),
-        lambda workload: is_simulated(workload, given.name),
+        lambda workload: is_simulated(workload, context.name),
     )

@@ -18,4 +18,5 @@ def import_(ctx: click.Context) -> None:
       trimtab import host
       trimtab import proxmox -f resources.json
     """
-    ctx.with_resource(resolve_name("trimtab.cli.importers.common:reporting_platform_errors")())
+    # By name, so that `trimtab --help` does not import the API's models.
+    ctx.with_resource(resolve_name("trimtab.cli.drivers.errors:reporting_platform_errors")())

@@ -1,13 +1,18 @@
 """What importers share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import click
 
 from trimtab.cli.common.printing import print_manifests
-from trimtab.cli.common.terminal import Failure, warn
+from trimtab.cli.common.terminal import warn
 from trimtab.drivers.importing import admitting_policy
 from trimtab.drivers.ownership import imported_manifest
-from trimtab.drivers.platform import Inventory, PlatformError
+from trimtab.drivers.platform import Inventory
+
+policy_option = click.option(
+    "--policy/--no-policy",
+    default=True,
+    help="Whether to add a policy that allows the fullest host's memory overcommit, rounded up to 5%. Default: yes.",
+)
 
 
 def print_inventory(inventory: Inventory, *, policy: bool = True, reclaimable_memory: int | None = None) -> None:
@@ -23,11 +28,3 @@ def print_inventory(inventory: Inventory, *, policy: bool = True, reclaimable_me
         manifests.insert(0, manifest)
         warn(finding, "Note")
     print_manifests(manifests)
-
-
-@contextmanager
-def reporting_platform_errors() -> Iterator[None]:
-    try:
-        yield
-    except PlatformError as error:
-        raise Failure(*str(error).splitlines()) from error

@@ -9,7 +9,7 @@ from trimtab.api.base import Json
 from trimtab.api.node import ComputeNode
 from trimtab.cli.common.options import F
 from trimtab.cli.common.terminal import Failure
-from trimtab.cli.importers.common import print_inventory, reporting_platform_errors
+from trimtab.cli.importers.common import policy_option, print_inventory
 from trimtab.drivers.config_file import load_config
 from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.libvirt.connections import Connections
@@ -59,18 +59,17 @@ def settings(path: Path | None, options: Json) -> LibvirtConfig:
 
 @click.command()
 @host_options
-@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
+@policy_option
 def libvirt(hosts: dict[str, str], shared_paths: tuple[str, ...], config: Path | None, policy: bool) -> None:
-    """Print the hosts, domains and usage of KVM hosts.
+    """Print the hosts, domains and usage of KVM hosts. No guest is changed.
 
     \b
     Example:
       trimtab import libvirt --host kvm1=qemu+ssh://root@kvm1/system \\
           --host kvm2=qemu+ssh://root@kvm2/system | trimtab plan -f -
     """
-    with reporting_platform_errors():
-        chosen = settings(config, {"hosts": hosts, "sharedPaths": shared_paths})
-        inventory = LibvirtReader(Connections(chosen), chosen).read({}, None)
+    chosen = settings(config, {"hosts": hosts, "sharedPaths": shared_paths})
+    inventory = LibvirtReader(Connections(chosen), chosen).read({}, None)
     if all(found.spec["availability"] == "Offline" for found in inventory.found if found.model is ComputeNode):
         raise Failure(*(warning.message for warning in inventory.warnings))
     print_inventory(inventory, policy=policy)

@@ -11,7 +11,7 @@ from trimtab.cli.common.options import F
 from trimtab.cli.common.output_files import check_writable
 from trimtab.cli.common.progress_bar import progress_bar
 from trimtab.cli.common.terminal import Failure, warn
-from trimtab.cli.importers.common import print_inventory
+from trimtab.cli.importers.common import policy_option, print_inventory
 from trimtab.drivers.platform import Inventory, PlatformError
 from trimtab.drivers.proxmox.api import Api
 from trimtab.drivers.proxmox.history import DAYS, guests_of, read_history
@@ -31,12 +31,12 @@ def access_options(required: bool) -> Callable[[F], F]:
         multiple=True,
         required=required,
         metavar="HOST[:PORT]",
-        help="A node of the cluster. Give several to survive the loss of one.",
+        help="A host of the cluster. Repeat it, or use commas: the first that answers and has quorum is used.",
     )
     token = click.option(
         "--token-file",
         type=click.Path(path_type=Path),
-        help="A file with USER@REALM!TOKENID=SECRET. Default: $PROXMOX_TOKEN.",
+        help="A file with USER@REALM!TOKENID=SECRET, read again if Proxmox refuses the token. Default: $PROXMOX_TOKEN.",
     )
     authority = click.option(
         "--ca-file",
@@ -54,17 +54,23 @@ proxlb_option = click.option(
 
 
 @click.command()
-@click.option("-f", "--filename", "path", metavar="FILE", help="Saved output of /cluster/resources, or - for stdin.")
+@click.option(
+    "-f",
+    "--filename",
+    "path",
+    metavar="FILE",
+    help="Saved output of /cluster/resources, or - for stdin. It shows no local disks, devices or HA rules.",
+)
 @access_options(required=False)
 @click.option("--reclaimable-memory", metavar="BYTES", help="The size of ZFS's cache on each host, such as 64Gi.")
-@click.option("--policy/--no-policy", default=True, help="Whether to add a policy that allows the current overcommit.")
+@policy_option
 @proxlb_option
 @click.option("--history", type=click.Choice(list(DAYS)), help="How much recorded usage --trace saves. Default: week.")
 @click.option(
     "--trace",
     type=click.Path(readable=False, path_type=Path),
     metavar="FILE",
-    help="Also save the guests' recorded usage, for `trimtab simulate`.",
+    help="Also save the guests' recorded usage, for `trimtab simulate` and `report`. A .gz file is compressed.",
 )
 def proxmox(
     path: str | None,
@@ -113,7 +119,7 @@ def proxmox(
     print_inventory(inventory, policy=policy, reclaimable_memory=cache)
 
 
-def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, proxlb_tags: bool) -> "Inventory":
+def _live(addresses: tuple[str, ...], token_file: Path | None, ca_file: Path | None, proxlb_tags: bool) -> Inventory:
     api = Api(addresses, token_file, ca_file)
     return ProxmoxReader(api, Inspector(api), inspection_seconds=float("inf"), proxlb_tags=proxlb_tags).read({}, None)
 
@@ -134,7 +140,7 @@ def _save_history(connect: Callable[[], Api], inventory: Inventory, timeframe: s
     warn(f"{path} has {extent}. Guests that were deleted have no history. Replay it with `trimtab simulate`.", "Trace")
 
 
-def _saved(path: str, proxlb_tags: bool) -> "Inventory":
+def _saved(path: str, proxlb_tags: bool) -> Inventory:
     advice = "save the output of `pvesh get /cluster/resources --output-format json`"
     try:
         documents = [document for _, document in read_documents([path])]

@@ -17,6 +17,7 @@ from trimtab.drivers.exec.supervisor import GRACE_SECONDS, Outcome, run_for
 from trimtab.drivers.exec.templates import filled
 from trimtab.drivers.platform import Move, MoveState, NotNowError, PlatformError, RefusedError
 from trimtab.model.samples import CLOCK_SKEW_SECONDS
+from trimtab.wording import one_line
 
 _SHOWN_OUTPUT = 600
 
@@ -24,7 +25,7 @@ _SHOWN_OUTPUT = 600
 class Marker(Model):
     """Stored with the claim: all that a copy on another machine knows of a run."""
 
-    place: str
+    place: str  # the machine and the state directory
     run: str = Field(pattern=r"^[0-9a-f]{16}$")
     workload: str  # the platform's name, which stays even if the annotation changes
     deadline: int  # at which the supervisor stops the command
@@ -125,9 +126,8 @@ class ExecMover:
                 self._runs.stop(marker.run)
 
     def _run_locate(self, move: Move, workload: str) -> str | None:
-        if not self._config.locate or not (
-            host := self._run_command("locate", self._config.locate, move, workload).strip()
-        ):
+        command = self._config.locate
+        if not command or not (host := self._run_command("locate", command, move, workload).strip()):
             return None
         node = next((node for node, known in self._config.hosts.items() if known == host), host)
         if node in (move.source, move.target) or (is_name(node) and self._is_node(node)):
@@ -178,6 +178,5 @@ def _describe_outcome(outcome: Outcome) -> str:
 
 def _sanitized(output: str) -> str:
     """The end of it, on one line, without control characters or the passwords of URLs."""
-    text = re.sub(r"://[^/\s]*@", "://***@", output)
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    text = one_line(re.sub(r"://[^/\s]*@", "://***@", output))
     return text if len(text) <= _SHOWN_OUTPUT else f"...{text[-_SHOWN_OUTPUT:]}"

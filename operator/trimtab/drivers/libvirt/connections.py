@@ -14,6 +14,7 @@ import libvirt
 
 from trimtab.drivers.libvirt.config import LibvirtConfig
 from trimtab.drivers.platform import PlatformError
+from trimtab.wording import one_line
 
 T = TypeVar("T")
 Connection: TypeAlias = libvirt.virConnect
@@ -48,7 +49,7 @@ def or_none(call: Callable[[], T]) -> T | None:
 
 
 def message_of(error: BaseException) -> str:
-    return " ".join(str(error).split()).rstrip(".")
+    return one_line(error).rstrip(".")
 
 
 @cache

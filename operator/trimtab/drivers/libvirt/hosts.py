@@ -81,10 +81,8 @@ class HostReader:
             rejections = {m: known[m] if m in known else _cannot_emulate(connection, m) for m in machines}
             has = {(kind, each) for kind in kinds for each in or_none(partial(_LISTINGS[kind], connection)) or ()}
             if "network" in kinds:
-                local = set(or_none(partial(_local_networks, connection)) or ()).difference(
-                    self._config.shared_networks
-                )
-                has |= {("local network", each) for each in local}
+                local = or_none(partial(_local_networks, connection)) or ()
+                has |= {("local network", each) for each in local if each not in self._config.shared_networks}
             return replace(hosts[name], has=hosts[name].has | has, cannot_emulate=rejections)
 
         compared, more_errors = self._connections.ask(hosts, compare)

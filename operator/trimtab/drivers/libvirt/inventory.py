@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from trimtab.api.base import GROUP, Json
 from trimtab.api.cpu_lists import MAX_CPUS, format_cpu_list
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
-from trimtab.api.instants import format_instant
 from trimtab.api.node import ComputeNode
-from trimtab.api.quantities import format_bytes, format_cores
+from trimtab.api.quantities import format_bytes
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import MAX_MOBILITY_NOTE, ComputeWorkload
-from trimtab.drivers.host import architecture_label, describe_topology
+from trimtab.drivers import specs
+from trimtab.drivers.host import describe_topology
 from trimtab.drivers.libvirt import mobility
 from trimtab.drivers.libvirt.config import HostConfig
 from trimtab.drivers.libvirt.domains import Domain, in_transit
@@ -50,8 +50,7 @@ def node(host: Host, config: HostConfig) -> Found:
     hardware, stated = host.hardware, config.capacity
     cores, memory = stated.cpu or len(hardware.cpus), stated.memory or hardware.memory
     pages = {_pages_resource(size): format_bytes(total) for size, total in hardware.huge_pages.items() if total}
-    cpu = int(cores) if cores == int(cores) else format_cores(cores)
-    spec: Json = {"capacity": {"cpu": cpu, "memory": format_bytes(memory)} | pages, "availability": "Online"}
+    spec: Json = {"capacity": specs.size(cores, memory) | pages, "availability": "Online"}
     if (cpus := set(sorted(hardware.cpus)[: int(cores)])) and cores <= MAX_CPUS:
         numa = {
             number: (own, size * memory // hardware.memory >> 20 << 20) for number, (own, size) in hardware.numa.items()
@@ -60,12 +59,12 @@ def node(host: Host, config: HostConfig) -> Found:
         spec["topology"] = describe_topology(cpus.union(made_up), hardware.cores, numa, memory)
         if made_up:  # A stated capacity adds no CPU that a guest can be pinned to.
             spec["topology"]["shares"] = dict.fromkeys(map(str, made_up), 0)
-    return Found(ComputeNode, host.name, spec, architecture_label(hardware.architecture))
+    return Found(ComputeNode, host.name, spec, specs.architecture_label(hardware.architecture))
 
 
 def workload(guest: Guest, hosts: Mapping[str, Host]) -> Found:
     domain, definition = guest.domain, guest.domain.definition
-    resources: Json = {"cpu": definition.vcpus, "memory": format_bytes(definition.memory)}
+    resources = specs.size(definition.vcpus, definition.memory)
     if domain.state.active and (size := mobility.huge_page_size(domain, guest.host)):
         resources[_pages_resource(size)] = format_bytes(definition.memory)
     spec: Json = {
@@ -111,27 +110,22 @@ def _limits(guest: Guest, hosts: Mapping[str, Host]) -> Json:
 
 
 def report(host: Host, config: HostConfig, guests: list[Guest], cores: Mapping[str, float], now: float | None) -> Found:
-    """`cores` is by the name of a host or the UUID of a domain. What is not known is left out, and never given as 0."""
+    """`cores` is by the name of a host or the UUID of a domain."""
     entries, cpu, memory = list[Json](), 0.0, 0
     for guest in guests:
         domain, definition = guest.domain, guest.domain.definition
         resident = domain.resident_memory
         if resident is not None and mobility.huge_page_size(domain, host):
             resident += definition.memory
-        entries.append({"name": guest.name} | _usage(cores.get(domain.uuid), resident))
+        entries.append({"name": guest.name} | specs.usage(cores.get(domain.uuid), resident))
         cpu, memory = cpu + cores.get(domain.uuid, definition.vcpus), memory + (resident or definition.memory)
     if config.load == "Host":
         total, cpu = host.hardware.memory, cores.get(host.name, cpu)
         if host.free_memory is not None:
             # Linux counts shared memory, which may back a guest, as cache. So the guests' own sum can be the truer.
             memory = min(max(total - host.free_memory - sum(host.free_huge_pages.values()), memory), total)
-    dated = {} if now is None else {"sampleTime": format_instant(now)}
-    return Found(UsageReport, host.name, dated | {"usage": _usage(cpu, memory), "workloads": entries})
-
-
-def _usage(cores: float | None, memory: int | None) -> Json:
-    cpu = {} if cores is None else {"cpu": format_cores(round(cores, 3))}
-    return cpu | ({} if memory is None else {"memory": format_bytes(memory)})
+    spec = specs.sample_time(now) | {"usage": specs.usage(cpu, memory), "workloads": entries}
+    return Found(UsageReport, host.name, spec)
 
 
 def _pages_resource(size: int) -> str:

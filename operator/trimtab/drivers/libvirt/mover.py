@@ -174,9 +174,8 @@ class LibvirtMover:
         return MoveState(host, failure=f"The migration ended, and left it on {host}. libvirt's log there says why.")
 
     def cancel(self, move: Move) -> None:
-        if (
-            presence := self._find_domain(move, [move.source])[0].get(move.source)
-        ) and presence.leaving:  # not, say, a backup
+        presence = self._find_domain(move, [move.source])[0].get(move.source)
+        if presence and presence.leaving:  # Any other job, such as a backup, is left alone.
             self._try(move, move.source, lambda domain: domain.abortJob())
 
     def _unresolved(

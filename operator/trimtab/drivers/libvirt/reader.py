@@ -124,12 +124,9 @@ class LibvirtReader:
     def _warn_of_long_migrations(self, guests: list[Guest], inventory: Inventory) -> None:
         now, waiting = time.monotonic(), [guest for guest in guests if in_transit(guest.copies) and not guest.followed]
         self._in_transit_since = {guest.name: self._in_transit_since.get(guest.name, now) for guest in waiting}
-        for guest in (
-            guest for guest in waiting if now >= self._in_transit_since[guest.name] + _LONG_MIGRATION_SECONDS
-        ):
-            if paused := [
-                host for host, copy in guest.copies.items() if copy.state.active and not copy.state.runs_guest
-            ]:
+        for guest in waiting:
+            paused = [host for host, copy in guest.copies.items() if copy.state.active and not copy.state.runs_guest]
+            if paused and now >= self._in_transit_since[guest.name] + _LONG_MIGRATION_SECONDS:
                 advice = "If no migration is running, `virsh destroy` a leftover, or `virsh resume` the only copy."
                 inventory.warn("LeftPaused", f"{guest.domain.name} waits for a migration on {listed(paused)}. {advice}")
 

@@ -13,6 +13,7 @@ import requests
 from trimtab.drivers.https import new_session
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.prometheus.config import PrometheusConfig
+from trimtab.wording import one_line
 
 _MAX_REPLY_BYTES = 128 << 20
 
@@ -96,7 +97,7 @@ class Client:
     def _quoted(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return "".join(c if c.isprintable() else " " for c in text[:500])
+        return one_line(text[:500])
 
 
 def _series(item: Any) -> Series:

@@ -15,6 +15,7 @@ import urllib3
 from trimtab.api.base import Json
 from trimtab.drivers.https import new_session
 from trimtab.drivers.platform import PlatformError
+from trimtab.wording import one_line
 
 TOKEN_VARIABLE = "PROXMOX_TOKEN"
 
@@ -163,14 +164,10 @@ def _body(response: requests.Response) -> Json:
 
 def _error_text(phrase: str | None, body: Json) -> str:
     """Older versions give the cause only as the reason phrase, which proxies replace. Newer ones add `message`."""
-    phrase, message = _one_line(phrase or ""), _one_line(body.get("message") or "")
+    phrase, message = one_line(phrase or ""), one_line(body.get("message") or "")
     details = body["errors"] if isinstance(body.get("errors"), dict) else {}
-    parts = ["" if phrase in message else phrase, message, *(_one_line(f"{k}: {v}") for k, v in details.items())]
+    parts = ["" if phrase in message else phrase, message, *(one_line(f"{k}: {v}") for k, v in details.items())]
     return "; ".join(filter(None, parts))
-
-
-def _one_line(text: object) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
 
 
 def _has_quorum(status: object) -> bool:

@@ -1,4 +1,4 @@
-"""Asking Proxmox about single hosts: their CPU, their bridges and ZFS's cache. The answers are cached."""
+"""Asking Proxmox about single hosts: their CPU, their bridges and ZFS's cache. The answers are kept for a while."""
 
 import math
 import time

@@ -1,15 +1,16 @@
 """From what Proxmox says to a pool's objects."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from trimtab.api.base import GROUP, Json
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.node import ComputeNode
-from trimtab.api.quantities import format_bytes, format_cores
+from trimtab.api.quantities import format_bytes
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import MAX_MOBILITY_NOTE, ComputeWorkload
+from trimtab.drivers import specs
 from trimtab.drivers.naming import label_text, object_name
 from trimtab.drivers.platform import Found, Inventory
 from trimtab.drivers.proxmox import gaps, proxlb, returns, tags, zfs
@@ -18,11 +19,9 @@ from trimtab.drivers.proxmox.ha import HighAvailability
 from trimtab.drivers.proxmox.hosts import Hardware
 from trimtab.drivers.proxmox.listing import Guest, Host, Listing
 from trimtab.drivers.proxmox.mobility import MoveLimits, move_limits
-from trimtab.drivers.proxmox.usage import usage_report
 from trimtab.wording import counted
 
 _PREFIX = f"proxmox.{GROUP}"
-_ARCH_LABEL, _ARCHITECTURES = "kubernetes.io/arch", {"x86_64": "amd64", "aarch64": "arm64"}
 _HA_PRIORITY = 100  # It leaves numbers free for people to rank guests in between.
 _UNINSPECTED = MoveLimits("Never", notes=("Its disks and devices have not been inspected yet.",))
 
@@ -67,7 +66,7 @@ def describe(state: ClusterState, stored: Mapping[str, str | None], now: float |
     caches = zfs.Caches(listing, running, state.caches, listing.hosts if state.hides_guests else undescribed)
     for name, host in sorted(listing.hosts.items()):
         inventory.found.append(_node(host, state, name in incomplete or name in state.returning.values()))
-        if report := usage_report(host, running[name], caches.reclaimable(host), now):
+        if report := _report(host, running[name], caches.reclaimable(host), now):
             inventory.found.append(report)
         else:
             inventory.kept.add((UsageReport.kind, object_name(name)))
@@ -90,7 +89,7 @@ def _with_huge_pages(guest: Guest, state: ClusterState) -> Guest:
 def _node(host: Host, state: ClusterState, incomplete: bool) -> Found:
     """A host with a guest of unknown size accepts no new workloads."""
     availability = "Online" if host.available and not incomplete else "Maintenance" if host.online else "Offline"
-    spec: Json = {"capacity": _size(host.maxcpu or 0, host.maxmem or 0), "availability": availability}
+    spec: Json = {"capacity": specs.size(host.maxcpu or 0, host.maxmem or 0), "availability": availability}
     if host.online and not host.available and not incomplete:
         # HA goes first: it chooses its targets itself, so no capacity could be reserved for its guests.
         guests = (guest for guest in state.listing.guests.values() if guest.node == host.node)
@@ -99,8 +98,20 @@ def _node(host: Host, state: ClusterState, incomplete: bool) -> Found:
     unsure = frozenset([] if host.maxcpu and host.maxmem else ["capacity"])
     if not (arch := host.arch or ("x86_64" if host.status == "online" else None)):
         return Found(ComputeNode, object_name(host.node), spec, unsure=unsure | {"labels"})
-    labels = {_ARCH_LABEL: _ARCHITECTURES.get(arch, label_text(arch))}
-    return Found(ComputeNode, object_name(host.node), spec, labels, unsure=unsure)
+    return Found(ComputeNode, object_name(host.node), spec, specs.architecture_label(arch), unsure=unsure)
+
+
+def _report(host: Host, guests: Iterable[Guest], reclaimable: int, now: float | None) -> Found | None:
+    """With each figure that there is. Where the host's is missing, the operator adds up its guests'."""
+    usage = specs.usage(host.cores_used, host.mem)
+    if reclaimable:
+        usage["reclaimableMemory"] = format_bytes(reclaimable)
+    samples = {guest.workload: specs.usage(guest.cores_used, guest.memhost or guest.mem) for guest in guests}
+    if not host.online or not (usage or any(samples.values())):
+        return None
+    spec = specs.sample_time(now) | ({"usage": usage} if usage else {})
+    spec["workloads"] = [{"name": name} | sample for name, sample in samples.items()]
+    return Found(UsageReport, object_name(host.node), spec)
 
 
 def _workload(guest: Guest, state: ClusterState) -> Found:
@@ -118,7 +129,7 @@ def _workload(guest: Guest, state: ClusterState) -> Found:
     unlimited = guest.type == "lxc" and guest.maxcpu == listing.hosts[guest.node].maxcpu
     spec: Json = {
         "nodeName": object_name(guest.node),
-        "resources": _size(0 if unlimited else guest.maxcpu or 0, guest.maxmem or 0),
+        "resources": specs.size(0 if unlimited else guest.maxcpu or 0, guest.maxmem or 0),
         "state": "Running" if guest.running else "Stopped",
     }
     if guest.managed:
@@ -144,10 +155,6 @@ def _labels(guest: Guest) -> dict[str, str]:
     named = {"type": guest.type, "name": guest.name, "pool": guest.pool, "ha": "true" if guest.managed else ""}
     labels = {f"{_PREFIX}/{key}": label_text(value) for key, value in named.items() if label_text(value)}
     return labels | tags.labels(guest)
-
-
-def _size(cores: float, memory: int) -> Json:
-    return {"cpu": int(cores) if cores == int(cores) else format_cores(cores), "memory": format_bytes(memory)}
 
 
 def _warn_of_rebalancer(inventory: Inventory, state: ClusterState) -> None:
