@@ -3,6 +3,8 @@
 Every child joins one process group before it executes, and a watchdog outside that group kills it when the owner
 stops or dies. So there is no moment at which a child runs unknown to the watchdog, grandchildren are covered, and no
 signal handler is needed. The group is never the terminal's foreground group: Ctrl-C reaches the owner alone.
+
+Processes are left behind only if both the owner and the watchdog get SIGKILL, or if they leave the group.
 """
 
 import os

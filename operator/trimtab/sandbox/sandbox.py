@@ -28,6 +28,12 @@ class Sandbox:
     """etcd, kube-apiserver and kube-controller-manager on loopback, with fresh credentials.
 
     Its processes and its directory go away on `stop()`, or when this Python process ends in any way.
+    Failures raise SandboxError. It is tested only on Linux, and differs from a real cluster in these ways:
+
+    - There are no nodes and no scheduler, so Pods never run, and Deployments make none.
+    - The garbage collector looks for new kinds every 30 s, so objects of a new CRD can outlive their owners that long.
+    - Deleting a namespace takes at least 5 s.
+    - With etcd 3.4.16, streaming lists are refused. The controller manager logs that, and falls back to list and watch.
     """
 
     def __init__(self, *, keep_history: bool = False) -> None:
