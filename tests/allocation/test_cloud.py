@@ -401,7 +401,7 @@ def test_a_copied_disk_keeps_its_version_and_a_key_exists_before_the_move():
 def test_a_key_is_looked_after_even_when_its_volume_is_gone():
     world = World(cloud_host("a"), vm("w", volumes=[volume("v", 1, encrypted=True)])).tick()
     world.apply(vm("w"))
-    assert world.tick().pool.with_keys == {"w"}
+    assert world.tick().pool.keys.users == {"w"}
 
 
 def test_addresses_outlive_the_last_network_and_a_disabled_slice_its_members_resize():
@@ -417,14 +417,14 @@ def test_addresses_outlive_the_last_network_and_a_disabled_slice_its_members_res
 def test_a_missing_key_stays_missing_across_a_takeover_whatever_the_message_says(volumes):
     world = World(cloud_host("a"), vm("w", volumes=[volume(name, 9, encrypted=True) for name in volumes])).tick()
     secret = world.workload("w").status.volume_keys[-1].secret_name
-    world.pool.set_keys(True, {"w": secret})
+    world.pool.keys.update(True, {"w": secret})
     before = world.tick().workload("w").status.condition("Stalled")
     status = world.workload("w").status.replace(conditions=(before.replace(message="reworded"),))
     world._store(world.workload("w").replace(status=status))
     world.restart()
-    world.pool.reset_keys()
+    world.pool.keys.reset()
     after = world.tick(60).workload("w").status.condition("Stalled")
     assert (after.reason, after.last_transition_time) == ("KeyMissing", before.last_transition_time)
     assert secret in after.message
-    world.pool.set_keys(True, {})
+    world.pool.keys.update(True, {})
     assert world.tick().workload("w").status.condition("Stalled") is None

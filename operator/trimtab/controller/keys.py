@@ -80,21 +80,21 @@ class SecretController:
     def __init__(self, cluster: Cluster, call: Call, pool: Pool, on_change: Callable[[], None]) -> None:
         self._cluster, self._call, self._pool, self._on_change = cluster, call, pool, on_change
         self.needed = asyncio.Event()
-        pool.reset_keys()
+        pool.keys.reset()
 
     async def run(self) -> None:
         pool = self._pool
         while True:
             await self.needed.wait()
-            if not pool.with_keys:
+            if not pool.keys.users:
                 self.needed.clear()
                 continue
             # Only keys that are recorded before the listing begins can be missed in it.
-            workloads = [w for n in pool.with_keys if (w := pool.workloads.get(n)) and w.key not in pool.unconfirmed]
+            workloads = [w for n in pool.keys.users if (w := pool.workloads.get(n)) and w.key not in pool.unconfirmed]
             try:
                 allowed, missing = await self._call(self._inspect, workloads)
-                skipped = pool.with_keys - {workload.name for workload in workloads if allowed}
-                pool.set_keys(allowed, missing | {n: key for n, key in pool.missing_keys.items() if n in skipped})
+                skipped = pool.keys.users - {workload.name for workload in workloads if allowed}
+                pool.keys.update(allowed, missing | {n: key for n, key in pool.keys.missing.items() if n in skipped})
                 self._on_change()
             except ApiError as error:
                 logger.debug("%s: the volume keys were not checked: %s", pool.namespace, error)

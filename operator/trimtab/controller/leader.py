@@ -94,7 +94,7 @@ class Leader:
 
     def on_change(self, key: Key, before: Resource | None, after: Resource | None) -> None:
         self._outbox.resolve(key)
-        if self._pool.with_keys:
+        if self._pool.keys.users:
             self._secrets.needed.set()
         # Samples and the echoes of routine statuses never stop in a large pool. They wait for the next tick.
         if needs_decision(self._pool, before, after):

@@ -32,7 +32,7 @@ def problems_of(pool: Pool, resource: Resource, now: float) -> list[Problem]:
         problems += demand_problems("spec", resource.spec, pool.policy.placement)
     if isinstance(resource, ComputeNode):
         problems += pool.networks.clashes().get(resource.name, ())
-    if isinstance(resource, ComputeWorkload) and (secret := pool.missing_keys.get(resource.name)):
+    if isinstance(resource, ComputeWorkload) and (secret := pool.keys.missing.get(resource.name)):
         message = f"the Secret {secret} is missing; restore it, since a lost key cannot be regenerated"
         problems.insert(0, Problem("status.volumeKeys", message, "KeyMissing"))
     if isinstance(resource, ComputeWorkloadSet) and not resource.unreadable:

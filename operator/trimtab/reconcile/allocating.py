@@ -28,7 +28,7 @@ def allocate(pool: Pool, state: State, writes: Writes) -> tuple[dict[str, Blocke
         # A resize changes the node's totals, so the next one on that node waits for the next pass.
         if node in resized or workload.key in pool.unconfirmed or not records[index].valid:
             continue
-        if pool.may_make_keys is None and workload.name in pool.with_keys:
+        if workload.name in pool.keys.unchecked:
             continue
         outcome, had = allocate_in_place(fit, index), state.allocations.of(index, node) is not None
         if isinstance(outcome, Rejection):

@@ -5,7 +5,8 @@ A move is listed once its reservation is stored, and admitted once the list is s
 
 from trimtab.api.migration import Migration
 from trimtab.api.policy import BalancingMove
-from trimtab.model.pool import HOUR, Pool
+from trimtab.model.hourly_moves import HOUR
+from trimtab.model.pool import Pool
 from trimtab.reconcile.writes import Writes
 
 

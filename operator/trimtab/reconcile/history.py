@@ -5,8 +5,9 @@ from heapq import merge
 from itertools import islice, takewhile
 
 from trimtab.api.migration import Migration
+from trimtab.model.hourly_moves import HOUR
 from trimtab.model.migrations import by_end, end_of
-from trimtab.model.pool import HOUR, Pool
+from trimtab.model.pool import Pool
 
 
 def failure_streak(pool: Pool) -> list[Migration]:

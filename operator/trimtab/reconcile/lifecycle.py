@@ -205,7 +205,7 @@ def _needless(pool: Pool, bundle: list[Migration], now: float) -> str | None:
     if not first.planned:
         return None
     if first.goal == "Return" and first.spec.maintenance_name is None:
-        return None if pool.taking_back(now) else "No node wants its workloads back any more."
+        return None if pool.drains.taking_back(now) else "No node wants its workloads back any more."
     if first.goal in ("Return", "Refill") and not ((started := pool.maintenances.started) and started.may_move):
         return "Its maintenance is not running."
     if first.goal == "Drain" and not any(pool.state_of(member.source) == "Draining" for member in bundle):

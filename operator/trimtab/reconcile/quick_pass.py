@@ -50,7 +50,7 @@ class QuickPass:
         """A workload that fits nowhere for the same reasons as before has its status already."""
         pool, writes, placed = self._pool, self._writes, 0
         deferred = {name for kind, name in pool.unconfirmed if kind == ComputeWorkload.kind}
-        deferred |= pool.with_keys if pool.may_make_keys is None else set()
+        deferred |= pool.keys.unchecked
         for group in self.placements(deferred):
             # A set's replicas keep their capacity from pass to pass, but are written only once all of them exist.
             for scoring in group if deferred.isdisjoint(scoring.workload for scoring in group) else ():
@@ -86,7 +86,7 @@ class QuickPass:
     def _scale_above(self, priority: float) -> bool:
         """Return whether that is done. One set grows in each pass, so that two do not count on the same capacity."""
         pool, size = self._pool, len(self._pool.workloads)
-        if pool.with_keys and pool.may_make_keys is None:
+        if pool.keys.unchecked:
             return True
         while self._unscaled and self.state.workloads.priority[self._unscaled[0][1]] > priority:
             if self.unfinished:

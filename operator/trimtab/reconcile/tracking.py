@@ -8,8 +8,8 @@ from trimtab.api.allocation import Allocation
 from trimtab.api.migration import RECORDED, UNDER_WAY, Migration
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload, Failure, Home, LastMove, MigrationRecord, Reservation, WorkloadStatus
-from trimtab.model.drains import is_of_last_drain
-from trimtab.model.pool import HOUR, Pool
+from trimtab.model.hourly_moves import HOUR
+from trimtab.model.pool import Pool
 from trimtab.model.samples import from_future
 from trimtab.planning.constraints.mobility import live_failures
 from trimtab.reconcile.maintenance.next_step import open_moves
@@ -166,7 +166,7 @@ def _home(pool: Pool, last: LastMove, migration: Migration, now: float) -> Home 
     """A workload that is drained again before it could return keeps its first home."""
     home = last.home if migration.planned else None
     displaced = migration.goal == "Drain" or (migration.goal == "Overload" and _holds_drained(pool, last.source))
-    if displaced and last.source and last.time and not (home and _is_still_away(pool, home, now)):
+    if displaced and last.source and last.time and not (home and pool.drains.is_still_away(home, now)):
         drained = _drained_by(pool, migration)
         return Home(node=last.source, time=last.time, made_way_for=None if drained == last.source else drained)
     return home
@@ -174,29 +174,23 @@ def _home(pool: Pool, last: LastMove, migration: Migration, now: float) -> Home 
 
 def _holds_drained(pool: Pool, node: str | None) -> bool:
     """Whether a maintenance's step has sent workloads there that are going to return, which then ends its overload."""
-    tours = pool.maintenances
-    if not (tours.closed and tours.started and tours.started.spec.return_workloads):
+    maintenances = pool.maintenances
+    if not (maintenances.closed and maintenances.started and maintenances.started.spec.return_workloads):
         return False
     coming = (migration.target for migration in open_moves(pool))
-    return node in {*coming, *(pool.workloads[name].node_name for name in tours.away())}
-
-
-def _is_still_away(pool: Pool, home: Home, now: float) -> bool:
-    node = home.drained_node
-    awaited = pool.state_of(node) == "Draining" or node in pool.taking_back(now)
-    return pool.maintenances.returns_to(home) or (awaited and is_of_last_drain(home, pool.nodes[node]))
+    return node in {*coming, *(pool.workloads[name].node_name for name in maintenances.away())}
 
 
 def _drained_by(pool: Pool, migration: Migration) -> str | None:
     """The draining node that a move empties: itself, through its bundle, or through the moves that wait for it."""
-    found = {migration.name: migration}
-    for move in (queue := [migration]):
+    queue, seen = [migration], {migration.name}
+    for move in queue:
         if pool.state_of(move.source) == "Draining":
             return move.source
-        for name, other in sorted(pool.migrations.items()):
-            related = move.name in other.spec.after or (move.spec.bundle and move.spec.bundle == other.spec.bundle)
-            if related and name not in found:
-                queue.append(found.setdefault(name, other))
+        related = {name for name, other in pool.migrations.items() if move.name in other.spec.after}
+        related.update(other.name for other in pool.migration_index.bundle(move.spec.bundle or ""))
+        queue += [pool.migrations[name] for name in sorted(related - seen)]
+        seen |= related
     return None
 
 

@@ -63,7 +63,7 @@ def preview_return(pool: Pool, nodes: Collection[str], now: float) -> DrainPrevi
     plan = preview(pool, now, most_scores=1, balancing=False)
     if Return.name in plan.faults:
         raise plan.faults[Return.name]
-    away = {name for name, home in pool.returning(now).items() if home.drained_node in nodes}
+    away = {name for name, home in pool.drains.returning(now).items() if home.drained_node in nodes}
     moves = plan.moves_for(lambda move: move.goal == Return.name and move.workload in away)
     # A move of the drain that still runs takes its workload away first.
     leaving = [m for m in of_drain(pool, nodes) if m.goal == Drain.name and m.phase == "Running"]

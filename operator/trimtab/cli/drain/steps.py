@@ -49,7 +49,7 @@ class Drain:
             raise Failure(*(f"--leave: {self._label(name)} is not on {listed(self._names)}" for name in elsewhere))
         self._suppose(self._to_drain(leave))
         preview = preview_drain(self._pool, self._names, current_time())
-        left = [name for node in self._names for name in self._pool.left_on(node)]
+        left = [name for node in self._names for name in self._pool.drains.left_on(node)]
         self._data |= {"nodes": list(self._names), "drained": False, "left": left}
         self._show("Draining", preview)
         if left:
@@ -105,7 +105,7 @@ class Drain:
         states = [{"name": name, "state": pool.nodes[name].spec.state} for name in self._names]
         self._data |= {"nodes": states, "returned": False}
         self._show("Returning to", preview)
-        if too_late := [name for name in self._names if name not in pool.taking_back(now)]:
+        if too_late := [name for name in self._names if name not in pool.drains.taking_back(now)]:
             warn(f"No drain of {listed(too_late)} is known from the last {RETURN_SECONDS // 3600} hours.")
         paused = self._warn_of_delays(preview, "return")
         self._end_if_dry(dry_run, preview, paused)

@@ -164,7 +164,7 @@ class DrainWatch(_Watch):
         conditions = [condition for node in current if (condition := node.status.condition("Drained"))]
         if len(conditions) == len(nodes) and all(condition.status == "True" for condition in conditions):
             whole = self._connection.pool()
-            self._data["left"] = [name for node in self._names for name in whole.left_on(node)]
+            self._data["left"] = [name for node in self._names for name in whole.drains.left_on(node)]
             self._done = True
             return True
         if self._advance(pool, moves, follower, any(each.reason == "Paused" for each in conditions)) and not wait:
