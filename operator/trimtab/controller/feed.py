@@ -4,27 +4,25 @@ import asyncio
 import functools
 import itertools
 import logging
-import ssl
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import aclosing
 from typing import Any
 
-import aiohttp
 import kopf
-from kubernetes.client.rest import should_bypass_proxies
 
 from trimtab.api.base import GROUP, VERSION, Json
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import CONNECT_SECONDS, READ_SECONDS, ApiError, Cluster, ClusterError, path_of
+from trimtab.cluster.client import CONNECT_SECONDS, ApiError, Cluster, ClusterError, path_of
 from trimtab.cluster.preflight import INSTALL_CRDS
+from trimtab.controller.kopf_session import KopfSession
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2
 _SILENCE_SECONDS = 70  # A healthy watch gets a bookmark every minute.
-_DISCOVERY_SECONDS = 10
+_DISCOVERY_SECONDS = 10  # for kopf to have asked for every kind
 _CHECK_SECONDS = 0.25
 _CRDS_REMOVED = f"Trimtab's CRDs were removed: {INSTALL_CRDS}"
 
@@ -66,8 +64,8 @@ async def watch(cluster: Cluster, namespaces: Sequence[str], on_event: OnEvent, 
 
     `is_new` is asked on kopf's thread. Leaving out versions that are known already saves a fifth of kopf's work.
     """
-    loop = asyncio.get_running_loop()
-    run = _KopfRun(cluster, namespaces, lambda *event: loop.call_soon_threadsafe(on_event, *event), is_new)
+    loop, session = asyncio.get_running_loop(), KopfSession(cluster, RETRY_SECONDS)
+    run = _KopfRun(session, namespaces, lambda *event: loop.call_soon_threadsafe(on_event, *event), is_new)
     try:
         await loop.run_in_executor(ThreadPoolExecutor(1, "kopf"), asyncio.run, run.until_it_ends())
     except Exception as error:  # kopf's error classes are private.
@@ -78,20 +76,18 @@ async def watch(cluster: Cluster, namespaces: Sequence[str], on_event: OnEvent, 
     finally:
         run.cancelled = True
     # An API server that is starting leaves kinds out of its list too, but answers for them with 503 and not 404.
-    for model in (model for model in KINDS.values() if model.plural in run.unwatched):
+    for model in (model for model in KINDS.values() if model.plural in session.unwatched):
         path = f"{path_of(model, next(iter(namespaces), None))}?limit=1"
         if await asyncio.to_thread(cluster.find, path) is None:
             raise ClusterError(_CRDS_REMOVED)
-    raise ApiError(0, f"the API server did not list these kinds: {', '.join(sorted(run.unwatched))}")
+    raise ApiError(0, f"the API server did not list these kinds: {', '.join(sorted(session.unwatched))}")
 
 
 class _KopfRun:
-    def __init__(self, cluster: Cluster, namespaces: Sequence[str], deliver: OnEvent, is_new: IsNew) -> None:
-        self._cluster, self._namespaces, self._deliver, self._is_new = cluster, namespaces, deliver, is_new
-        self._stop, self._sessions, self._logged_in = asyncio.Event(), AsyncExitStack(), False
-        self._bodies: dict[str, aiohttp.StreamReader] = {}  # the last one for each path
+    def __init__(self, session: KopfSession, namespaces: Sequence[str], deliver: OnEvent, is_new: IsNew) -> None:
+        self._session, self._namespaces, self._deliver, self._is_new = session, namespaces, deliver, is_new
+        self._stop = asyncio.Event()
         self.cancelled = False
-        self.unwatched = {model.plural for model in KINDS.values()}
 
     async def until_it_ends(self) -> None:
         operator = kopf.operator(
@@ -104,19 +100,15 @@ class _KopfRun:
         )
         asyncio.get_running_loop().set_exception_handler(self._on_stray_error)
         task, deadline = asyncio.create_task(operator), time.monotonic() + _DISCOVERY_SECONDS
-        async with self._sessions:
+        async with aclosing(self._session):
             while (await asyncio.wait([task], timeout=_CHECK_SECONDS))[1]:
                 if self._stop.is_set():
                     # kopf would wait five seconds for its other watches, and for ever if one swallows its cancellation.
                     for other in asyncio.all_tasks() - {task, asyncio.current_task()}:
                         other.cancel()
                 # kopf looks the kinds up once, and would never watch those that a starting API server leaves out.
-                if self.cancelled or (self.unwatched and time.monotonic() > deadline):
+                if self.cancelled or (self._session.unwatched and time.monotonic() > deadline):
                     self._stop.set()
-        for body in self._bodies.values():
-            # aiohttp raises one shared exception in every closed body. Its traceback would keep this whole run alive.
-            if error := body.exception():
-                error.with_traceback(None)
         task.result()
 
     def _on_stray_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -127,7 +119,7 @@ class _KopfRun:
     def _registry(self) -> kopf.OperatorRegistry:
         """Event handlers only: every other kind makes kopf write annotations or finalizers on users' objects."""
         registry = kopf.OperatorRegistry()
-        kopf.on.login(registry=registry, errors=kopf.ErrorsMode.PERMANENT)(self._on_login)
+        kopf.on.login(registry=registry, errors=kopf.ErrorsMode.PERMANENT)(self._session.log_in)
         kopf.on.cleanup(registry=registry)(self._on_cleanup)
         for model in KINDS.values():
             handler, when = functools.partial(self._on_event, model.kind), functools.partial(self._matters, model.kind)
@@ -142,41 +134,3 @@ class _KopfRun:
 
     async def _on_cleanup(self, **_: Any) -> None:
         self._stop.set()
-
-    async def _on_login(self, **_: Any) -> kopf.AiohttpSession:
-        """kopf calls it at the start, and after each 401. Its own logins know neither `as` nor `tls-server-name`."""
-        login = self._cluster.configuration
-        if self._logged_in:
-            refused = time.monotonic()
-            await asyncio.sleep(RETRY_SECONDS)
-            await asyncio.to_thread(login.reload, refused, READ_SECONDS)
-            await self._sessions.aclose()
-        self._logged_in = True
-        tls = ssl.create_default_context(cafile=login.ssl_ca_cert)
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses some older clusters' CAs, unlike kubectl.
-        if not login.verify_ssl:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        if login.cert_file:
-            tls.load_cert_chain(login.cert_file, login.key_file)
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
-            proxy=None if should_bypass_proxies(login.host, login.no_proxy or "") else login.proxy,
-            middlewares=[self._send],
-        )
-        return kopf.AiohttpSession(server=login.host, aiohttp_session=await self._sessions.enter_async_context(session))
-
-    async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """Add the current credentials, and count the request."""
-        request.headers.update(self._cluster.configuration.headers)
-        request.server_hostname = self._cluster.configuration.tls_server_name
-        self.unwatched.discard(request.url.name)
-        started, status = time.monotonic(), 0
-        try:
-            response = await send(request)
-            status, self._bodies[request.url.path] = response.status, response.content
-            if 300 <= status < 400:  # aiohttp would follow it, and the credentials would be added again.
-                response.close()
-                raise aiohttp.ClientConnectionError(f"{status} {response.reason}")
-            return response
-        finally:
-            self._cluster.observer(request.method, status, time.monotonic() - started)

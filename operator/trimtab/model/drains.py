@@ -24,6 +24,10 @@ class Drains:
         if leave != before:
             self._pool.rule_index.workloads.set_selection(_leave_key(name), leave)
 
+    def is_for_platform(self, node: ComputeNode) -> bool:
+        """Whether it is drained for its platform's maintenance, and does not have its turn in a RollingMaintenance."""
+        return drains_for_platform(node, self._pool.policy) and node.name not in self._pool.maintenances.closed
+
     def left_on(self, node: str) -> list[str]:
         """The workloads that its spec.leave keeps there now. A RollingMaintenance goes by its own list alone."""
         pool = self._pool

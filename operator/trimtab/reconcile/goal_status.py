@@ -40,6 +40,11 @@ def awaiting_approval(moves: Iterable[Move]) -> str:
     return f"{listed(names)} {verbs} for `trimtab approve`."
 
 
+def paused(pool: Pool, condition: str, now: float) -> Fact | None:
+    why = pool.bulk_deletion.why_paused(now)
+    return Fact(condition, False, "BulkDeletion", f"Waiting: {why}.") if why else None
+
+
 def consistent(differences: list[str]) -> Fact:
     if differences:
         return Fact("Consistent", False, "RecordsDisagree", "; ".join(differences))
