@@ -33,8 +33,8 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else "".join(items)
 
 
-def either(names: Iterable[str]) -> str:
-    return listed(names).replace(" and ", " or ")
+def either(names: Iterable[str], most: int = 5) -> str:
+    return listed(names, most).replace(" and ", " or ")
 
 
 def amount(value: float, is_cpu: bool) -> str:

@@ -60,7 +60,7 @@ def parse(model: type[R], body: Json) -> R:
 
 def _problems(model: type[Resource], errors: list[ErrorDetails]) -> list[Problem]:
     # The status is not the author's, and is rewritten anyway. Each field keeps its first problem, whatever the
-    # limit, because `Resource.lost` has to know of it.
+    # limit, because `Resource.is_unreadable` has to know of it.
     problems, fields = list[Problem](), set[Path]()
     for details in errors:
         path = details["loc"]

@@ -188,6 +188,7 @@ class MigrationPolicy(Model):
 
     @property
     def most_moves_kept(self) -> int:
+        """At about 4 kB for each Migration, the default bounds a pool's history at about 2.5 MB."""
         return self.keep_count or 500
 
     @property

@@ -21,7 +21,7 @@ from trimtab.cluster.tls import accept_older_authorities
 
 __all__ = ["ApiError", "Cluster", "ClusterError", "context_names", "context_namespace", "load_configuration", "path_of"]
 
-CONNECT_SECONDS, READ_SECONDS = 5, 30
+CONNECT_SECONDS, READ_SECONDS = 5, 30  # The second limits silence, and not a whole reply.
 _PAGE = 500
 _FIELD_MANAGER = [("fieldManager", "trimtab")]
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -29,6 +29,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"  # posted to
 _SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 # The API server passes on etcd's refusal of an object's size as a 500, which would count as a write in doubt.
 _TOO_LARGE = re.compile("etcdserver: request is too large|message larger than max")
+# A read is tried again after 408, 429, 5xx or a broken connection.
 _READ_PAUSES = (0.1, 0.2, 0.4, 0.8)  # in seconds, or as long as the server asks
 _MOST_PAUSE_SECONDS = 30  # for one read in all
 _LONGEST_RETRY_AFTER = 300  # A proxy that asks for more must not stop the work for a day.

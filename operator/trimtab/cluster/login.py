@@ -14,7 +14,7 @@ from trimtab.cluster.errors import ClusterError
 
 logger = logging.getLogger(__name__)
 
-RELOAD_SECONDS = 60
+RELOAD_SECONDS = 60  # Token files are replaced before they expire. A 401 loads them at once.
 RETRY_SECONDS = 5  # after a load that brought nothing new
 HUNG_SECONDS = 60  # The client gives a plugin no time limit, so after this long another is started beside it.
 

@@ -2,20 +2,13 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from trimtab.api.base import GROUP, Json
 from trimtab.cluster.client import ApiError, Cluster
-
-LEASE_NAME = "trimtab"
-ENDLESS_SECONDS = 2**31 - 1
+from trimtab.cluster.leases import ENDLESS_SECONDS, LEASE_NAME, holder_of, lease_time, leases_path
 
 # On the Lease until the operator that it was taken from has surely stopped: that operator's lease duration.
 _WAIT_ANNOTATION = f"{GROUP}/wait-seconds"
-
-
-def leases_path(namespace: str | None) -> str:
-    return f"/apis/coordination.k8s.io/v1{f'/namespaces/{namespace}' if namespace else ''}/leases"
 
 
 class PauseLock:
@@ -47,18 +40,16 @@ class PauseLock:
             self._cluster.merge(self._path, {"metadata": version, "spec": spec}, self._holder)
 
     def _take(self, lease: Json) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": ENDLESS_SECONDS, "acquireTime": now}
+        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": ENDLESS_SECONDS, "acquireTime": lease_time()}
         if not lease:
             self._cluster.request("POST", self._leases, {"metadata": {"name": LEASE_NAME}, "spec": spec})
             return
-        old = lease.get("spec", {})
-        wait = str(old.get("leaseDurationSeconds", "")) if old.get("holderIdentity") else None
+        wait = str(lease["spec"].get("leaseDurationSeconds", "")) if holder_of(lease) else None
         metadata = {"resourceVersion": lease["metadata"]["resourceVersion"], "annotations": {_WAIT_ANNOTATION: wait}}
         self._cluster.merge(self._path, {"metadata": metadata, "spec": spec}, self._holder)
 
     def _is_ours(self, lease: Json) -> bool:
-        return bool(lease.get("spec", {}).get("holderIdentity") == self._holder)
+        return holder_of(lease) == self._holder
 
     def _read(self) -> Json:
         """Empty if there is no Lease."""

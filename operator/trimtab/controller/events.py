@@ -15,6 +15,7 @@ from trimtab.controller.threads import Call
 
 logger = logging.getLogger(__name__)
 
+# Beyond _BURST waiting Events, posting slows down. Beyond _MAX_QUEUED, they are only logged.
 _MAX_QUEUED, _BURST, _PER_SECOND_IN_A_BURST = 1000, 100, 10
 # Reasons of a condition that is False without anything being wrong.
 _ROUTINE = {
@@ -30,9 +31,9 @@ Transition = tuple[bool, str, str]  # whether it is a warning, reason, message
 
 
 def transitions(
-    before: Resource | None, after: Resource, tour: RollingMaintenance | None = None
+    before: Resource | None, after: Resource, maintenance: RollingMaintenance | None = None
 ) -> Iterator[Transition]:
-    """`tour` is the maintenance that is under way."""
+    """`maintenance` is the one that is under way."""
     if isinstance(after, Migration) and before is None:
         yield (
             False,
@@ -57,15 +58,17 @@ def transitions(
         if condition.type in ("Halted", "Degraded") or (condition.type, condition.reason) in _WARNINGS:
             yield True, condition.reason, condition.message
         elif reported and (not is_true or (old and condition.reason != "Scheduled")):  # A healthy start needs no Event.
-            routine = condition.reason in _ROUTINE or (tour and _is_expected(tour, after, condition.reason))
+            routine = condition.reason in _ROUTINE or (
+                maintenance and _is_expected(maintenance, after, condition.reason)
+            )
             yield not (is_true or routine), condition.reason, condition.message
 
 
-def _is_expected(tour: RollingMaintenance, about: Resource, reason: str) -> bool:
+def _is_expected(maintenance: RollingMaintenance, about: Resource, reason: str) -> bool:
     """A maintenance takes the spare node, and a node that is worked on may be down."""
     node = about.node_name if isinstance(about, ComputeWorkload) else about.name
-    down = reason in ("Offline", "StaleUsage", "NodeOffline") and about.kind != tour.kind
-    return reason == "NoHeadroom" or (down and node in tour.status.worked_on)
+    down = reason in ("Offline", "StaleUsage", "NodeOffline") and about.kind != maintenance.kind
+    return reason == "NoHeadroom" or (down and node in maintenance.status.worked_on)
 
 
 class EventPoster:
@@ -75,8 +78,8 @@ class EventPoster:
         self._cluster, self._call = cluster, call
         self._queue: asyncio.Queue[tuple[str, Json]] = asyncio.Queue(_MAX_QUEUED)
 
-    def note(self, before: Resource | None, after: Resource, tour: RollingMaintenance | None) -> None:
-        for transition in transitions(before, after, tour):
+    def note(self, before: Resource | None, after: Resource, maintenance: RollingMaintenance | None) -> None:
+        for transition in transitions(before, after, maintenance):
             self.post(after, *transition)
 
     def post(self, about: Resource, warning: bool, reason: str, message: str) -> None:

@@ -1,11 +1,10 @@
 """Each pool's Lease, which lets one operator at a time act on it.
 
 No two clocks are compared. A holder stops two thirds of the duration after it sent its last renewal, and another takes
-over a whole duration after it saw that renewal.
+over a whole duration after it saw that renewal. So an operator that replaces a crashed one waits that long too.
 
 The libraries' elections do not fit. kopf's peering covers a whole operator and compares clocks, and the kubernetes
-client's cannot tell a writer whether its term still lasts. docs/reference/faults.md counts the writes that come late
-in a takeover, and docs/reference/benchmarks.md has how long one takes.
+client's cannot tell a writer whether its term still lasts.
 """
 
 import asyncio
@@ -16,11 +15,10 @@ import os
 import secrets
 import socket
 import time
-from datetime import UTC, datetime
 
 from trimtab.api.base import GROUP, Json
 from trimtab.cluster.client import ApiError, Cluster
-from trimtab.cluster.pause_lock import ENDLESS_SECONDS, LEASE_NAME, leases_path
+from trimtab.cluster.leases import ENDLESS_SECONDS, LEASE_NAME, holder_of, lease_time, leases_path
 from trimtab.controller.threads import RequestThreads
 
 logger = logging.getLogger(__name__)
@@ -34,10 +32,6 @@ _MARKS = f"{GROUP}/notifications"
 def _clock() -> float:
     """It goes on while the machine is suspended, where the system has such a clock."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-
-
-def holder_of(lease: Json | None) -> str:
-    return str(lease.get("spec", {}).get("holderIdentity") or "") if lease else ""
 
 
 class Leases:
@@ -177,7 +171,7 @@ class Lease:
         return lease | {"metadata": lease["metadata"] | {"annotations": annotations}, "spec": lease["spec"] | spec}
 
     async def _write(self, anew: bool) -> Json:
-        sent, now = _clock(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        sent, now = _clock(), lease_time()
         lease = self._stored or {"metadata": {"name": LEASE_NAME}, "spec": {"leaseTransitions": -1}}
         spec = {"holderIdentity": self._leases.identity, "leaseDurationSeconds": self._leases.seconds, "renewTime": now}
         spec |= {"acquireTime": now, "leaseTransitions": lease["spec"].get("leaseTransitions", 0) + 1} if anew else {}

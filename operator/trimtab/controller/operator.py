@@ -31,9 +31,9 @@ from trimtab.reconcile.reconciler import PlanRequest
 logger = logging.getLogger(__name__)
 
 _RESYNC_SECONDS = 5
-_REMEMBER_DELETIONS_SECONDS = 300
-_HANG_SECONDS = 60
-_SLOW_REQUEST_SECONDS = 0.5
+_REMEMBER_DELETIONS_SECONDS = 300  # so that a late reply cannot bring a deleted object back
+_HANG_SECONDS = 60  # An event loop that is blocked for this long fails the liveness probe.
+_SLOW_REQUEST_SECONDS = 0.5  # Pools share threads, so a slower request stops counting against their limit.
 _LARGE_POOL = 1000  # nodes and workloads
 
 

@@ -26,6 +26,7 @@ from trimtab.reconcile.writes import Write
 logger = logging.getLogger(__name__)
 
 _PARALLEL, _PARALLEL_FOR_NODES, _MOST_QUEUED = 6, 2, 100
+# A write in doubt may have been stored, so it keeps its capacity and is sent again, with pauses that double.
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10
 _REFUSAL_PAUSE_SECONDS = 10
 _TOO_LARGE = (

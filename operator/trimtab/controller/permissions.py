@@ -4,7 +4,7 @@ from trimtab.api.base import GROUP
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.pause_lock import LEASE_NAME
+from trimtab.cluster.leases import LEASE_NAME
 from trimtab.cluster.preflight import Permission
 
 # manifests/rbac.yaml grants exactly these.

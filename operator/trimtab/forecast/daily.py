@@ -5,7 +5,8 @@ import numpy as np
 from trimtab.forecast.history import DAY
 from trimtab.model.arrays import Floats
 
-BUSY_PERCENTILE = 95
+BUSY_PERCENTILE = 95  # of the pool's total use in a day
+_LEAST_COVERED = 0.75 * DAY
 
 
 def pool_total(usage: Floats) -> Floats:
@@ -24,6 +25,8 @@ def busy_levels(times: Floats, total: Floats, step: float) -> tuple[Floats, Floa
     """The middle and the level of each 24 hours before the end. A day with a long gap may lack its busy hours."""
     end = times[-1] + step
     ages = (times[-1] - times) // DAY
-    days = [age for age, count in zip(*np.unique(ages, return_counts=True), strict=True) if count * step >= 0.75 * DAY]
+    days = [
+        age for age, count in zip(*np.unique(ages, return_counts=True), strict=True) if count * step >= _LEAST_COVERED
+    ]
     levels = [np.percentile(total[ages == age], BUSY_PERCENTILE) for age in reversed(days)]
     return end - DAY * (np.array(days[::-1]) + 0.5), np.array(levels)

@@ -9,7 +9,8 @@ from trimtab.model.arrays import Floats, Ints
 # A jump is believed if the fit with it leaves less than this share of the error.
 JUMP_ERROR_SHARE = 0.5
 MOST_JUMPS_TRIED = 27
-# Growth counts half when, over the whole history, it comes to this many scatters.
+# Growth counts half when, over the whole history, it comes to this many scatters. The second figure is for a
+# history of less than two weeks, in which only very steady growth counts.
 DOUBT_SCATTERS, ONE_WEEK_DOUBT_SCATTERS = 3.0, 10.0
 
 

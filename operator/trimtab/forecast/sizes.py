@@ -12,10 +12,14 @@ from trimtab.forecast.history import DAY, HOUR, LEAST_SECONDS, length_text, span
 from trimtab.model.arrays import Floats, Mask
 from trimtab.simulation.trace import Trace
 
+# A suggestion is this many times the peak, or the present use if that is higher, and never above the present size.
 CPU_MARGIN, MEMORY_MARGIN = 1.5, 1.5
+# A workload is idle if it stays under both while it runs.
 IDLE_MEAN_CORES, IDLE_PEAK_CORES = 0.05, 0.2
-# A step's mean hides shorter peaks. They are taken to be higher by this power of its length.
+# A step's mean hides shorter peaks. They are taken to be higher by this power of its length, so the margin
+# comes to 3 times the peak at steps of 30 minutes, and 6 times at 3 hours. Longer steps give no suggestions.
 FINE_STEP, COARSEST_STEP, HIDDEN_PEAK_POWER = 300, 3 * HOUR, 0.4
+# Of a workload's week of history, its samples must cover this much, and it must have run for this long.
 LEAST_SAMPLED, LEAST_RUNNING = 6 * DAY, 2 * DAY
 
 

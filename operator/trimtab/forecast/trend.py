@@ -13,8 +13,9 @@ from trimtab.forecast.history import DAY, HOUR, LEAST_SECONDS, length_text, span
 from trimtab.model.arrays import Floats
 from trimtab.simulation.trace import Trace
 
+# A trend needs this many days without long gaps, and uses the last half year at most.
 LEAST_DAYS, MOST_SECONDS = 6, 182 * DAY
-HORIZON_IN_HISTORIES = 2
+HORIZON_IN_HISTORIES = 2  # It looks this many times as far ahead of the last sample as the history is long.
 # The range, in days' scatters. A quiet history promises no quiet future, so the scatter has a floor.
 LEVEL_SCATTERS, SLOPE_SCATTERS, LEAST_SCATTER = 2.0, 3.0, 0.02
 
@@ -43,7 +44,6 @@ class RunOut:
 class Trend:
     times: Floats = field(default_factory=_nothing)  # (days,)
     values: Floats = field(default_factory=_nothing)  # (days,) each one's busy level
-    history_seconds: float = 0
     level: float | None = None  # where `future` begins
     too_short: str | None = None
     per_day: float | None = None
@@ -96,7 +96,7 @@ def fit_trend(trace: Trace, resource: Literal["cpu", "memory"], base: float = 0)
     times, levels = busy_levels(trace.times[known], total[known], step)
     if too_short := _why_too_short(span, len(times)):
         level = _week_level(levels) if len(levels) else float(np.percentile(total[known], BUSY_PERCENTILE))
-        return Trend(times, levels + base, span, level + base, too_short)
+        return Trend(times, levels + base, level + base, too_short)
 
     days, history = (times - end) / DAY, span / DAY
     growth = fit_growth(days, levels)
@@ -110,9 +110,7 @@ def fit_trend(trace: Trace, resource: Literal["cpu", "memory"], base: float = 0)
     low, high = level + growth.least_per_day * ahead - width, level + growth.most_per_day * ahead + width
     central, low, high = (np.maximum(line, 0) + base for line in (level + per_day * ahead, low, high))
     caveats = _caveats(resource, span, step)
-    return Trend(
-        times, levels + base, span, level + base, None, per_day, end + DAY * ahead, central, low, high, caveats
-    )
+    return Trend(times, levels + base, level + base, None, per_day, end + DAY * ahead, central, low, high, caveats)
 
 
 def _why_too_short(span: float, days: int) -> str | None:

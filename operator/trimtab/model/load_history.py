@@ -18,7 +18,7 @@ USUAL, PEAKS = 0, slice(1, None)
 # `lowest` is of the samples since `lowest_time`, and `observed` is the seconds that the usual load is the average of.
 COLUMNS = {"history": (2, 1 + INTERVALS), "history_time": (), "observed": (), "lowest": (2,), "lowest_time": ()}
 
-_USUAL_SMOOTHINGS = 100
+_USUAL_SMOOTHINGS = 100  # The usual load is averaged over this many times smoothingSeconds.
 _HOUR = 3600
 _GAP_HOURS = 2  # More than a stored history is behind, or the samples of a replay are apart.
 # A stored row, in half-precision numbers: the hours observed, and the history in cores and GiB.

@@ -16,7 +16,7 @@ from trimtab.api.workload_set import ComputeWorkloadSet
 from trimtab.model.membership import Membership
 from trimtab.model.pool import Pool
 from trimtab.model.samples import absurd_problems, future_problems
-from trimtab.wording import listed
+from trimtab.wording import either, listed
 
 AMBIGUOUS_NAME = "AmbiguousName"
 
@@ -68,7 +68,7 @@ def name_problems(pool: Pool, rule: PlacementRule) -> list[Problem]:
             message = f"{shared}. The rule leaves those out: write the name of the one that you mean"
             ambiguous.append(Problem(field, message, AMBIGUOUS_NAME))
         if absent:
-            more = f", nor {listed(absent[1:], 3)}".replace(" and ", " or ") if absent[1:] else ""
+            more = f", nor {either(absent[1:], 3)}" if absent[1:] else ""
             unknown.append(Problem(field, f"there is no {absent[0]} in this namespace{more}", reason))
     return ambiguous + unknown
 

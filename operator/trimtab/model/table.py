@@ -15,7 +15,7 @@ Rows = Mapping[str, NDArray[Any]]  # by column
 
 # Up to this many names are sorted into the order one by one.
 _FEW = 32
-_MOST_NEWER = 2000
+_MOST_NEWER = 2000  # Each snapshot copies the newer records, so beyond this many they join the shared ones.
 
 
 class Index(Mapping[str, int]):

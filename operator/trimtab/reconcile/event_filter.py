@@ -10,7 +10,7 @@ from trimtab.model.pool import Pool
 
 
 def needs_decision(pool: Pool, before: Resource | None, after: Resource | None) -> bool:
-    """False for new samples, and for a change of conditions or scores alone."""
+    """False for new samples, and for a change of conditions or scores alone. Those wait for the leader's next tick."""
     if before is None or after is None or isinstance(after, Migration | RollingMaintenance):
         return True
     if isinstance(after, UsageReport):

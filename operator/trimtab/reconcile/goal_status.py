@@ -9,7 +9,7 @@ from trimtab.model.problems import name_problems
 from trimtab.model.snapshot import Snapshot
 from trimtab.planning.results import Blocked, Move, Plan, RuleReport, common_delay
 from trimtab.reconcile.conditions import Fact, problem_facts, with_facts
-from trimtab.wording import counted, listed
+from trimtab.wording import counted, either, listed
 
 MATCHES_NOTHING = "MatchesNothing"
 
@@ -66,7 +66,7 @@ def headroom(plan: Plan) -> Fact:
         return Fact(
             "SurvivesNodeLoss", True, "Headroom", "If any one online node fails, its workloads fit on the others."
         )
-    nodes = listed(plan.without_headroom, 10).replace(" and ", " or ")
+    nodes = either(plan.without_headroom, 10)
     message = (
         f"If {nodes} fails, not all of its workloads can restart on other nodes."
         f" See `trimtab plan --without {plan.without_headroom[0]}`."

@@ -34,7 +34,7 @@ def due_for_removal(pool: Pool, now: float) -> list[Migration]:
         return []
     live = [migration for migration in index.open.values() if not migration.ended]
     needed = {name for migration in live for name in migration.spec.after}
-    needed.update(migration.name for migration in failure_streak(pool))
+    needed.update(migration.name for migration in failure_streak(pool))  # They may yet halt the pool.
     # A person's failed moves are never cleaned up. The success that followed them has to stay as well.
     success = next((m for m in reversed(index.outcomes) if m.phase == "Succeeded"), None)
     if success and any(m is success for m in old) and any(m.failed and not m.planned for m in pool.migrations.values()):

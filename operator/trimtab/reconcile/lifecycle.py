@@ -1,4 +1,8 @@
-"""The state machine of one Migration, admission aside: what ends it, and what its status says."""
+"""The state machine of one Migration, admission aside: what ends it, and what its status says.
+
+Timeouts count from when the operator first saw a phase, so no decision depends on an executor's or the API server's
+clock.
+"""
 
 from pydantic import ValidationError
 

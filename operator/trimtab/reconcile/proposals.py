@@ -11,7 +11,10 @@ from trimtab.planning.results import Move, Plan
 
 
 def new_migrations(pool: Pool, plan: Plan) -> list[Migration]:
-    """A Migration for each move that has none yet."""
+    """A Migration for each move that has none yet.
+
+    Its name hashes the workload's uid and a sequence number, so a late or repeated create makes no second one.
+    """
     moves, maintenance = plan.moves, pool.maintenances.started
     ours = {move.workload for move in plan.moves_off(pool.maintenances.closed) if move.goal == "Drain"}
     ours.update(move.workload for move in moves if move.goal in ("Return", "Refill"))

@@ -12,7 +12,7 @@ from trimtab.api.kinds import ALL_KINDS, KINDS
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import KEY_LABEL
 from trimtab.cluster.client import Cluster
-from trimtab.cluster.pause_lock import ENDLESS_SECONDS
+from trimtab.cluster.leases import ENDLESS_SECONDS
 from trimtab.sandbox.files import replacing, temporary_path
 from trimtab.serve.bootstrap import pool_leases
 from trimtab.serve.config import BackupSettings

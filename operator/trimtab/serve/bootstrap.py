@@ -11,7 +11,7 @@ from trimtab.api.crds import definition
 from trimtab.api.driver import DriverMessage
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import ApiError, Cluster
-from trimtab.cluster.pause_lock import LEASE_NAME, leases_path
+from trimtab.cluster.leases import LEASE_NAME, leases_path
 from trimtab.drivers.health import Health
 from trimtab.serve.config import DriverEntry
 

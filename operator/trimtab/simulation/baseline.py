@@ -13,7 +13,7 @@ from trimtab.model.samples import RawSample, newest
 from trimtab.wording import amount, listed
 
 _END_OF_TIME = 2**40  # Samples count here, however old they are.
-_NOTABLE_SHARE = 0.01
+_NOTABLE_SHARE = 0.01  # Less than this share of a node still counts, but gets no note.
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def believe_samples(pool: Pool, max_age_seconds: int) -> None:
 
 
 def baseline_of(resources: Iterable[Resource]) -> Baseline:
+    """One sample of each node stands for the whole trace, so it should be from an ordinary time."""
     pool = Pool("default", (resource.without_override() for resource in resources))
     believe_samples(pool, _END_OF_TIME)
     snapshot = pool.snapshot(_END_OF_TIME)

@@ -11,7 +11,8 @@ from trimtab.wording import counted, listed
 LONGEST_BODY = 1500  # Discord takes 2,000 characters, with the title and the escapes.
 _LULL_SECONDS, _GATHER_SECONDS = 5, 30  # A burst ends with a lull, or else this long after it began.
 _PAUSE_SECONDS, _HOUR = 60, 3600
-_MOST_KEPT, _MOST_TRIES = 30, 5
+_MOST_KEPT = 30  # Further notices are only counted.
+_MOST_TRIES = 5  # Then the message is dropped.
 _HEADLINES = {
     Topic.HALT: ("automatic moves are halted", "halts"),
     Topic.MAINTENANCE: ("a maintenance needs attention", "maintenances need attention"),
@@ -48,7 +49,7 @@ class Batch:
 
     @property
     def due_time(self) -> float:
-        """Each try of the last hour adds a minute to the pause, so a lasting flood thins out."""
+        """Each try of the last hour adds a minute to the pause, so a lasting flood thins out to about eight an hour."""
         if not self._waiting.counts:
             return math.inf
         allowed = self._tries[-1] + _PAUSE_SECONDS * len(self._tries) if self._tries else -math.inf

@@ -19,9 +19,10 @@ from trimtab.views.lookup import labelled
 from trimtab.views.related import awaits_approval
 from trimtab.wording import counted, listed
 
-APPROVAL_SECONDS = 600
+APPROVAL_SECONDS = 600  # for which moves of one reason must wait for approval before that is reported
 _HEADROOM_SECONDS = 120  # for which a pool must have headroom, or lack it, before that counts
 _QUIET_SECONDS = 3600  # for which a trouble must be gone before it is reported again
+# The marks, which are kept on the pool's Lease so that a restart or a standby repeats nothing:
 _HAS_HEADROOM, _LOST_HEADROOM = "has-headroom", "lost-headroom"
 _WAITING = "waiting-"  # and the moves' reason
 _MOST_NAMED, _LONGEST_NAME, _LONGEST_MESSAGE = 3, 60, 300
@@ -76,8 +77,10 @@ class Notices:
         self._reviewed = now
         return notices
 
-    def _of_maintenance(self, tour: RollingMaintenance, reason: str, message: str, now: float) -> Iterator[Notice]:
-        status, key = tour.status, (tour.metadata.uid, reason)
+    def _of_maintenance(
+        self, maintenance: RollingMaintenance, reason: str, message: str, now: float
+    ) -> Iterator[Notice]:
+        status, key = maintenance.status, (maintenance.metadata.uid, reason)
         stalled = status.condition("Stalled")
         self._stalled = {known: time for known, time in self._stalled.items() if now < time + _QUIET_SECONDS}
         if (
@@ -93,8 +96,8 @@ class Notices:
             names = listed((_name(self._pool.workloads, each.workload) for each in status.blockers), _MOST_NAMED)
             why = f"{names} cannot move. {as_text(status.blockers[0].message, _LONGEST_MESSAGE)}"
         state = "is blocked" if status.phase == "Blocked" else "has stopped"
-        text = f"The maintenance {tour.name} {state}: {why}"
-        yield self._notice(Topic.MAINTENANCE, text, f"trimtab why maintenance/{tour.name}")
+        text = f"The maintenance {maintenance.name} {state}: {why}"
+        yield self._notice(Topic.MAINTENANCE, text, f"trimtab why maintenance/{maintenance.name}")
 
     def _of_headroom(self, without: Sequence[str], now: float) -> Iterator[Notice]:
         pool, marks = self._pool, self._marks

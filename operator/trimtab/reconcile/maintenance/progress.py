@@ -1,4 +1,8 @@
-"""The state machine of a RollingMaintenance. All that it knows is in its status, so any leader can go on from there."""
+"""The state machine of a RollingMaintenance. All that it knows is in its status, so any leader can go on from there.
+
+A node is closed by one stored status, and offered for work by a later one, once nothing is on it or reserved for it.
+So no workload can arrive while it is worked on.
+"""
 
 from itertools import compress
 
