@@ -1,4 +1,4 @@
-"""Cases of our own for Ubicloud's scoring, worked out from docs/concepts/packing.md, in the form of the vectors.
+"""Cases of our own for Ubicloud's scoring, worked out from docs/concepts/placement.md, in the form of the vectors.
 
 A host has 20 cores, 100 GiB and a disk of 1,000 GiB, and a request takes a tenth of each. The target is 0.55.
 """
