@@ -59,6 +59,7 @@ OUTCOMES = {
     "Bring the workloads back": (NO_BALANCING, lambda pool: node_of(pool, "files") == "pve2"),
     "Leave a workload": (NO_BALANCING, lambda pool: pool.node("pve2").spec.leave.names == ("nas",)),
     "Go automatic": (NO_BALANCING, paused_with_tight_limits),
+    "Choose when": (NO_BALANCING, lambda pool: pool.get("SchedulingPolicy", "default").spec.rebalancing.blackouts),
     "Keep replicas apart": (NO_BALANCING, one_replica_changes_racks),
     "Patch night": (NO_BALANCING, lambda pool: pool.list("RollingMaintenance")[0].status.ready_nodes),
     "Look first": (NO_BALANCING, lambda pool: not pool.list("RollingMaintenance")),

@@ -43,7 +43,8 @@ class Addresses(Model):
     ipv6: str | None = None
     """Its IPv6 prefix."""
     link: str | None = None
-    """A link-local /31 for its link to the host, whose first address is the host's."""
+    """A link-local /31 for its link to the host, whose first address is the host's. Past 21,504 in a pool, they repeat
+    between hosts."""
     primary: str | None = None
     """The public IPv4 address, or else address 2 of the IPv6 prefix."""
 

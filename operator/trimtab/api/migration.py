@@ -91,7 +91,8 @@ class MigrationSpec(Model):
     target: Name | None = None
     """The node to move it to. If omitted, the operator picks the best that fits."""
     reason: MoveReason = "Manual"
-    """Why the workload moves. Manual needs no approval. The other reasons are set by the operator."""
+    """Why the workload moves. A Manual move needs no approval, and expires unless it is admitted within the policy's
+    migrations.timeoutSeconds. The other reasons are set by the operator."""
     rule_ref: RuleRef | None = None
     """For the reason Rule: the rule that the move repairs."""
     workload_uid: str | None = Field(None, alias="workloadUID", max_length=128)

@@ -51,7 +51,8 @@ class Topology(Model):
     reserved_cpus: CpuList = ()
     """CPUs that are never allocated to workloads, such as "0-1"."""
     shares: dict[str, Annotated[int, Field(strict=True, ge=0, le=MAX_SHARES), WHOLE]] = Field({}, max_length=MAX_CPUS)
-    """The shares of single CPUs, by number. Unless listed, a CPU has the policy's placement.sharesPerCpu."""
+    """The shares of single CPUs, by number. Unless listed, a CPU has the policy's placement.sharesPerCpu. More than
+    that oversells it, up to 16 times."""
     numa: tuple[NumaNode, ...] = Field((), max_length=256)
     """The NUMA nodes, numbered from 0 in this order."""
 

@@ -63,7 +63,7 @@ class Blackout(Window):
     name: str | None = Field(None, max_length=63)
     """What messages call it, such as backup."""
     start_time: Instant | None = None
-    """It applies only from this time on, such as 2026-12-20T00:00:00+01:00."""
+    """It applies only from this time on, such as 2026-12-20T00:00:00+01:00. Without endTime, until it is removed."""
     end_time: Instant | None = None
     """It applies only before this time. Between the two it applies throughout, unless days, start or end are set."""
 

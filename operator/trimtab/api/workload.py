@@ -206,7 +206,8 @@ class VolumeKey(Model):
 
 class WorkloadStatus(Status):
     node_name: str | None = None
-    """Where it is now."""
+    """Where it is now. It changes with a placement, a Migration, or a change of spec.nodeName. It also follows a
+    UsageReport, if no move is under way or settling, and its node is Offline or no longer reports it."""
     observed_node_name: str | None = None
     """The spec.nodeName last acted on."""
     last_move: LastMove | None = None
