@@ -1,4 +1,4 @@
-"""One pool of 1,000 nodes and 20,000 workloads: starting, one new workload, and twenty minutes of reports.
+"""One pool of 1,000 nodes and 20,000 workloads: starting, one new workload, and ten minutes of reports.
 
 An argument gives other minutes. Each node reports every 30 seconds, with each workload's CPU within a fifth of its
 figure in the pool.
@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from itertools import count, cycle
 from pathlib import Path
 
+import psutil
 import urllib3
 
 from benchmarks.live.bench import bench, cpu_seconds, mebibytes, until
@@ -148,20 +149,22 @@ def one_new_workload(site, meter):
     )
 
 
-def soak(process, meter, minutes):
-    print("minute  cores   MiB  writes a second")
+def soak(site, operator, meter, minutes):
+    children = {child.name(): child for child in psutil.Process().children(recursive=True)}
+    processes = (operator, children["kube-apiserver"], children["etcd"])
+    [database] = site.box.directory.glob("**/member/snap/db")
+    print("minute  writes a second  database MiB  cores and MiB of the operator, the API server and etcd")
     for minute in range(1, minutes + 1):
-        before, started = cpu_seconds(process), time.monotonic()
-        rate = meter.rate(60)
-        cores = (cpu_seconds(process) - before) / (time.monotonic() - started)
-        print(
-            f"{minute:6} {cores:6.2f} {mebibytes(process):5.0f} {rate:9.1f}",
-            flush=True,
-        )
+        before, started = list(map(cpu_seconds, processes)), time.monotonic()
+        print(f"{minute:6} {meter.rate(60):16.1f} {database.stat().st_size / 2**20:13.0f}", end="")
+        for process, seconds in zip(processes, before, strict=True):
+            cores = (cpu_seconds(process) - seconds) / (time.monotonic() - started)
+            print(f" {cores:7.2f} {mebibytes(process):5.0f}", end="")
+        print(flush=True)
 
 
 def main():
-    pool, meter, minutes = large_pool(NODES, WORKLOADS), Meter(), int(sys.argv[1]) if sys.argv[1:] else 20
+    pool, meter, minutes = large_pool(NODES, WORKLOADS), Meter(), int(sys.argv[1]) if sys.argv[1:] else 10
     nodes, workloads, options = pool["nodes"], pool["workloads"], ("-n", POOL, "--listen", meter.address)
     with bench() as site:
         for namespace in (POOL, ELSEWHERE):
@@ -182,7 +185,7 @@ def main():
             settle(site, meter)
             one_new_workload(site, meter)
             print(f"With {WORKLOADS:,} workloads; targets 0.25 cores and 500 MiB")
-            soak(process, meter, minutes)
+            soak(site, process, meter, minutes)
 
 
 if __name__ == "__main__":
