@@ -159,6 +159,7 @@ spec:
                     type: string
                   shares:
                     description: The shares of single CPUs, by number. Unless listed, a CPU has the policy's placement.sharesPerCpu.
+                      More than that oversells it, up to 16 times.
                     additionalProperties:
                       maximum: 100000
                       minimum: 0

@@ -443,7 +443,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               nodeName:
-                description: Where it is now.
+                description: Where it is now. It changes with a placement, a Migration, or a change of spec.nodeName.
+                  It also follows a UsageReport, if no move is under way or settling, and its node is Offline or no longer
+                  reports it.
                 type: string
               observedNodeName:
                 description: The spec.nodeName last acted on.
@@ -780,6 +782,7 @@ spec:
                                 type: string
                               link:
                                 description: A link-local /31 for its link to the host, whose first address is the host's.
+                                  Past 21,504 in a pool, they repeat between hosts.
                                 type: string
                               primary:
                                 description: The public IPv4 address, or else address 2 of the IPv6 prefix.
@@ -1132,7 +1135,8 @@ spec:
                         description: Its IPv6 prefix.
                         type: string
                       link:
-                        description: A link-local /31 for its link to the host, whose first address is the host's.
+                        description: A link-local /31 for its link to the host, whose first address is the host's. Past
+                          21,504 in a pool, they repeat between hosts.
                         type: string
                       primary:
                         description: The public IPv4 address, or else address 2 of the IPv6 prefix.

@@ -443,7 +443,8 @@ spec:
                           maxLength: 63
                           type: string
                         startTime:
-                          description: It applies only from this time on, such as 2026-12-20T00:00:00+01:00.
+                          description: It applies only from this time on, such as 2026-12-20T00:00:00+01:00. Without endTime,
+                            until it is removed.
                           format: date-time
                           type: string
                         endTime:

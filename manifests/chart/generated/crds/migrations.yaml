@@ -126,7 +126,8 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               reason:
-                description: Why the workload moves. Manual needs no approval. The other reasons are set by the operator.
+                description: Why the workload moves. A Manual move needs no approval, and expires unless it is admitted
+                  within the policy's migrations.timeoutSeconds. The other reasons are set by the operator.
                 default: Manual
                 enum:
                 - Manual
@@ -703,7 +704,8 @@ spec:
                         description: Its IPv6 prefix.
                         type: string
                       link:
-                        description: A link-local /31 for its link to the host, whose first address is the host's.
+                        description: A link-local /31 for its link to the host, whose first address is the host's. Past
+                          21,504 in a pool, they repeat between hosts.
                         type: string
                       primary:
                         description: The public IPv4 address, or else address 2 of the IPv6 prefix.
