@@ -18,7 +18,7 @@ _NO_LINK = FreeCapacity(0, "host links", Reason.ADDRESSES)
 
 # Link-local pairs from 169.254.1.0 on. They stop short of the /24 in which clouds serve their metadata.
 _FIRST_LINK, _LINKS = int(IPv4Address("169.254.1.0")), 168 * 128
-_PREFIX_BITS, _LONGEST_PREFIX = 16, 124
+_PREFIX_BITS, _LONGEST_PREFIX = 16, 124  # A workload's prefix is this much longer than its node's: a /80 of a /64.
 
 
 class AddressAllocator(Stepwise):

@@ -33,7 +33,7 @@ class Plans:
         self, free: Mapping[int, int], shape: Shape, most: int | None, previous: Mapping[int, int] | None = None
     ):
         """`most` is how many the memory allows. A resize prefers its `previous` shares."""
-        self._free, self._shape, self._held = free, shape, previous
+        self._free, self._shape, self._previous = free, shape, previous
         cpus = sorted(cpu for cpu, shares in free.items() if shares > 0)
         if core_of := shape.core_of:  # The first are split for fractions, so whole cores come last.
             broken = {cpu for taken, core in core_of.items() if free.get(taken, 0) < shape.base for cpu in core}
@@ -107,14 +107,14 @@ class Plans:
         cpus, whole = self._unsplit[self._cut :], self._shape.whole
         if not whole or not number:
             return [()] * number
-        if self._oversold and self._held is None:
+        if self._oversold and self._previous is None:
             return self._oversold_wholes[:number]
         if self._by_core:
             return [cpus[:whole] for cpus in self._on_cores(number)]
-        if self._shape.core_of and self._held is not None:  # A resize asks for one plan.
-            return [resized(cpus, whole, self._shape.core_of, self._held)]
+        if self._shape.core_of and self._previous is not None:  # A resize asks for one plan.
+            return [resized(cpus, whole, self._shape.core_of, self._previous)]
         # Equal CPUs go from the highest number down, so those that make no whole plan are the lowest.
-        first = 0 if self._held is not None else len(cpus) % whole
+        first = 0 if self._previous is not None else len(cpus) % whole
         return [cpus[start : start + whole] for start in range(first, first + number * whole, whole)]
 
     def _on_cores(self, number: int) -> Iterator[list[int]]:

@@ -4,8 +4,8 @@ from trimtab.allocation.demand import Demand
 from trimtab.api.allocation import Allocation, Runtime, VolumeRuntime
 from trimtab.api.cpu_lists import format_cpu_list
 
-_PERIOD_MICROSECONDS, _LEAST_QUOTA_MICROSECONDS = 100_000, 1000
-_WEIGHT_PER_CPU, _MOST_WEIGHT = 100, 10_000
+_PERIOD_MICROSECONDS, _LEAST_QUOTA_MICROSECONDS = 100_000, 1000  # the kernel's default and minimum for cpu.max
+_WEIGHT_PER_CPU, _MOST_WEIGHT = 100, 10_000  # its default and maximum for cpu.weight
 
 
 def runtime_for(demand: Demand, allocation: Allocation) -> Runtime:

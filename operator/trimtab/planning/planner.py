@@ -12,13 +12,13 @@ from trimtab.planning.goals import GOALS
 from trimtab.planning.goals.approvals import pursue_unattended_first
 from trimtab.planning.goals.base import Goal
 from trimtab.planning.goals.consolidation import Consolidation, free_to_switch_off
-from trimtab.planning.goals.overcommit import Overcommit, above_limits
 from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.goals.tier import Faults, Tier, tiers
 from trimtab.planning.placement.placer import Placer, unplaced
 from trimtab.planning.reports.balance import counted_nodes, exceeded, imbalance, report_balance
 from trimtab.planning.reports.moves import carry_out, with_delay
+from trimtab.planning.reports.overcommit import above_limits, report_overcommit
 from trimtab.planning.reports.rules import report_rules
 from trimtab.planning.results import Blocked, Plan
 from trimtab.planning.search.headroom import nodes_without_headroom
@@ -60,7 +60,7 @@ def plan(
             goals += pursue_unattended_first(state, Tier(state, kinds, window, faults, tuple(goals)), proposals)
         stuck = [entry for goal in goals for entry in faults.guard(state, goal.name, goal.blocked, list[Blocked]())]
         balance = report_balance(state, goals, faults, thresholds)
-        overcommitted = _with_outlooks(state, above, goals, faults)
+        overcommitted = report_overcommit(state, goals, faults, above)
         rules, unrepaired = report_rules(state, violations, at)
         reservations = tuple((state.workloads.names[w], state.nodes.names[node]) for w, node in state.reservations)
         steps = search.steps
@@ -90,13 +90,6 @@ def plan(
         reservations=reservations,
         overcommitted=overcommitted,
     )
-
-
-def _with_outlooks(state: State, above: dict[int, str], goals: list[Goal], faults: Faults) -> dict[str, str]:
-    if goal := next((goal for goal in reversed(goals) if isinstance(goal, Overcommit)), None):
-        outlooks = {node: faults.guard(state, goal.name, partial(goal.outlook, node), "") for node in above}
-        above = {node: f"{text} {outlooks[node]}".strip() for node, text in above.items()}
-    return {state.nodes.names[node]: text for node, text in above.items()}
 
 
 def _on_draining_nodes(state: State, blocked: list[Blocked]) -> dict[str, tuple[Blocked, ...]]:

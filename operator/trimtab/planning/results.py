@@ -12,7 +12,7 @@ from trimtab.api.migration import Expected, GoalName, MoveReason
 from trimtab.api.reasons import Reason
 from trimtab.wording import capitalised, counted, listed
 
-_MOST_NOTED = 3
+_MOST_NOTED = 3  # overcommitted nodes that get a sentence of their own
 
 
 @dataclass(frozen=True)

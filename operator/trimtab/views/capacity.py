@@ -18,7 +18,7 @@ from trimtab.planning.placement.capacity import Capacity, capacity_for
 from trimtab.planning.placement.placer import Placer
 from trimtab.planning.placement.replicas import Replicas
 from trimtab.planning.placement.strategies import RefusedError
-from trimtab.planning.search.growth import UNBOUNDED, Growth, in_turn, room_for
+from trimtab.planning.search.growth import UNBOUNDED, Growth, in_turn, most_copies
 from trimtab.planning.search.headroom import nodes_without_headroom
 from trimtab.planning.state.purpose import PLACEMENT
 from trimtab.planning.state.state import State
@@ -69,7 +69,7 @@ class CapacityCounter:
     def _growth(self, name: str, group: ReplicaSet | None) -> Growth:
         policy, model = self.state.policy, self._models[name]
         at_most = Replicas(self._fit, group, model).at_most if group else None
-        most, batches = room_for(self._fit, model, at_most)
+        most, batches = most_copies(self._fit, model, at_most)
         snapshot, copies = with_templates(self._snapshot, [self._templates[name]] * (1 + batches.sum()), policy)
         return Growth(self._with_placements(snapshot), copies[0], most, batches)
 

@@ -11,6 +11,8 @@ from trimtab.planning.constraints.base import Constraint, Group, Limit
 from trimtab.planning.state.state import State
 from trimtab.wording import amount
 
+OVERCOMMIT_COLUMNS = [Column.SHARED_CPU, Column.BOOKED_MEMORY]  # the totals that `overcommit_limits` bounds
+
 
 class Capacity(Constraint):
     remedies = {

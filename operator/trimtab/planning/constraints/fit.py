@@ -20,7 +20,7 @@ from trimtab.planning.state.state import State
 from trimtab.wording import listed
 
 _RESOURCES = ("cpu", "memory")
-_BATCH = 8
+_BATCH = 8  # nodes that `first` asks a costly constraint about at once
 
 
 def fit_for(state: State, purpose: Purpose) -> "Fit":

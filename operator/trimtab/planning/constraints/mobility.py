@@ -14,6 +14,7 @@ from trimtab.planning.constraints.selectors import Selectors
 from trimtab.planning.state.purpose import Purpose
 from trimtab.planning.state.state import State
 
+# After a failed move: soon at first, since most failures pass, and then ever more seldom.
 FIRST_BACKOFF_SECONDS = 10
 BACKOFF_FACTOR = 3
 LONGEST_BACKOFF_SECONDS = 600
@@ -23,7 +24,8 @@ _DISRUPTIONS: dict[str, set[Disruption]] = {
     "DiskCopy": {"DiskCopy"},
     "RestartAndDiskCopy": {"Restart", "DiskCopy"},
 }
-BRIEF = (Reason.LOCKED, Reason.BACKOFF, Reason.MOVING)  # These clear by themselves, and soon.
+KEEPS_PLACE = (Reason.LOCKED, Reason.BACKOFF)  # A drain reserves a target for a workload with one of these.
+BRIEF = (*KEEPS_PLACE, Reason.MOVING)  # These clear by themselves, and soon.
 TEMPORARY = {reason.word for reason in (*BRIEF, Reason.SETTLING)}  # A drain waits for these blockers.
 BY_SPEC = (Reason.NEVER, Reason.RESTART, Reason.DISK_COPY)  # These come from spec.mobility.
 

@@ -11,8 +11,10 @@ from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.constraints.selectors import labelled
 from trimtab.planning.state.state import State
 
-# Added to a node's cost under every placement method.
-_NOT_PREFERRED, _GPU_NODE_WASTED, EMPTY_NODE = 10, 5, 4  # The last is only for a pool that consolidates.
+# Added to a node's cost under every placement method. Each is large enough to outweigh a score.
+_NOT_PREFERRED = 10  # It lacks a label of the workload's spec.nodes.prefer.
+_GPU_NODE_WASTED = 5  # It has GPUs and the workload wants none, but would take the CPU and memory that they need.
+EMPTY_NODE = 4  # The pool consolidates, and it could be switched off.
 
 
 class Preferences(Constraint):

@@ -1,4 +1,7 @@
-"""Every goal, the most urgent first. No move worsens a goal that is listed before its own."""
+"""Every goal, the most urgent first. No move worsens a goal that is listed before its own.
+
+The layers above name a goal only to treat it specially, such as to withdraw an admitted move when its drain is lifted.
+"""
 
 from trimtab.api.migration import GoalName
 from trimtab.api.policy import PolicySpec

@@ -14,13 +14,13 @@ from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.rules import rules_of
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.results import Blocked
-from trimtab.planning.state.purpose import Purpose, Step, count_moves
+from trimtab.planning.state.purpose import Purpose, Step, count_moves, moves_of
 from trimtab.planning.state.state import State
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one attempt at all goals of a tier."""
+class Attempt:
+    """The result of one search by all goals of a tier."""
 
     goals: Sequence["Goal"]
     steps: list[Step]
@@ -33,6 +33,7 @@ class Goal:
 
     name: ClassVar[GoalName]
     not_needed: ClassVar[str] = "no drain or required rule needs it any more"  # why a proposal is dropped
+    noun: ClassVar[str] = ""  # completes "moves for ...". Without one, its moves count among "drains and rules".
     waits_for_maintenance: ClassVar[bool] = False
 
     def __init__(self, state: State, window: StabilisationWindow, earlier: Sequence["Goal"] = ()) -> None:
@@ -91,7 +92,7 @@ class Goal:
         """Whether an attempt without the open proposals is worth it."""
         return bool(self.shortfall(added))
 
-    def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
+    def prefers(self, afresh: Attempt, with_proposals: Attempt) -> str | None:
         """Why the attempt without the open proposals is better, if it is."""
         return "a new plan leaves fewer workloads blocked" if afresh.shortfalls < with_proposals.shortfalls else None
 
@@ -132,8 +133,8 @@ class BalancingGoal(Goal):
         """A proposal that waits for a lock must not keep the pool from moves that could run, unless it is approved."""
         return not self.state.snapshot.approved.issuperset(self.locked(proposals))
 
-    def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
-        before, after = ({move for step in each.steps for move in step.moves()} for each in (with_proposals, afresh))
+    def prefers(self, afresh: Attempt, with_proposals: Attempt) -> str | None:
+        before, after = (set(moves_of(each.steps)) for each in (with_proposals, afresh))
         return "a new plan reaches the same goal sooner" if after - before else None
 
     def locked(self, proposals: list[Step]) -> list[str]:

@@ -13,7 +13,7 @@ from trimtab.planning.search.headroom import survives_node_loss
 from trimtab.planning.search.packing import pack
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.measures import empty_nodes
-from trimtab.planning.state.purpose import Purpose, Step
+from trimtab.planning.state.purpose import Purpose, Step, moves_of
 from trimtab.planning.state.state import State
 
 _MOST_TRIED = 10  # nodes in one plan
@@ -21,6 +21,7 @@ _MOST_TRIED = 10  # nodes in one plan
 
 class Consolidation(BalancingGoal):
     name = "Consolidation"
+    noun = "consolidation"
 
     @classmethod
     def purpose(cls, policy: PolicySpec) -> Purpose:
@@ -59,13 +60,8 @@ class Consolidation(BalancingGoal):
                 if not left and (now_free := _free_nodes(state).sum()) > free:
                     free = now_free
                     if state.workloads.needs_approval[residents].any():  # Half of it would free nothing.
-                        attempt.replace([_as_one(attempt.steps)])
+                        attempt.replace([Step.of(moves_of(attempt.steps), self.fit.purpose)])
                     attempt.commit()
-
-
-def _as_one(steps: list[Step]) -> Step:
-    workloads, sources, targets = zip(*sorted(move for step in steps for move in step.moves()), strict=True)
-    return Step(workloads, sources, targets, steps[0].purpose)
 
 
 def free_to_switch_off(state: State) -> tuple[str, ...]:

@@ -9,16 +9,16 @@ from trimtab.api.policy import PolicySpec
 from trimtab.api.reasons import Reason
 from trimtab.model.arrays import Mask
 from trimtab.planning.constraints.base import Group
-from trimtab.planning.constraints.mobility import BY_SPEC, blocker_remedy, describe_blocker, notes_on
-from trimtab.planning.goals.base import Goal, Outcome
+from trimtab.planning.constraints.mobility import BY_SPEC, KEEPS_PLACE, blocker_remedy, describe_blocker, notes_on
+from trimtab.planning.goals.base import Attempt, Goal
 from trimtab.planning.results import Blocked
-from trimtab.planning.search.ordering import in_safe_order, without_needless
+from trimtab.planning.search.ordering import in_safe_order, needed_for
 from trimtab.planning.search.packing import pack
 from trimtab.planning.search.priorities import Ranks, priorities
 from trimtab.planning.search.rearranging import Rearranger
 from trimtab.planning.search.sparing import pack_sparing_moves
 from trimtab.planning.search.targets import Targets
-from trimtab.planning.state.purpose import Purpose, Step, drain_purpose
+from trimtab.planning.state.purpose import Purpose, Step, drain_purpose, moves_of
 from trimtab.planning.state.state import State
 from trimtab.planning.state.unapproved import unapproved_staying
 from trimtab.wording import listed
@@ -51,7 +51,7 @@ class Drain(Goal):
         if not (leaving := state.on(state.nodes.draining)).any():
             return
         targets, blockers = Targets(self.fit), self.fit.blockers()
-        waiting = np.isin(blockers, (Reason.LOCKED, Reason.BACKOFF))
+        waiting = np.isin(blockers, KEEPS_PLACE)
         movable = [bundle for bundle in self._bundles(leaving) if ((blockers == 0) | waiting)[bundle,].all()]
         with state.savepoint() as packing:
             with unapproved_staying(state) as stay:
@@ -64,9 +64,9 @@ class Drain(Goal):
             later = [step for step in packing.steps if waiting[step.workloads,].any()]
             if later:
                 now = in_safe_order(state, [step for step in packing.rollback() if step not in later])
-                state.apply(*without_needless(state, now, set(np.flatnonzero(leaving).tolist())))
+                state.apply(*needed_for(state, now, set(np.flatnonzero(leaving).tolist())))
             packing.commit()
-        for workload, _, target in (move for step in later for move in step.moves()):
+        for workload, _, target in moves_of(later):
             state.reserve(workload, target)
         for bundle in self._bundles(state.on(state.nodes.draining) & (blockers != Reason.MOVING)):
             found = self._explain(bundle, list(map(Reason.of, blockers[bundle,])), state.at[bundle[0]] in impossible)
@@ -77,7 +77,7 @@ class Drain(Goal):
         index = self.state.workloads.index
         return priorities(self.state, (index[each.workload] for each in self._blocked if each.impossible is not None))
 
-    def prefers(self, afresh: Outcome, with_proposals: Outcome) -> str | None:
+    def prefers(self, afresh: Attempt, with_proposals: Attempt) -> str | None:
         if not (why := super().prefers(afresh, with_proposals)) or not afresh.shortfalls:
             return why
         new, old = afresh.shortfalls[0], with_proposals.shortfalls[0]

@@ -19,7 +19,7 @@ from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Purpose, Step, count_moves
 from trimtab.planning.state.state import State
 
-_HEADROOM_TRIES = 3
+_HEADROOM_TRIES = 3  # searches, each without the workloads whose moves gave up headroom in the last
 
 
 class Evenness(BalancingGoal):

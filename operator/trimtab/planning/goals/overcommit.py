@@ -5,12 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from trimtab.api.reasons import Reason
-from trimtab.model.arrays import CPU, MEMORY, Floats, Mask, sum_by_node
-from trimtab.model.totals import Column
+from trimtab.model.arrays import MEMORY, Floats, Mask, sum_by_node
 from trimtab.planning.constraints.base import Reasons
-from trimtab.planning.constraints.capacity import overcommit_limits
-from trimtab.planning.constraints.mobility import blocker_remedy, describe_blocker
+from trimtab.planning.constraints.capacity import OVERCOMMIT_COLUMNS, overcommit_limits
 from trimtab.planning.goals.base import BalancingGoal, Goal, moves_left
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.groups import MigrationGroups
@@ -19,20 +16,18 @@ from trimtab.planning.search.priorities import moved_by
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step, count_moves
 from trimtab.planning.state.state import State
-from trimtab.wording import load_percent
-
-_LIMITED = [Column.SHARED_CPU, Column.BOOKED_MEMORY]
 
 
 class Overcommit(BalancingGoal):
     """Every target stays within its own limits, so each move lowers the pool's excess and none can be undone."""
 
     name = "Overcommit"
+    noun = "overcommit"
     not_needed = "its source would be within its overcommit limits without it"
 
     def __init__(self, state: State, window: StabilisationWindow, earlier: Sequence[Goal] = ()) -> None:
         super().__init__(state, window, earlier)
-        self._stays: dict[int, str] = {}  # why the search left a node above a limit
+        self.stays: dict[int, str] = {}  # why the search left a node above a limit, where it knows
 
     @classmethod
     def summary(cls, state: State, step: Step) -> str:
@@ -42,28 +37,27 @@ class Overcommit(BalancingGoal):
         """As when they were planned, later goals' moves do not count."""
         counted = {self.name, *(goal.name for goal in self.earlier)}
         with self.state.without([step for step in proposals if step.purpose.goal not in counted]):
-            return self._needed(self.own(proposals)) if self.state.policy.rebalancing.resources else []
+            return self._keep_needed(self.own(proposals)) if self.state.policy.rebalancing.resources else []
 
     def search(self) -> None:
         """The nodes that are furthest above go first."""
         state, over = self.state, np.maximum(self._over(), 0)
         shares = (over / state.nodes.capacity).max(axis=1) * state.nodes.scored
-        self._stays = {}
+        self.stays = {}
         for node in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist():
             if why := self._obstacle(node, over[node] > 0) or self._relieve(node):
-                self._stays[node] = why
+                self.stays[node] = why
 
     def shortfall(self, added: list[Step]) -> float:
         return round(float((np.maximum(self._over(), 0) / self.state.nodes.capacity)[self.state.nodes.scored].sum()), 9)
 
-    def outlook(self, node: int) -> str:
-        """What becomes of a node that is above a limit, once every goal has had its turn."""
-        state = self.state
-        planned = "planned" if any(node in step.sources for step in state.steps) else "under way"
-        if not self._excess(node).any():
-            return f"The moves that are {planned} bring it back within its limits."
-        why = self._stays.get(node) or self._why_none_leaves(node)
-        return f"The moves that are {planned} are not enough. " * (planned == "planned") + why
+    def excess(self, node: int) -> Floats:
+        """(2,): by how much a node is above its limits."""
+        return np.maximum(self._over()[node], 0)
+
+    def budget_spent(self) -> str:
+        limits = moves_left(self.state)
+        return f"It waits, because {min(limits, key=limits.__getitem__)} allows no more moves."
 
     def _obstacle(self, node: int, above: Mask) -> str | None:
         state, policy = self.state, self.state.policy.rebalancing
@@ -80,7 +74,7 @@ class Overcommit(BalancingGoal):
             return "So is the pool as a whole, and nothing moves for that. Raise the limit, or add a node."
         if not self.window.due(f"Overcommit/{state.nodes.names[node]}"):
             return f"Moves are planned if that lasts for holdSeconds ({policy.hold_seconds})."
-        return self._spent() if self.budget <= 0 else None
+        return self.budget_spent() if self.budget <= 0 else None
 
     @cached_property
     def _is_draining(self) -> bool:
@@ -96,17 +90,13 @@ class Overcommit(BalancingGoal):
         closed = nodes.known & ~nodes.open & ~nodes.draining
         return over[nodes.open].sum(axis=0) + np.maximum(over[closed], 0).sum(axis=0) > 0
 
-    def _spent(self) -> str:
-        limits = moves_left(self.state)
-        return f"It waits, because {min(limits, key=limits.__getitem__)} allows no more moves."
-
     def _relieve(self, node: int) -> str | None:
         """Preferred rules give way only where that helps, and then so does the order of importance."""
         state, best, least = self.state, list[Step](), self._share(node)
         attempts = [(True, True)] * bool(self.fit.rules.preferred.all) + [(False, True)]
         for keeps, by_importance in attempts + [(False, False)] * bool(state.workloads.importance.any()):
             with state.savepoint():
-                steps = self._needed(self._take_off(node, keeps, by_importance))
+                steps = self._keep_needed(self._take_off(node, keeps, by_importance))
                 if (left := self._share(node)) < least:
                     best, least = steps, left
             if not least:
@@ -117,7 +107,7 @@ class Overcommit(BalancingGoal):
         allowed = [step for number, step in enumerate(ready, 1) if count_moves(ready[:number]) <= budget]
         state.apply(*in_safe_order(state, allowed))
         if len(allowed) < len(ready):
-            return self._spent()
+            return self.budget_spent()
         return f"It waits for the cooldown of {state.workloads.names[resting[0]]}." if resting else None
 
     def _take_off(self, node: int, keeps: bool, by_importance: bool) -> list[Step]:
@@ -126,12 +116,14 @@ class Overcommit(BalancingGoal):
         groups, targets = self._groups[keeps], Targets(self._groups[keeps].fit)
         own = np.flatnonzero(groups.source == node)
         members = [list(groups.members(group)) for group in own.tolist()]
-        sizes = np.array([state.parts.table[each][:, _LIMITED].sum(axis=0) for each in members]).reshape(-1, 2)
+        sizes = np.array([state.parts.table[each][:, OVERCOMMIT_COLUMNS].sum(axis=0) for each in members]).reshape(
+            -1, 2
+        )
         importance = groups.importance[own] * by_importance
-        resting = np.array([self._blockers[each].max() for each in members])
+        resting = np.array([self._blockers[each].any() for each in members])
         copied = np.array([state.workloads.load[each, MEMORY].sum() for each in members])
         usable = np.logical_or.reduce(groups.targets(own), axis=1)
-        while usable.any() and (excess := self._excess(node)).any():
+        while usable.any() and (excess := self.excess(node)).any():
             relief = (np.minimum(sizes, excess) / np.maximum(excess, 1)).sum(axis=1)
             order = np.lexsort((*sizes.T, copied, resting, -relief, importance))
             row = int(order[usable[order].argmax()])
@@ -141,35 +133,21 @@ class Overcommit(BalancingGoal):
                 state.apply(steps[-1])
         return steps
 
-    def _needed(self, steps: list[Step]) -> list[Step]:
-        """Take back those whose source is no further above its limits without them, the last ones first."""
+    def _keep_needed(self, steps: list[Step]) -> list[Step]:
+        """Take back those whose source is no further above its limits without them, the last ones first.
+
+        `NeedlessMoves` comes too late for this: by then, such a step has spent budget or been kept as a proposal.
+        """
         needed = []
         for step in reversed(steps):
             with self.state.savepoint() as without:
-                excess = self._excess(step.sources[0])
+                excess = self.excess(step.sources[0])
                 self.state.revert(step)
-                if (self._excess(step.sources[0]) > excess).any():
+                if (self.excess(step.sources[0]) > excess).any():
                     needed.append(step)
                 else:
                     without.commit()
         return needed[::-1]
-
-    def _why_none_leaves(self, node: int) -> str:
-        """By one example: of those that may move, the smallest. `_blockers` is from before the turn for approvals."""
-        state, here, blockers = self.state, np.flatnonzero(self.state.at == node), self.fit.blockers()
-        sizes = state.parts.table[here][:, _LIMITED] @ (self._excess(node) > 0)
-        if not len(here := here[np.argsort(sizes, kind="stable")][np.sort(sizes) > 0]):
-            return "Raise the limit, or add a node."
-        workload = here.item((blockers[here] != 0).argmin())
-        name = state.workloads.names[workload]
-        if blocker := Reason.of(blockers[workload]):
-            advice = blocker_remedy(blocker, self.fit.purpose)
-            return f"No workload can leave: {name} {describe_blocker(state, workload, blocker)} {advice}"
-        if self.fit.reasons([workload]).all():
-            return f"No workload can leave, not even {name}. {self.fit.rejections([workload]).sentences}"
-        if self.budget <= 0:
-            return self._spent()
-        return f"{name} would fit elsewhere, but this plan does not move it. See `trimtab why {name}`."
 
     @cached_property
     def _blockers(self) -> Reasons:
@@ -186,32 +164,13 @@ class Overcommit(BalancingGoal):
     def _leaving(self) -> Floats:
         workloads = self.state.workloads
         moving = np.flatnonzero(workloads.moving)
-        return sum_by_node(workloads.node[moving], workloads.parts[moving][:, _LIMITED], len(self.state.nodes))
+        return sum_by_node(
+            workloads.node[moving], workloads.parts[moving][:, OVERCOMMIT_COLUMNS], len(self.state.nodes)
+        )
 
     def _over(self) -> Floats:
         """(nodes, 2): by how much each is above its limits, or below 0, with moves under way counted as done."""
-        return self.state.totals.table[:, _LIMITED] - self._leaving - overcommit_limits(self.state)
-
-    def _excess(self, node: int) -> Floats:
-        return np.maximum(self._over()[node], 0)
+        return self.state.totals.table[:, OVERCOMMIT_COLUMNS] - self._leaving - overcommit_limits(self.state)
 
     def _share(self, node: int) -> float:
-        return float((self._excess(node) / self.state.nodes.capacity[node]).sum())
-
-
-def above_limits(state: State) -> dict[int, str]:
-    """A sentence for each node that is above a limit now. A workload that is leaving counts until it has left."""
-    taken, nodes, found = state.totals.table[:, _LIMITED], state.nodes, {}
-    above = (taken > overcommit_limits(state)) & nodes.scored[:, None]
-    for node in np.flatnonzero(above.any(axis=1)).tolist():
-        given = taken[node, CPU], state.given_out(node)[MEMORY]
-        had = state.allocations.shared_cores()[node], nodes.allocatable[node, MEMORY]
-        limits = state.policy.cpu_percent or 0, state.policy.overcommit.memory_percent
-        parts = (
-            f"{load_percent(given[column] / max(had[column], 1), limits[column] / 100)} of its {label} allocated,"
-            f" above overcommit.{label.lower()}Percent ({limits[column]})"
-            for column, label in ((CPU, "CPU"), (MEMORY, "memory"))
-            if above[node, column]
-        )
-        found[node] = f"{nodes.names[node]} has {', and '.join(parts)}."
-    return found
+        return float((self.excess(node) / self.state.nodes.capacity[node]).sum())

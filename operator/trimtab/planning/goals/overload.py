@@ -8,7 +8,7 @@ from trimtab.model.arrays import MEASURED, Floats, Mask
 from trimtab.planning.goals.base import BalancingGoal, Goal
 from trimtab.planning.goals.stabilisation import StabilisationWindow
 from trimtab.planning.search.making_way import MakingWay
-from trimtab.planning.search.quality import REST_SHARE
+from trimtab.planning.search.quality import KEEP_SHARE
 from trimtab.planning.search.relief import Relief, is_at_risk, is_worth_relieving, risk
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step, count_moves
@@ -59,7 +59,7 @@ class Overload(BalancingGoal):
         state, policy = self.state, self.state.policy.rebalancing
         with state.without(proposals):
             load = measures.newest_or_smoothed(state)
-            hot = (load > policy.overload_percent / 100 - policy.threshold * REST_SHARE / 2) | is_at_risk(state)
+            hot = (load > policy.overload_percent / 100 - policy.threshold * KEEP_SHARE) | is_at_risk(state)
         hot = hot[:, measures.balanced_columns(state)]
         return [step for step in self.own(proposals) if self._applies and hot[step.sources,].any()]
 

@@ -17,7 +17,7 @@ from trimtab.planning.state.state import State
 
 # Just within the threshold will do. If the gap grows again, rebalancing sees to it.
 _REST_SHARE = 0.9
-# It moves no more than the last step's share of the workloads, or else one node's, and this share of all.
+# It moves no more than the last step's share of the workloads, or else one node's, plus this share of all.
 _MOST_SHARE = 0.1
 
 

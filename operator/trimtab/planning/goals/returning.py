@@ -10,9 +10,9 @@ from trimtab.model.arrays import MEMORY, NOWHERE
 from trimtab.planning.constraints.mobility import BRIEF, describe_blocker
 from trimtab.planning.goals.base import Goal
 from trimtab.planning.results import Blocked
-from trimtab.planning.search.ordering import in_safe_order, without_needless
+from trimtab.planning.search.ordering import in_safe_order, needed_for
 from trimtab.planning.search.priorities import priorities
-from trimtab.planning.state.purpose import Purpose, Step, drain_purpose
+from trimtab.planning.state.purpose import Purpose, Step, drain_purpose, moves_of
 from trimtab.planning.state.state import State
 
 
@@ -43,9 +43,9 @@ class Return(Goal):
             ordered = in_safe_order(state, steps)
             beside_balancing = state.snapshot.maintenance is None
             if beside_balancing and len(ordered) < len(steps) and (making_way := self._newcomers(steps)):
-                ordered = without_needless(state, in_safe_order(state, [*steps, *making_way]), state.snapshot.homes)
+                ordered = needed_for(state, in_safe_order(state, [*steps, *making_way]), state.snapshot.homes)
             state.apply(*ordered)
-            for workload, _, home in (move for step in waiting if beside_balancing for move in step.moves()):
+            for workload, _, home in moves_of(waiting) if beside_balancing else ():
                 state.reserve(workload, home, allocate=False)
 
     def _newcomers(self, steps: list[Step]) -> list[Step]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from trimtab.api.migration import GoalName
 from trimtab.planning.goals import urgency
-from trimtab.planning.goals.base import BalancingGoal, Goal, Outcome
+from trimtab.planning.goals.base import Attempt, BalancingGoal, Goal
 from trimtab.planning.goals.needless import NeedlessMoves
 from trimtab.planning.goals.proposals import OpenProposals
 from trimtab.planning.goals.schedule import is_outside_windows
@@ -72,9 +72,9 @@ class Tier:
             asked = goals if kept else ()
             blocked = [goal for goal in asked if self._ask(goal, partial(goal.is_blocked_by, kept, added))]
             if blocked:
-                with_proposals = self._outcome(goals, added, kept)
+                with_proposals = self._result(goals, added, kept)
                 start.rollback()
-                afresh = self._outcome(*self._attempt(replace(self._window, served=True)))
+                afresh = self._result(*self._attempt(replace(self._window, served=True)))
                 if why := self._ask(blocked[0], partial(blocked[0].prefers, afresh, with_proposals)):
                     proposals.drop(kept, why)
                     goals = afresh.goals
@@ -90,9 +90,9 @@ class Tier:
         with self._state.savepoint() as plan:
             goals = self._search(self._goals(window))
             if eager := next((goal for goal in goals if self._ask(goal, partial(goal.wants_first, plan.steps))), None):
-                first = self._outcome(goals, plan.steps)
+                first = self._result(goals, plan.steps)
                 plan.rollback()
-                second = self._outcome(self._search(self._goals(window), eager.name), plan.steps)
+                second = self._result(self._search(self._goals(window), eager.name), plan.steps)
                 if second.shortfalls < first.shortfalls:
                     steps = sorted(plan.rollback(), key=lambda step: urgency(step.purpose.goal))
                     ordered = in_safe_order(self._state, steps)
@@ -117,11 +117,11 @@ class Tier:
             self._ask(goal, goal.search)
         return goals
 
-    def _outcome(self, goals: Sequence[Goal], added: list[Step], kept: Sequence[Step] = ()) -> Outcome:
+    def _result(self, goals: Sequence[Goal], added: list[Step], kept: Sequence[Step] = ()) -> Attempt:
         faults = len(self._faults)
         shortfalls = tuple(self._shortfall(goal, added) for goal in goals)
         comparable = len(self._faults) == faults == 0
-        return Outcome(goals, [*kept, *added], self._state.reservations.copy(), shortfalls if comparable else ())
+        return Attempt(goals, [*kept, *added], self._state.reservations.copy(), shortfalls if comparable else ())
 
     def _not_needed(self, proposals: list[Step]) -> dict[Step, str]:
         """A goal that fails keeps its proposals: they have passed the constraints, and may have been approved."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from trimtab.api.reasons import Reason
-from trimtab.model.arrays import MEMORY, NOWHERE
+from trimtab.model.arrays import NOWHERE
 from trimtab.planning.constraints.base import Group
 from trimtab.planning.constraints.fit import fit_for
+from trimtab.planning.constraints.mobility import KEEPS_PLACE
 from trimtab.planning.state.purpose import drain_purpose
 from trimtab.planning.state.state import State
 
@@ -21,9 +22,9 @@ class DrainPlaces:
         leaving = state.on(state.nodes.draining) & ~workloads.moving
         if not (higher := np.flatnonzero(leaving & (workloads.priority > above)).tolist()):
             return []
-        movable = np.isin(self._fit.blockers(), (Reason.NONE, Reason.LOCKED, Reason.BACKOFF))
+        movable = np.isin(self._fit.blockers(), (Reason.NONE, *KEEPS_PLACE))
         bundles = (bundle for bundle in self._fit.rules.bundles.around(higher, state.at) if movable[bundle].all())
-        return sorted(bundles, key=lambda bundle: -workloads.size[bundle, MEMORY].sum())
+        return state.largest_first(bundles)
 
     def reserve(self, bundle: Group) -> None:
         """On the target that is proposed for it, or else on the fullest node that takes it."""

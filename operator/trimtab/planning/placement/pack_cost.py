@@ -9,7 +9,8 @@ import numpy as np
 from trimtab.model.arrays import NANOCORES, Floats, Ints
 from trimtab.planning.state.state import State
 
-_PER_STARTING, _NEW_SHARED_SLICE = 0.5, 0.5
+_PER_STARTING = 0.5  # for each workload on a node that has not been seen running, so that a burst spreads out
+_NEW_SHARED_SLICE = 0.5  # so that the slices that exist fill up first
 
 
 class PackCost:
@@ -36,7 +37,10 @@ class PackCost:
         return distance + spread + extra
 
     def terms(self, workloads: Sequence[int], nodes: Ints) -> tuple[Floats, Floats, Floats]:
-        """A cost's parts: the distance from the target, the spread among the node's resources, and the penalties."""
+        """A cost's parts: the distance from the target, the spread among the node's resources, and the penalties.
+
+        A node that would end above the target costs 1 more, and so comes after those that stay below it.
+        """
         state, target = self._state, self._policy.target_percent / 100
         demands = [demand for workload in workloads if (demand := state.workloads.records[workload].demand)]
         sizes = state.given_out(nodes)

@@ -10,7 +10,7 @@ import numpy as np
 
 from trimtab.api.reasons import Reason
 from trimtab.model import topsis
-from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Floats, Ints, rank
+from trimtab.model.arrays import CPU, NOWHERE, Floats, Ints, rank
 from trimtab.model.snapshot import ReplicaSet
 from trimtab.planning.constraints.base import Reasons
 from trimtab.planning.constraints.fit import Fit, fit_for
@@ -27,7 +27,7 @@ from trimtab.planning.state.state import State
 
 # A group that must share a rack tries this many nodes for its first member.
 _MOST_FIRST_NODES = 50
-# Steps that no score or cost can outweigh.
+# So that no score or cost outweighs a preferred rule, or under consolidation a preference or an empty node.
 _PREFERRED_RULE, _TIER = 100_000, 1000
 # Thousands of replicas would each repeat the scores of every node.
 _MOST_REPLICA_SCORES = 5
@@ -94,7 +94,7 @@ class Placer:
     def score(
         self, workloads: Sequence[int], fit: Fit, reasons: Reasons | None = None, everywhere: bool = False
     ) -> Scoring:
-        """Order the nodes that take these workloads together: by preferred rules, and then by score."""
+        """Order the nodes that take these workloads together: by preferred rules, penalties, score and name."""
         state, reasons = self._state, fit.reasons(workloads) if reasons is None else reasons
         best, scores = self._ranking(workloads, reasons, None if everywhere else self._most_scores)
         ranking = Ranking(state.nodes.names, array("i", best.tolist()), array("d", scores.tolist()))
@@ -140,8 +140,7 @@ class Placer:
     def _place_group(self, group: list[int]) -> list[Scoring]:
         state, rules = self._state, self._fit.rules
         if len(group) > 1 and any(not len(tie.placed(state)) for tie in rules.ties.touching(group)):
-            bundles = sorted(rules.bundles.split(group), key=lambda b: -state.workloads.size[b, MEMORY].sum())
-            return self._place_new_group(bundles)
+            return self._place_new_group(state.largest_first(rules.bundles.split(group)))
         return [self._place_alone(w) for w in sorted(group, key=lambda w: -state.workloads.priority.item(w))]
 
     def _place_alone(self, workload: int) -> Scoring:

@@ -1,1 +1,1 @@
-"""What a plan says in words: about its moves, the pool's balance, and each rule."""
+"""What a plan says in words: about its moves, the pool's balance, overcommit, and each rule."""

@@ -113,10 +113,9 @@ def _at_risk(state: State) -> str:
 
 def _urgent(state: State) -> str:
     """A drain in progress leaves no moves for overcommit."""
-    goals = {step.purpose.goal for step in state.steps}
-    return "moves for " + (
-        "drains and rules" if "Overcommit" not in goals else "overcommit" + " and rules" * (len(goals) > 1)
-    )
+    planned = [goal for goal in GOALS if any(step.purpose.goal == goal.name for step in state.steps)]
+    nouns = [goal.noun for goal in planned if goal.noun] or ["drains"]
+    return "moves for " + listed(nouns if all(goal.noun for goal in planned) else [*nouns, "rules"])
 
 
 def _not_counted(state: State) -> str:

@@ -18,7 +18,7 @@ from trimtab.planning.goals.required_rules import RequiredRules
 from trimtab.planning.results import Blocked, Rejections, RuleReport
 from trimtab.planning.state.state import State
 
-_MOST_NOTES = 20
+_MOST_NOTES = 20  # members of a bundle whose mobility notes are quoted
 
 
 def report_rules(state: State, before: Mapping[Rule, int], at: Ints) -> tuple[dict[str, RuleReport], list[Blocked]]:

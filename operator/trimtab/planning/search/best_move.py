@@ -15,6 +15,7 @@ from trimtab.planning.state.state import State
 # Every move is charged as if it copied this much more memory, for the risk and attention that any move costs.
 MOVE_OVERHEAD_BYTES = 512 * GIB
 
+# For this many cooldowns, a workload is not sent back to where balancing took it from, so that none bounces.
 RETURN_COOLDOWNS = 12
 
 _BATCH = 1 << 13  # moves scored at once

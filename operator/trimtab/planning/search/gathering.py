@@ -13,7 +13,7 @@ from trimtab.planning.search.rearranging import MOST_MOVERS, Rearranger
 from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import Step
 
-_MOST_DOMAINS, _MOST_SOLVED = 32, 8
+_MOST_DOMAINS, _MOST_SOLVED = 32, 8  # domains that are tried greedily, and with the solver
 
 
 class Gathering:
@@ -69,8 +69,7 @@ class Gathering:
             tied = tied[
                 (state.at[tied] != NOWHERE) & ((self._rule.domain[state.at[tied]] != domain) | self._leaving[tied])
             ]
-            bundles: list[Group] = list(rules.bundles.split(tied.tolist()))
-            bundles.sort(key=lambda bundle: -state.workloads.size[bundle, MEMORY].sum())
+            bundles: list[Group] = list(state.largest_first(rules.bundles.split(tied.tolist())))
             if not self._fixed[tied].any() and bundles not in variants:
                 variants.append(bundles)
         return variants
@@ -84,6 +83,5 @@ class Gathering:
                 for workload in bundle:
                     moves.append((workload, state.at.item(workload), nodes.item(0)))
                     state.arrive(workload, nodes.item(0))
-        workloads, sources, targets = zip(*sorted(moves), strict=True)
-        step = Step(workloads, sources, targets, self._targets.purpose)
+        step = Step.of(moves, self._targets.purpose)
         return None if self._targets.fit.check(step) else step

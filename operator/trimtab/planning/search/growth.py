@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from trimtab.api.workload_set import MAX_REPLICAS
-from trimtab.model.arrays import MEMORY, NOWHERE, Floats, Ints
+from trimtab.model.arrays import NOWHERE, Floats, Ints
 from trimtab.planning.constraints.fit import Fit, fit_for
 from trimtab.planning.constraints.rules.apart import Apart
 from trimtab.planning.search.headroom import bundles_on, survives_node_loss
@@ -26,7 +26,7 @@ _MOST_CHECKED = 3000
 _PRECISION = 500  # A search for a large number ends within this part of it.
 
 
-def room_for(fit: Fit, model: int, at_most: Floats | None) -> tuple[Ints, Ints]:
+def most_copies(fit: Fit, model: int, at_most: Floats | None) -> tuple[Ints, Ints]:
     """(nodes,) each: the most copies to try there, and how many workloads it takes to stand for them."""
     each = [fit.copies([model], node)[0] for node in np.arange(len(fit.closed))[:, None]]
     most = np.minimum(np.ravel(each), UNBOUNDED if at_most is None else at_most).astype(np.intp)
@@ -80,22 +80,22 @@ class Growth:
     def best(self) -> Ints:
         """The fullest nodes are filled first, which keeps the large gaps whole, and no further than restarts allow."""
         none = np.zeros_like(self.most)
-        room = self._room(none, self.most)
-        spared, guess = self._after_restarts(room)
+        free = self._more(none, self.most)
+        spared, guess = self._after_restarts(free)
         order = self._fullest_first()
-        spread = partial(in_turn, none, np.tile(order, 2), np.append(spared[order], (room - spared)[order]))
-        return self.topped_up(self.furthest(spread, int(room.sum()), guess))
+        spread = partial(in_turn, none, np.tile(order, 2), np.append(spared[order], (free - spared)[order]))
+        return self.topped_up(self.furthest(spread, int(free.sum()), guess))
 
     def topped_up(self, counts: Ints) -> Ints:
         """With what single nodes still take."""
-        room, order = self._room(counts, self.most), self._fullest_first()
-        for node in order[room[order] > 0][: _MOST_CHECKED // len(self.state.workloads)].tolist():
+        free, order = self._more(counts, self.most), self._fullest_first()
+        for node in order[free[order] > 0][: _MOST_CHECKED // len(self.state.workloads)].tolist():
             here = np.arange(len(counts)) == node
-            room = self._room(counts, np.where(here, self.most, 0))
-            counts = self.furthest(partial(in_turn, counts, np.flatnonzero(here), room[here]), room.item(node), 0)
+            free = self._more(counts, np.where(here, self.most, 0))
+            counts = self.furthest(partial(in_turn, counts, np.flatnonzero(here), free[here]), free.item(node), 0)
         return counts
 
-    def _room(self, counts: Ints, most: Ints) -> Ints:
+    def _more(self, counts: Ints, most: Ints) -> Ints:
         """How many more each node takes, with `counts` in place."""
         self.put(counts)
         return self._copies(np.arange(len(counts)), np.maximum(most - counts, 0.0))
@@ -106,24 +106,24 @@ class Growth:
     def _fullest_first(self) -> Ints:
         return np.argsort(self.fit.limits.free_memory(), kind="stable")
 
-    def _after_restarts(self, room: Ints) -> tuple[Ints, int]:
-        """The room that each node keeps whichever other is lost, and the least that a loss leaves in the pool.
+    def _after_restarts(self, free: Ints) -> tuple[Ints, int]:
+        """The free places that each node keeps whichever other is lost, and the least that a loss leaves in the pool.
 
         All restarts go to the emptiest nodes that take them, so that one gap serves for many losses.
         """
-        state, spared, total = self.state, room.copy(), int(room.sum())
+        state, spared, total = self.state, free.copy(), int(free.sum())
         with state.anticipating():
             fit, emptiest = fit_for(state, RESTART), self._fullest_first()[::-1]
             for node in np.flatnonzero(state.nodes.scored).tolist():
-                bundles, others = bundles_on(fit, np.arange(len(room)) == node), emptiest[emptiest != node]
+                bundles, others = bundles_on(fit, np.arange(len(free)) == node), emptiest[emptiest != node]
                 with state.savepoint() as restarts:
-                    for bundle in sorted(bundles, key=lambda each: -state.workloads.size[each, MEMORY].sum()):
+                    for bundle in state.largest_first(bundles):
                         if (target := fit.first(bundle, others)) != NOWHERE:
                             state.apply(state.step(bundle, target, RESTART))
                     taken = np.unique([step.targets[0] for step in restarts.steps]).astype(np.intp)
-                    left = self._copies(taken, room[taken].astype(float))
+                    left = self._copies(taken, free[taken].astype(float))
                 spared[taken] = np.minimum(spared[taken], left)
-                total = min(total, int(room.sum() - room[node] - (room[taken] - left).sum()))
+                total = min(total, int(free.sum() - free[node] - (free[taken] - left).sum()))
         return spared, total
 
 

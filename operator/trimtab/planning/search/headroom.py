@@ -16,10 +16,11 @@ from trimtab.planning.search.targets import Targets
 from trimtab.planning.state.purpose import RESTART
 from trimtab.planning.state.state import State
 
-# One check places so many workloads singly, where a search counts as many, and lets so many searches fail.
-# The nodes that are left then count as without headroom.
-MOST_PLACEMENTS, _SEARCH, MOST_FAILURES = 20_000, 200, 8
-_EMPTIEST = 65
+# These bound one check. Past them a node counts as without headroom, so "no" is cautious and "yes" is certain.
+MOST_PLACEMENTS = 20_000  # of single workloads
+_SEARCH = 200  # the placements that one search with the solver counts as
+MOST_FAILURES = 8  # nodes for which that search fails
+_EMPTIEST = 65  # nodes that the shortcuts look at
 
 
 def restart(
@@ -34,7 +35,7 @@ def restart(
     targets = Targets(fit, ~lost if among is None else among & ~lost)
     if thorough:
         return pack(targets, bundles, balancing_limits=balancing_limits)
-    return best_first(targets, sorted(bundles, key=lambda b: -state.workloads.size[b, MEMORY].sum()), targets.ranked)
+    return best_first(targets, state.largest_first(bundles), targets.ranked)
 
 
 def bundles_on(fit: Fit, lost: Mask) -> list[list[int]]:

@@ -24,7 +24,7 @@ _EFFORT_PER_STEP, _MOST_EFFORT, _SMALL_POOL = 8, 250, 1000
 _SWAP_EFFORT = 8  # Pairing costs as much as this many searches.
 _MOST_ROUNDS = 6
 _ROUND_GAIN = 0.05  # Another round follows one that changed the spread by this share of the threshold.
-_MOST_REMOVED = 8
+_MOST_REMOVED = 8  # steps that one rebuild takes out of the plan
 _NOISE = 0.06  # at most, as a share of the unevenness that is left for each move
 # How often the next step to remove shares a node with the others, the first one is banned, and a swap is tried.
 _NEAR_ODDS, _BAN_ODDS, _SWAP_ODDS = 0.7, 0.3, 0.04

@@ -26,7 +26,7 @@ def in_safe_order(state: State, steps: Sequence[Step]) -> list[Step]:
         return ordered.steps
 
 
-def without_needless(state: State, steps: list[Step], wanted: Collection[int]) -> list[Step]:
+def needed_for(state: State, steps: list[Step], wanted: Collection[int]) -> list[Step]:
     """The steps that move a `wanted` workload, and only those others that they depend on."""
     for step in [step for step in reversed(steps) if not any(workload in wanted for workload in step.workloads)]:
         rest = in_safe_order(state, [other for other in steps if other is not step])

@@ -9,7 +9,7 @@ from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
 
 Ranks = tuple[int, ...]  # one for each workload, the highest first
-_HEAVIEST = 10_000
+_HEAVIEST = 10_000  # for each priority. Larger weights would drown the moves' costs in the solver's rounding.
 
 
 def priorities(state: State, workloads: Iterable[int]) -> Ranks:

@@ -16,6 +16,8 @@ from trimtab.planning.state.state import State
 
 # A plan goes on until the gap is this share of the threshold, so that small drifts do not set off the next one.
 REST_SHARE = 0.5
+# Open proposals stay until the gap is down to this share, so that they do not flicker.
+KEEP_SHARE = REST_SHARE / 2
 # Between plans that spend their budget, one percent more memory copied must buy this many percent less spread.
 _MEMORY_PRICE = 0.28
 # Or this many percent more progress, if that is less. In a large pool, no plan changes the spread by much.

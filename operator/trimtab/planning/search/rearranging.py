@@ -16,17 +16,18 @@ from trimtab.planning.constraints.base import Group, Quota
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.constraints.mobility import BRIEF
 from trimtab.planning.search import solver
-from trimtab.planning.search.ordering import without_needless
+from trimtab.planning.search.ordering import needed_for
 from trimtab.planning.search.priorities import weights
 from trimtab.planning.search.targets import Targets
-from trimtab.planning.state.purpose import Step
+from trimtab.planning.state.purpose import Step, moves_of
 
+# The size of one problem. All bounds here are counts and not times, so that equal pools get equal plans.
 MOST_MOVERS = 48
 _MOST_NODES, _MOST_BYSTANDERS = 12, 80
 _EFFORT = 200  # branches in one run of the solver
 _MAINTENANCE_EFFORT = 1000  # for the deep search, where one workload that is left over stops a whole tour
 _MOST_RUNS = 6  # for answers that the constraints reject
-_WAVES, _DEEP_WAVES = 2, 3
+_WAVES, _DEEP_WAVES = 2, 3  # With two, bystanders make way for movers. With three, also for each other.
 # Beside a bystander's move, which costs 1:
 _PENALISED_TARGET, _LARGEST, _MORE_IMPORTANT = 0.25, 0.1, 10
 
@@ -186,7 +187,7 @@ class _Problem:
                 break
             steps = self._steps(choices, chosen)
             if (rejected := self._first_rejected(steps)) is None:
-                return without_needless(self._targets.state, steps, set(chain(*compress(self._groups, self._required))))
+                return needed_for(self._targets.state, steps, set(chain(*compress(self._groups, self._required))))
             rows.append(self._cut(choices, chosen, steps[rejected], steps[:rejected]))
         return []
 
@@ -194,9 +195,7 @@ class _Problem:
         steps = [self._targets.step(self._groups[choices.group[each]], choices.target.item(each)) for each in chosen]
         if self._as_one:
             first = int((~self._required[choices.group[chosen]]).sum())
-            moves = sorted(move for step in steps[first:] for move in step.moves())
-            workloads, sources, targets = zip(*moves, strict=True)
-            steps[first:] = [Step(workloads, sources, targets, self._targets.purpose)]
+            steps[first:] = [Step.of(moves_of(steps[first:]), self._targets.purpose)]
         return steps
 
     def _first_rejected(self, steps: list[Step]) -> int | None:

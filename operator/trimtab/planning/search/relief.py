@@ -16,10 +16,11 @@ from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
 from trimtab.planning.state.state import State
 
-_MARGIN = 0.1
+_MARGIN = 0.1  # of capacity, so that a relieved node does not end just below the limit
 # A move off a node that is only at risk must gain this much: the cost of a node 5.5 points into the margin.
 _LEAST_GAIN = 0.003
 # The peaks choose among the moves that gain this share of the best one's gain, and count this many times as much.
+# That parts the workloads that are busy together.
 _NEARLY, _PEAK_WEIGHT = 0.7, 5
 _EVENNESS_WEIGHT = 0.01  # It decides where the targets stay below the margin.
 # A move must take off at least this many points for each point of memory that it copies.

@@ -9,7 +9,7 @@ from trimtab.planning.constraints.fit import Fit
 from trimtab.planning.search.lasting import lasting_gaps
 from trimtab.planning.search.local_search import LocalSearch
 from trimtab.planning.search.objective import Objective
-from trimtab.planning.search.quality import REST_SHARE, PlanScorer, Quality
+from trimtab.planning.search.quality import KEEP_SHARE, PlanScorer, Quality
 from trimtab.planning.search.usable import usable_nodes
 from trimtab.planning.state import measures
 from trimtab.planning.state.purpose import Step
@@ -43,7 +43,7 @@ class SteadyMethod:
         objective = Objective(state, self._usable, measures.balanced_columns(state))
         after = objective.value()
         with state.without(proposals):
-            uneven = measures.uneven(state, self._usable, self._threshold * REST_SHARE / 2, self._floor / 2)
+            uneven = measures.uneven(state, self._usable, self._threshold * KEEP_SHARE, self._floor / 2)
             return bool(uneven) and not state.policy.packs and after < objective.value()
 
     def even_out(self, due: Collection[str], budget: int, barred: Mask) -> None:

@@ -9,7 +9,7 @@ from trimtab.planning.state.purpose import Step
 
 # Pairs grow with the square, so in a large pool only this many groups of the most uneven nodes are paired.
 _MOST_GROUPS = 192
-_MOST_CHECKED = 16
+_MOST_CHECKED = 16  # of the best pairs, against all constraints
 
 
 def best_swap(search: MoveSearch, among: Mask, least_gain: Floats) -> tuple[Step, Step] | None:

@@ -50,8 +50,8 @@ class Targets:
         """The nodes that take a bundle, best first. With `splitting`, the rest of its group is going to follow.
 
         Best is: not failed before, repairing most required rules, not overloaded, not due for maintenance, breaking
-        fewest preferred rules, not waiting for samples, and then the most even pool or, where the policy packs, the
-        least memory left over.
+        fewest preferred rules, the lowest `node_penalties`, not waiting for samples, and then the most even pool or,
+        where the policy packs, the least memory left over. Ties go to the node with the least memory allocated.
         """
         state, fit = self.state, self.fit.splitting if splitting else self.fit
         failures = self.failures(bundle)

@@ -68,8 +68,18 @@ class Step:
     rule: str | None = None  # the one that it repairs
     migrations: tuple[str, ...] = ()  # the Migrations that already propose it, one for each workload
 
+    @classmethod
+    def of(cls, moves: Iterable[tuple[int, int, int]], purpose: Purpose) -> "Step":
+        """One step for these workloads, sources and targets."""
+        workloads, sources, targets = zip(*sorted(moves), strict=True)
+        return cls(workloads, sources, targets, purpose)
+
     def moves(self) -> Iterator[tuple[int, int, int]]:
         return zip(self.workloads, self.sources, self.targets, strict=True)
+
+
+def moves_of(steps: Iterable[Step]) -> Iterator[tuple[int, int, int]]:
+    return (move for step in steps for move in step.moves())
 
 
 def count_moves(steps: Iterable[Step]) -> int:

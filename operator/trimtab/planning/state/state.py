@@ -8,17 +8,18 @@ import numpy as np
 
 from trimtab.api.allocation import Allocation
 from trimtab.api.policy import PolicySpec
-from trimtab.model.arrays import CPU, NOWHERE, Floats, Ints, Mask, count_by_node, sum_by_node
+from trimtab.model.arrays import CPU, MEMORY, NOWHERE, Floats, Ints, Mask, count_by_node, sum_by_node
 from trimtab.model.records import pair
 from trimtab.model.rules import RuleScope
 from trimtab.model.snapshot import Snapshot
 from trimtab.model.totals import Column, Totals
 from trimtab.planning.state.allocations import Allocations
 from trimtab.planning.state.journal import Journal
-from trimtab.planning.state.purpose import Purpose, Step
+from trimtab.planning.state.purpose import Purpose, Step, moves_of
 from trimtab.planning.state.tally import Tally
 
 T = TypeVar("T")
+G = TypeVar("G", bound=Sequence[int])
 
 _CPU_LOADS = [Column.CAUTIOUS_CPU, Column.EXPECTED_CPU, Column.TREND_CPU]
 _FOR_FIT = np.arange(len(Column)) < Column.EXPECTED_CPU  # The other columns are for balance.
@@ -154,7 +155,7 @@ class State:
         """Count the workloads of some applied steps on both their nodes, allocations aside. Other changes last."""
 
         def count(sign: int) -> None:
-            for workload, source, target in (move for step in steps for move in step.moves()):
+            for workload, source, target in moves_of(steps):
                 self._add(source, self.parts.table[workload], sign)
                 self._locate(workload, target, source if sign > 0 else NOWHERE)
 
@@ -178,6 +179,10 @@ class State:
     def on(self, nodes: Mask) -> Mask:
         """(workloads,): those that are on these nodes, or on their way there."""
         return np.append(nodes, False)[self.at]
+
+    def largest_first(self, bundles: Iterable[G]) -> list[G]:
+        """By their memory sizes."""
+        return sorted(bundles, key=lambda bundle: -self.workloads.size[bundle, MEMORY].sum())
 
     def given_out(self, nodes: Ints | slice | int = slice(None)) -> Floats:
         """The CPU and memory that are taken on these nodes: the workloads' bookings, and the slices."""

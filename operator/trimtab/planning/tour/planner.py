@@ -25,6 +25,7 @@ from trimtab.planning.tour.rehearsal import Rehearsal
 # Orders are tried until this many workloads have been rehearsed. These are counts, so equal pools get equal tours.
 _EFFORT, _FEWEST_ORDERS, _MOST_ORDERS = 4000, 2, 12
 _MOST_PROBES = 10_000  # pairs of a node and a workload with an allocation, above which one order has to do
+_MOVES_EACH = 1.1  # A tour aims to move each workload this often, and those of two nodes once more.
 _HOPELESS = 100  # If more workloads fit nowhere, the pool is too full for any order.
 
 
@@ -71,12 +72,13 @@ def _starting_point(snapshot: Snapshot, policy: PolicySpec, now: float, request:
 
 def _best_rehearsal(start: State, request: TourRequest) -> Rehearsal:
     given, costly = tuple(start.nodes.index[name] for name in request.nodes), disrupted(start)
-    most_moves = len(start.workloads) * (1.1 + 2 / max(len(start.nodes), 1))  # Evenness is not worth more.
+    most_moves = len(start.workloads) * (_MOVES_EACH + 2 / max(len(start.nodes), 1))  # Evenness is not worth more.
 
     def rehearse(order: tuple[int, ...]) -> Rehearsal:
         return Rehearsal(start.snapshot, start.policy, start.now, request, order)
 
     def cost(rehearsal: Rehearsal) -> tuple[float, ...]:
+        """Blockers, then restarts and disk copies, moves beyond the aim, unevenness, and all moves."""
         moved = moved_by(step for visit in rehearsal.visits for wave in visit.waves for step in wave.steps)
         gap = imbalance(State(rehearsal.end, start.policy, start.now)) - start.policy.rebalancing.threshold
         uneven = round(max(gap, 0), 2) * (not start.policy.packs)
