@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.serve.harness import Serve
 from tests.support.builders import node, workload
 from tests.support.dashboard import check_dashboard, kept_demo
 from tests.support.harness import wait_for
@@ -25,32 +26,45 @@ def succeed(*argv, cwd, **options):
     return result.stdout
 
 
-@pytest.fixture
-def source(tmp_path):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
     """A copy of the working tree, so that changes not yet committed are tested too."""
-    return shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    ignore = shutil.ignore_patterns(".*", "__pycache__", "dist")
+    return shutil.copytree(ROOT, tmp_path_factory.mktemp("checkout") / "source", ignore=ignore)
 
 
-def files_of(package):
-    return {p.relative_to(package): p.read_bytes() for p in package.rglob("*") if p.is_file() and p.suffix != ".pyc"}
-
-
-def test_installed_commands_work(source, pool, tmp_path):
+@pytest.fixture(scope="module")
+def wheel(source):
     succeed(sys.executable, "-m", "build", cwd=source)  # by way of the sdist
-    [wheel] = (source / "dist").glob("*.whl")
-    succeed(sys.executable, "-m", "venv", "--without-pip", "clean", cwd=tmp_path)
-    programs, requirement = tmp_path / "clean" / "bin", wheel.as_uri()
-    install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "--no-compile"]
-    succeed(*install, f"trimtab @ {requirement}", cwd=tmp_path)
+    [built] = (source / "dist").glob("*.whl")
+    return built.as_uri()
 
-    # From a git URL come the very same files, so what follows holds for that too.
+
+@pytest.fixture(scope="module")
+def git_url(source):
     author = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "test"]):
+    for command in (["init"], ["add", ".", ":!dist"], [*author, "commit", "-m", "test"]):
         succeed("git", *command, cwd=source)
-    succeed(*install, "--no-deps", "--target=from-git", f"trimtab @ git+file://localhost{source}", cwd=tmp_path)
-    [package] = (tmp_path / "clean").glob("lib/*/site-packages/trimtab")
-    assert files_of(tmp_path / "from-git" / "trimtab") == files_of(package)
+    return f"git+file://localhost{source}"
 
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """Those of a clean environment. The tests share it, in their order, so that each dependency is installed once."""
+    folder = tmp_path_factory.mktemp("clean")
+    succeed(sys.executable, "-m", "venv", "--without-pip", ".", cwd=folder)
+    return folder / "bin"
+
+
+def install(programs, requirement):
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    if (programs / "trimtab").exists():
+        succeed(*pip, "uninstall", "--yes", "trimtab", cwd=programs)
+    succeed(*pip, "install", "--no-compile", requirement, cwd=programs)
+
+
+def test_without_extras_the_operator_works_and_other_commands_name_their_extra(wheel, programs, pool, tmp_path):
+    install(programs, f"trimtab @ {wheel}")
     assert succeed(programs / "kubectl-trimtab", "crds", cwd=tmp_path) == render_stream()
     manifests = json.dumps({"kind": "List", "items": [node("a"), workload("w")]})
     plan = succeed(programs / "trimtab", "plan", "-f", "-", "-o", "json", cwd=tmp_path, input=manifests)
@@ -69,11 +83,26 @@ def test_installed_commands_work(source, pool, tmp_path):
     refusal = run(programs / "trimtab", "operator", "--notify-file=urls", cwd=tmp_path)
     assert (refusal.returncode, "[notify]" in refusal.stderr) == (2, True)
 
-    succeed(*install, f"trimtab[serve] @ {requirement}", cwd=tmp_path)
-    assert "Type=notify" in succeed(programs / "trimtab", "install", "simulator", "--dry-run", cwd=tmp_path)
-    with kept_demo([programs / "trimtab"], tmp_path) as (shown, addresses):
-        check_dashboard(addresses)
+
+@pytest.mark.parametrize("origin", ["wheel", "git_url"])
+def test_demo_and_serve_work(origin, programs, request, tmp_path):
+    install(programs, f"trimtab[serve] @ {request.getfixturevalue(origin)}")
+    trimtab = programs / "trimtab"
+    assert "Type=notify" in succeed(trimtab, "install", "simulator", "--dry-run", cwd=tmp_path)
+
+    if origin == "wheel":
+        with kept_demo([trimtab], tmp_path) as (shown, addresses):
+            check_dashboard(addresses)
+    else:
+        shown = succeed(trimtab, "demo", cwd=tmp_path)
     assert all(word in shown for word in ("status.placement.scores", "Proposed", "Succeeded", "WithinThreshold"))
+
+    with Serve(tmp_path, program=[trimtab]) as serve:
+        serve.write("pool.yaml", node("only-node"), workload("w"))
+        serve.start()
+        wait_for(lambda: serve.items("ComputeWorkload").get("w", {}).get("status", {}).get("nodeName") == "only-node")
+        status = serve.trimtab("status")
+        assert (status.returncode, "only-node" in status.stdout) == (0, True), status.stderr
 
 
 def test_the_sandbox_command_serves_the_crds_until_it_is_stopped(tmp_path):

@@ -37,8 +37,9 @@ def command_line(pid):
 
 
 class Serve:
-    def __init__(self, root, data=None, etcd=None, **config):
-        """`etcd` is a program to put first on PATH."""
+    def __init__(self, root, data=None, etcd=None, program=TRIMTAB, **config):
+        """`etcd` is a program to put first on PATH. `program` is the command line that runs Trimtab."""
+        self._program = program
         self.root, self.data, self.process = root, data or root / "data", None
         self.manifests, self.config_file, self._log = root / "manifests", root / "serve.yaml", root / "serve.log"
         self.manifests.mkdir(parents=True, exist_ok=True)
@@ -66,7 +67,7 @@ class Serve:
         (self.manifests / name).write_text(yaml.safe_dump_all(flatten(manifests)))
 
     def launch(self, prefix=()):
-        argv = [*prefix, *TRIMTAB, "serve", f"--data-dir={self.data}", f"--config={self.config_file}"]
+        argv = [*prefix, *self._program, "serve", f"--data-dir={self.data}", f"--config={self.config_file}"]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(argv, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
@@ -120,7 +121,8 @@ class Serve:
         return self._log.read_text()
 
     def trimtab(self, *args):
-        return subprocess.run([*TRIMTAB, *map(str, args)], env=self.env, capture_output=True, text=True, timeout=120)
+        argv = [*self._program, *map(str, args)]
+        return subprocess.run(argv, env=self.env, capture_output=True, text=True, timeout=120)
 
     def items(self, kind, namespace="default"):
         return {body["metadata"]["name"]: body for body in self.api.items(ALL_KINDS[kind], namespace)}
