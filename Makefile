@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-unit test-cluster lint generate bench faults lab soak
+.PHONY: install demo test test-unit test-long test-cluster lint generate bench faults lab soak
 
 # libvirt-python is compiled against libvirt's headers, so it comes only where they are.
 EXTRAS := dev$(shell pkg-config --exists libvirt 2>/dev/null && echo ,libvirt)
@@ -23,9 +23,13 @@ demo: install
 
 # Four at once, since much of a live test is waiting.
 test: install
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow"
 
-# Those that start no server and download nothing, on the first few of their seeds.
+# What `make test` leaves out: further seeds, sizes and variants.
+test-long: install
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m slow
+
+# Those that start no server and download nothing.
 test-unit: install
 	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not live and not slow"
 

@@ -40,6 +40,9 @@ def _environment(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         # numpy's idle threads cost a tenth of each command's start, and the tests start hundreds.
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        # The Kubernetes programs take two fifths of a live test's CPU. Rarer collections and one thread save some.
+        patch.setenv("GOGC", "400")
+        patch.setenv("GOMAXPROCS", "1")
         yield
 
 

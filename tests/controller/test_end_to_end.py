@@ -11,7 +11,9 @@ from tests.support.world import reason
 UNEVEN = [node("a"), node("b"), fixed("a", 24), workload("w", "a", 24), policy(mode="Recommend")]
 
 
-@pytest.mark.parametrize("killed", [False, True], ids=["undisturbed", "killed at every point"])
+@pytest.mark.parametrize(
+    "killed", [pytest.param(False, marks=pytest.mark.slow), True], ids=["undisturbed", "killed at every point"]
+)
 def test_a_pool_is_scored_rebalanced_and_then_left_alone(pool, killed):
     def checkpoint():
         if killed:

@@ -76,7 +76,14 @@ def tempting_pool():
     ]
 
 
-@pytest.mark.parametrize("kinds", ["trimtab", "prule,cwl,spol,computenodes,mig", "mig,spol,cwl,prule,computenodes"])
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        "trimtab",
+        pytest.param("prule,cwl,spol,computenodes,mig", marks=pytest.mark.slow),
+        pytest.param("mig,spol,cwl,prule,computenodes", marks=pytest.mark.slow),
+    ],
+)
 def test_deleting_all_objects_starts_no_move(pool, kinds):
     for body in flatten(tempting_pool()):
         pool.api.request("POST", path_of(ALL_KINDS[body["kind"]], pool.name), body)

@@ -27,6 +27,7 @@ def test_the_pool_is_found_evened_out_and_drained(lab):
     assert busy_guests(lab)[0] == 0
 
 
+@pytest.mark.slow  # Other tests kill the operator, the driver and `serve` one at a time.
 def test_a_short_soak(lab):
     with Soak(lab, 1, print, kill_seconds=(4, 8)) as run:
         run.perform(10)

@@ -4,5 +4,5 @@ import pytest
 
 
 def seed_range(count, quick):
-    """`range(count)` as parameters. `make test` runs them all, and `make test-unit` the first `quick`."""
+    """`range(count)` as parameters. `make test` runs the first `quick`, and `make test-long` the rest."""
     return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(count)]

@@ -13,6 +13,8 @@ LIVE_FOLDERS = {"install", "lab", "sandbox", "serve"}
 # number of live tests.
 LONGEST = [
     "faults/test_run.py",
+    "docs/test_tutorial.py",
+    "install/test_wheel.py",
     "lab/test_serve.py",
     "lab/",
     "serve/",

@@ -118,6 +118,7 @@ def test_with_kubectl_alone(live, night, trimtab):
     night.judge([move["workload"] for step in steps for move in step["migrations"]], returning=False)
 
 
+@pytest.mark.slow  # tests/lab and tests/cli run this command too, and the first test here brings all back home.
 def test_with_one_command_and_all_back_home(live, night, trimtab, tmp_path):
     words = ["maintain", "--all", "--return", f"--kubeconfig={live.box.kubeconfig}", f"--namespace={live.name}"]
     steps = json.loads(trimtab.run(*words, "--dry-run", "-ojson").stdout)["steps"]
