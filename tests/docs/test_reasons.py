@@ -33,6 +33,7 @@ OF_PLATFORMS = """
     Accept NoAccess OVSBridge ReadWriteMany Unknown VirtualMachineInstanceMigration
 """
 INTERNAL = "Definition Demand Fit Fits GPUs Goal Marker Quality Mi Preference Purpose Reason Savepoint SetAside Totals"
+INTERNAL += " Pool Step"
 ONLY_THE_MESSAGE_IS_SHOWN = "NoHistory PrerequisiteEnded Shadowed UnknownName"
 OTHER_WORDS = " ".join([CONDITIONS, FIELD_VALUES, OF_PLATFORMS, INTERNAL, ONLY_THE_MESSAGE_IS_SHOWN, *ALL_KINDS])
 

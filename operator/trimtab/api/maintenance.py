@@ -93,7 +93,7 @@ class MaintenanceStatus(Status):
     nodes: tuple[NodeProgress, ...] = ()
     """Every node, in the order of the steps."""
     planned_moves: int | None = None
-    """The moves of the current step and all later ones, when the tour was last planned."""
+    """The moves of the current step and all later ones, when the maintenance was last planned."""
     blockers: tuple[Blocker, ...] = Field((), max_length=MOST_BLOCKERS)
     """The first 50 workloads that cannot leave their node or, at the end, could not return to it."""
     offline_nodes: tuple[str, ...] = ()

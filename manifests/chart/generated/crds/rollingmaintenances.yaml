@@ -335,7 +335,7 @@ spec:
                       type: string
                 type: array
               plannedMoves:
-                description: The moves of the current step and all later ones, when the tour was last planned.
+                description: The moves of the current step and all later ones, when the maintenance was last planned.
                 type: integer
               blockers:
                 description: The first 50 workloads that cannot leave their node or, at the end, could not return to it.
