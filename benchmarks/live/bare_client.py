@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
 
 KUBECONFIG, NAMESPACE, FILE = sys.argv[1:]
 cluster, statuses = Cluster(load_configuration(Path(KUBECONFIG), None)), json.loads(Path(FILE).read_text())

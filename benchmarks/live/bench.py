@@ -11,7 +11,8 @@ import urllib3
 
 from trimtab.api.crds import render_stream
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
 from trimtab.sandbox import Sandbox
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"

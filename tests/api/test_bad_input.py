@@ -9,7 +9,7 @@ from tests.support.builders import amounts, manifest, migration, node, policy, r
 from tests.support.harness import wait_for
 from tests.support.world import message, reason
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 
 
 def sized(cpu=1, memory="1Gi"):

@@ -9,7 +9,8 @@ from tests.support.builders import flatten, manifest, migration, node, policy, r
 from tests.support.harness import wait_for
 from trimtab.api.base import GROUP
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 
 EVERY_KIND = [
     node("a"),

@@ -19,7 +19,7 @@ from tests.support.harness import TRIMTAB, wait_for
 from tests.support.pool_access import create, set_phase, where
 from trimtab.api.kinds import KINDS
 from trimtab.cli.drain.watch import DrainWatch
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.ownership import first_manifest
 from trimtab.drivers.platform import Found
 

@@ -12,7 +12,7 @@ def test_a_drains_move_is_seen_though_it_began_and_ended_between_two_polls(monke
     host, ended = node("a"), []
     host["metadata"]["namespace"] = "default"
     cluster = SimpleNamespace(visible_items=lambda *_: [host], pages_at=lambda *_: [], items=lambda *_: ended)
-    monkeypatch.setattr("trimtab.cluster.client.load_configuration", lambda *_: None)
+    monkeypatch.setattr("trimtab.cluster.configuration.load_configuration", lambda *_: None)
     monkeypatch.setattr("trimtab.cluster.client.Cluster", lambda _: cluster)
     connection = Connection(None, None, "default")
     assert not connection.poll([ComputeNode]).migrations

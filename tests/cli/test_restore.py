@@ -16,7 +16,8 @@ from trimtab.api.base import RESTORED_ANNOTATION
 from trimtab.api.crds import render_stream
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.workload import KEY_LABEL
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.pause_lock import PauseLock
 from trimtab.drivers.executor import Executor
 from trimtab.drivers.platform import MoveState

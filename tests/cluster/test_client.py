@@ -27,7 +27,9 @@ from tests.support.harness import wait_for
 from tests.support.loopback import QuietHandler, RelayServer
 from trimtab.api.node import ComputeNode
 from trimtab.cluster import client, key_files, login
-from trimtab.cluster.client import ApiError, Cluster, ClusterError, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError, ClusterError
 from trimtab.controller import feed, supervision
 from trimtab.controller.feed import kopf_settings
 from trimtab.sandbox import SandboxError

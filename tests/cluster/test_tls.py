@@ -13,7 +13,9 @@ from tests.support.gate import write_kubeconfig
 from tests.support.harness import wait_for
 from tests.support.loopback import QuietHandler
 from tests.support.old_authority import verify_strictly, write_old_authority
-from trimtab.cluster.client import ApiError, Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.prometheus.client import Client
 from trimtab.drivers.prometheus.config import PrometheusConfig

@@ -7,7 +7,8 @@ import pytest
 from tests.support.builders import cloud_host, pool_of, vm, volume
 from trimtab.api.node import ComputeNode
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
 from trimtab.controller.events import EventPoster
 from trimtab.controller.lease import Lease, Leases
 from trimtab.controller.outbox import Outbox

@@ -9,7 +9,8 @@ from tests.support.builders import fixed, node, policy, several, workload
 from tests.support.harness import wait_for
 from tests.support.world import reason
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 
 
 def test_a_deletion_that_the_watch_never_reports_still_frees_capacity(pool, proxy):

@@ -11,7 +11,7 @@ from tests.support.harness import wait_for
 from tests.support.manual import DOCS, examples
 from tests.support.pool_access import create, set_phase, where
 from tests.support.shared import ROOT
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 
 EXAMPLE = sorted((ROOT / "manifests" / "examples" / "uneven-pool").glob("*.yaml"))
 NAMES = "approve-moves drain-a-host go-automatic keep-replicas-apart patch-night put-production-first troubleshooting"

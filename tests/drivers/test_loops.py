@@ -14,7 +14,9 @@ from tests.support.proxy import Proxy
 from tests.support.world import message, reason
 from trimtab.api.kinds import KINDS
 from trimtab.api.migration import ENDED, Migration
-from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers import runner
 from trimtab.drivers.executor import Executor
 from trimtab.drivers.platform import MoveState, NotNowError, PlatformError, RefusedError

@@ -8,7 +8,8 @@ from tests.faults.checker import ENDED, UNDER_WAY, amount, field, phase
 from tests.faults.maintenances import PEOPLE, is_over
 from tests.support import builders as build
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 
 NODES = [f"n{number}" for number in range(1, 7)]
 _GPU_NODES = NODES[:3]

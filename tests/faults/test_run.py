@@ -11,7 +11,8 @@ from tests.faults.run import Run, sandbox
 from tests.support.builders import maintenance, migration, node, policy, rule, workload
 from tests.support.harness import Namespace, wait_for
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 
 
 @pytest.fixture(scope="module")

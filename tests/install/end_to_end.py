@@ -5,7 +5,8 @@ import json
 from tests.install.tools import stream
 from tests.support.builders import node, policy, workload
 from tests.support.harness import wait_for
-from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
 
 QUICK = ["--interval=0.3", "--poll=0.1", "--seconds-per-gib=0.05", "--failure-percent=0"]
 HURRY = {

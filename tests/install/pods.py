@@ -11,7 +11,8 @@ from http.client import HTTPConnection
 from tests.install.tools import pod_spec
 from tests.support.harness import TRIMTAB, wait_for
 from tests.support.loopback import free_port
-from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
 
 
 class Pod:

@@ -13,7 +13,7 @@ from tests.install.end_to_end import HURRY, QUICK, apply, may, places_and_drains
 from tests.install.tools import CHART, MANIFESTS, PLATFORMS, helm, kustomize, named, pod_spec
 from tests.support.builders import node, workload
 from tests.support.harness import wait_for
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 
 BUILT_IN = [name for name in PLATFORMS if name != "plugin"]  # test_plugin.py runs one of those.
 

@@ -9,7 +9,9 @@ from tests.support.harness import wait_for
 from tests.support.shared import ROOT
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.migration import Migration, MigrationSpec
-from trimtab.cluster.client import ApiError, Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 
 COMMANDS = {
     "status": ["status"],

@@ -13,7 +13,8 @@ from tests.support.debian import unpacked
 from tests.support.harness import wait_for
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.node import ComputeNode
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 
 VICTIMS = ("operator", "driver", "serve")
 _STALL_SECONDS = 240

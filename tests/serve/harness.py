@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from tests.support.builders import flatten
 from tests.support.harness import TRIMTAB, wait_for
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.cluster.client import Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
 from trimtab.sandbox import cache
 from trimtab.sandbox.binaries import find_binaries
 from trimtab.sandbox.certificates import Authority

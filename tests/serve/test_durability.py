@@ -20,7 +20,7 @@ from tests.support.builders import node
 from tests.support.harness import wait_for
 from trimtab.api.crds import definition
 from trimtab.api.node import ComputeNode
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 from trimtab.serve.bootstrap import MANAGER
 
 

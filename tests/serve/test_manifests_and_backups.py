@@ -11,7 +11,8 @@ from tests.serve.harness import Serve, contents
 from tests.support.builders import flatten, node, policy, workload
 from tests.support.harness import wait_for
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.cluster.client import ApiError, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.pause_lock import PauseLock
 from trimtab.drivers.ownership import first_manifest, imported_manifest, patch_for
 from trimtab.drivers.platform import Found

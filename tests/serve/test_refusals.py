@@ -10,7 +10,8 @@ from tests.serve.harness import Serve, contents
 from tests.support.builders import node
 from tests.support.programs import scripts
 from trimtab.cluster import local
-from trimtab.cluster.client import ClusterError, load_configuration
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ClusterError
 from trimtab.sandbox import binaries
 from trimtab.sandbox.credentials import write_kubeconfig
 from trimtab.serve.config import read_config

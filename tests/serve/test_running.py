@@ -16,7 +16,9 @@ from tests.serve.harness import PROCESSES, Serve, reissue
 from tests.support.builders import cloud_host, node, policy, several, vm, volume, workload
 from tests.support.harness import wait_for
 from trimtab.api.crds import render_stream
-from trimtab.cluster.client import ApiError, Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 from trimtab.sandbox import Sandbox
 
 DRIVERS = [

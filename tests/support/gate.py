@@ -9,7 +9,7 @@ from email.message import Message
 import urllib3
 
 from tests.support.loopback import QuietHandler, RelayServer
-from trimtab.cluster.client import load_configuration
+from trimtab.cluster.configuration import load_configuration
 
 SILENCE, HANG_UP = "silence", "hang up"
 

@@ -10,7 +10,8 @@ from tests.support.shared import ROOT
 from trimtab.api.base import API_VERSION
 from trimtab.api.kinds import ALL_KINDS, KINDS
 from trimtab.api.parsing import parse
-from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
 
 TRIMTAB = [sys.executable, "-m", "trimtab"]
 

@@ -6,7 +6,7 @@ import urllib3
 import yaml
 
 from tests.support.loopback import QuietHandler, RelayServer
-from trimtab.cluster.client import load_configuration
+from trimtab.cluster.configuration import load_configuration
 
 
 class Proxy:

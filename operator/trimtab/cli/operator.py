@@ -12,7 +12,9 @@ from trimtab.cli.common.options import Duration, NamespaceType, cluster_options
 from trimtab.cli.common.service import Address, service, service_options
 from trimtab.cli.common.signals import leave
 from trimtab.cli.common.terminal import Failure
-from trimtab.cluster.client import Cluster, ClusterError, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ClusterError
 from trimtab.controller.notifications.notices import APPROVAL_SECONDS
 from trimtab.controller.notifications.notifier import Notifier
 from trimtab.controller.operator import serve

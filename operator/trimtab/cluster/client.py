@@ -14,12 +14,9 @@ from kubernetes.client import ApiException, rest
 
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.api.kinds import OPTIONAL_KINDS
-from trimtab.cluster.configuration import context_names, context_namespace, load_configuration
-from trimtab.cluster.errors import ApiError, BrokenConnectionError, ClusterError
+from trimtab.cluster.errors import ApiError, BrokenConnectionError
 from trimtab.cluster.login import Login
 from trimtab.cluster.tls import accept_older_authorities
-
-__all__ = ["ApiError", "Cluster", "ClusterError", "context_names", "context_namespace", "load_configuration", "path_of"]
 
 CONNECT_SECONDS, READ_SECONDS = 5, 30  # The second limits silence, and not a whole reply.
 _PAGE = 500

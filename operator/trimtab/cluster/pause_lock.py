@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from trimtab.api.base import GROUP, Json
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.leases import ENDLESS_SECONDS, LEASE_NAME, holder_of, lease_time, leases_path
 
 # On the Lease until the operator that it was taken from has surely stopped: that operator's lease duration.

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from trimtab.api.base import API_VERSION, Resource
-from trimtab.cluster.client import ApiError, Cluster, ClusterError
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError, ClusterError
 
 INSTALL_CRDS = "install them with `trimtab crds | kubectl apply --server-side -f -`"
 

@@ -2,7 +2,8 @@
 
 from trimtab.api.base import API_VERSION, Json, Resource
 from trimtab.api.kinds import KINDS, OPTIONAL_KINDS
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 
 
 def teardown(cluster: Cluster, namespace: str, creatable: type[Resource], spec: Json) -> str | None:

@@ -9,7 +9,8 @@ from trimtab.api.base import Json, Resource
 from trimtab.api.maintenance import RollingMaintenance
 from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.events import event_about
 from trimtab.controller.threads import Call
 

@@ -14,7 +14,8 @@ import kopf
 
 from trimtab.api.base import GROUP, VERSION, Json
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import CONNECT_SECONDS, ApiError, Cluster, ClusterError, path_of
+from trimtab.cluster.client import CONNECT_SECONDS, Cluster, path_of
+from trimtab.cluster.errors import ApiError, ClusterError
 from trimtab.cluster.preflight import INSTALL_CRDS
 from trimtab.controller.kopf_session import KopfSession
 

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 
 from trimtab.api.base import API_VERSION, GROUP, Json, Resource
 from trimtab.api.workload import KEY_LABEL, ComputeWorkload
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.controller.threads import Call
 from trimtab.model.pool import Pool
 

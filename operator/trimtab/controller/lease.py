@@ -17,7 +17,8 @@ import socket
 import time
 
 from trimtab.api.base import GROUP, Json
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.leases import ENDLESS_SECONDS, LEASE_NAME, holder_of, lease_time, leases_path
 from trimtab.controller.threads import RequestThreads
 

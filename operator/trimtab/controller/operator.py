@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from trimtab.api.base import Json, Resource
 from trimtab.api.kinds import KINDS
 from trimtab.cluster import preflight
-from trimtab.cluster.client import ApiError, Cluster, ClusterError
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError, ClusterError
 from trimtab.controller import feed
 from trimtab.controller.events import EventPoster
 from trimtab.controller.lease import Lease, Leases

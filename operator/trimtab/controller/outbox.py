@@ -14,7 +14,8 @@ from trimtab.api.kinds import KINDS
 from trimtab.api.migration import Migration
 from trimtab.api.node import ComputeNode
 from trimtab.api.parsing import parse
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.teardown import teardown
 from trimtab.controller.events import EventPoster
 from trimtab.controller.keys import keys_made_for

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from trimtab.api.base import Resource
 from trimtab.api.kinds import KINDS
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
 from trimtab.cluster.clock import current_time
+from trimtab.cluster.errors import ApiError
 from trimtab.controller.events import EventPoster
 from trimtab.controller.leader import Leader, Search
 from trimtab.controller.lease import Lease

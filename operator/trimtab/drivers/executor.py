@@ -17,7 +17,8 @@ from trimtab.api.driver import Driver, DriverMessage
 from trimtab.api.migration import CANCEL_REQUESTED, TIMED_OUT, UNDER_WAY, Execution, Migration, Phase
 from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.teardown import teardown
 from trimtab.drivers.health import as_driver_message
 from trimtab.drivers.platform import Move, Mover, MoveState, NotNowError, PlatformError, RefusedError

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from trimtab.api.base import API_VERSION
 from trimtab.api.driver import Driver, DriverMessage
 from trimtab.api.parsing import parse
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.events import event_about
 from trimtab.drivers.platform import PlatformError
 from trimtab.reconcile.conditions import MAX_MESSAGE, Fact, with_facts

@@ -11,7 +11,8 @@ from trimtab.api.driver import DRIVER_LABEL, Driver, DriverMessage
 from trimtab.api.migration import Migration
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cluster import preflight
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.executor import IDLE_TIMEOUT_SECONDS, Executor
 from trimtab.drivers.health import Health, as_driver_message
 from trimtab.drivers.metrics import DriverMeter

@@ -11,7 +11,8 @@ from trimtab.api.parsing import parse
 from trimtab.api.policy import POLICY_NAME, SchedulingPolicy
 from trimtab.api.usage_report import UsageReport
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.importing import pool_of
 from trimtab.drivers.ownership import driver_of, first_manifest, patch_for
 from trimtab.drivers.platform import Found, Inventory, Reader, Stored

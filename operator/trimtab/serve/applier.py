@@ -7,7 +7,8 @@ from pathlib import Path
 
 from trimtab.api.base import API_VERSION, Json
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.ownership import set_by_driver
 from trimtab.serve import bootstrap
 from trimtab.serve.errors import ProblemLog

@@ -10,7 +10,8 @@ from trimtab.api.base import API_VERSION, Json
 from trimtab.api.crds import definition
 from trimtab.api.driver import DriverMessage
 from trimtab.api.kinds import ALL_KINDS
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.leases import LEASE_NAME, leases_path
 from trimtab.drivers.health import Health
 from trimtab.serve.config import DriverEntry

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from trimtab.cluster import local
-from trimtab.cluster.client import ApiError, Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 from trimtab.sandbox import SandboxError, programs
 from trimtab.sandbox.binaries import find_binaries
 from trimtab.sandbox.credentials import write_kubeconfig

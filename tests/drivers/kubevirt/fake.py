@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from tests.drivers.kubevirt.builders import HOSTNAME, REQUIRED, launcher
 from trimtab.api.instants import format_instant
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.kubevirt.api import CORE, KUBEVIRT, METRICS, VMIMS, VMIS, path
 
 FINALIZER = "kubevirt.io/migrationJobFinalize"

@@ -14,7 +14,9 @@ from tests.support.shared import ROOT
 from trimtab.api.driver import DRIVER_LABEL
 from trimtab.api.migration import CANCEL_REQUESTED, Migration
 from trimtab.api.workload import ComputeWorkload
-from trimtab.cluster.client import ApiError, load_configuration, path_of
+from trimtab.cluster.client import path_of
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.executor import Executor
 from trimtab.drivers.kubevirt.api import CORE, KUBEVIRT, METRICS, VMIMS, VMS, Api, path
 from trimtab.drivers.kubevirt.mover import KubeVirtMover

@@ -11,7 +11,8 @@ from tests.drivers.proxmox.server import SECRET
 from tests.support.builders import migration, policy
 from tests.support.harness import wait_for
 from trimtab.api.migration import Migration
-from trimtab.cluster.client import Cluster, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
 from trimtab.drivers.executor import IDLE_TIMEOUT_SECONDS, Executor
 from trimtab.drivers.platform import PlatformError
 from trimtab.drivers.proxmox.inspector import Inspector

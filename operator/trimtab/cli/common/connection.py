@@ -28,13 +28,13 @@ class UnansweredError(Failure):
 class Connection:
     def __init__(self, kubeconfig: Path | None, context: str | None, namespace: str | None) -> None:
         # Commands that are given files never get here, and should not wait for the Kubernetes client to load.
-        from trimtab.cluster import client  # noqa: PLC0415
+        from trimtab.cluster import client, configuration  # noqa: PLC0415
 
         try:
-            self._cluster = client.Cluster(client.load_configuration(kubeconfig, context))
+            self._cluster = client.Cluster(configuration.load_configuration(kubeconfig, context))
         except ClusterError as error:
             raise Failure(error) from error
-        self.namespace = namespace or client.context_namespace(kubeconfig, context)
+        self.namespace = namespace or configuration.context_namespace(kubeconfig, context)
         self._path_of = client.path_of
         self.flags = pool_flags(kubeconfig, context, namespace)
         self._polled: object = None

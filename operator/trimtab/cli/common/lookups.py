@@ -6,7 +6,8 @@ from typing import Any
 from trimtab.api.driver import DISPLAY_NAME_ANNOTATION
 from trimtab.api.kinds import KINDS
 from trimtab.cli.common.sources import from_files
-from trimtab.cluster.client import Cluster, context_names, context_namespace, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import context_names, context_namespace, load_configuration
 from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
 from trimtab.views.lookup import kind_called, of_kind

@@ -18,7 +18,8 @@ from trimtab.api.parsing import parse
 from trimtab.api.policy import SchedulingPolicy
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.terminal import Failure
-from trimtab.cluster.client import Cluster, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
 from trimtab.drivers.runner import Runner, Settings
 from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves
 from trimtab.monitoring.monitor import Monitor

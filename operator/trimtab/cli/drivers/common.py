@@ -16,7 +16,9 @@ from trimtab.cli.common.service import service, service_options
 from trimtab.cli.common.signals import leave, leave_in, on_signal
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.drivers.errors import reporting_platform_errors
-from trimtab.cluster.client import Cluster, ClusterError, context_namespace, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import context_namespace, load_configuration
+from trimtab.cluster.errors import ClusterError
 from trimtab.drivers.platform import Mover, Reader
 from trimtab.drivers.runner import Runner, Settings
 from trimtab.monitoring.monitor import Monitor

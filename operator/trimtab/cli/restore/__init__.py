@@ -11,7 +11,9 @@ from trimtab.cli.common.printing import print_table
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.restore.steps import PoolRestore, RestoreError
 from trimtab.cluster import preflight
-from trimtab.cluster.client import Cluster, ClusterError, load_configuration
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ClusterError
 from trimtab.manifests.backup import read_backup
 from trimtab.manifests.documents import InputError, read_objects
 from trimtab.wording import counted

@@ -9,7 +9,8 @@ from trimtab.api.driver import Driver
 from trimtab.api.kinds import ALL_KINDS
 from trimtab.api.usage_report import UsageReport
 from trimtab.cli.common.terminal import warn
-from trimtab.cluster.client import ApiError, Cluster, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.errors import ApiError
 from trimtab.cluster.pause_lock import PauseLock
 from trimtab.manifests import backup
 from trimtab.manifests.backup import MANAGER, ORDER, SECRET, PoolBackup, key_of, label_of, uid_of

@@ -23,7 +23,9 @@ from trimtab.cli.drivers.common import check_options
 from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
 from trimtab.cli.serve import serve_errors_as_failures
-from trimtab.cluster.client import ApiError, Cluster, ClusterError, load_configuration, path_of
+from trimtab.cluster.client import Cluster, path_of
+from trimtab.cluster.configuration import load_configuration
+from trimtab.cluster.errors import ApiError, ClusterError
 from trimtab.sandbox.binaries import find_binaries
 from trimtab.serve import installation, systemd
 from trimtab.serve.config import DriverEntry

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from trimtab.api.base import Json
-from trimtab.cluster.client import ApiError, Cluster
+from trimtab.cluster.client import Cluster
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.platform import PlatformError
 
 CORE, KUBEVIRT, METRICS = "/api/v1", "/apis/kubevirt.io/v1", "/apis/metrics.k8s.io/v1beta1"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from trimtab.api.base import GROUP, Json, is_name
 from trimtab.api.names import generated_name
-from trimtab.cluster.client import ApiError
+from trimtab.cluster.errors import ApiError
 from trimtab.drivers.kubevirt.admission import check
 from trimtab.drivers.kubevirt.api import CORE, KUBEVIRT, TOO_OLD, VMIMS, VMIS, Api, path, platform_error
 from trimtab.drivers.kubevirt.objects import POOL_LABEL, VMI_ANNOTATION, Vmi, condition, finished, workload_name
