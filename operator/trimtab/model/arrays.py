@@ -14,6 +14,7 @@ COLUMNS = {"cpu": CPU, "memory": MEMORY}
 
 # Amounts are whole nanocores and bytes held in floats. Their sums are exact, and so the same in any order.
 NANOCORES = 10**9
+TO_CORES = np.array([NANOCORES, 1])  # Dividing an amount by it gives cores and bytes.
 
 NOWHERE = -1
 

@@ -58,8 +58,8 @@ def overcommit_warning(pool: Pool, snapshot: Snapshot, stored: bool = True) -> P
     )
     # The limit for drains explains only what ends once all nodes are back.
     if found.overall_percent <= allowed.memory_percent and found.percent <= (allowed.drain_memory_percent or 0):
-        outlook = f"A drain may go that far. See `trimtab why node/{found.node}` for the moves that bring it back."
-        return PoolWarning(OVERCOMMITTED, f"{finding} {outlook}")
+        advice = f"A drain may go that far. See `trimtab why node/{found.node}` for the moves that bring it back."
+        return PoolWarning(OVERCOMMITTED, f"{finding} {advice}")
     message = f"{finding} To allow it, set overcommit.memoryPercent: {found.limit} in the SchedulingPolicy."
     return PoolWarning(OVERCOMMITTED, message, _command(pool, found.limit) if stored else None)
 

@@ -7,14 +7,12 @@ import numpy as np
 from trimtab.api.amounts import HostUsage
 from trimtab.api.base import Metadata
 from trimtab.api.usage_report import ReportedWorkload, ReportSpec, UsageReport
-from trimtab.model.arrays import CPU, MEMORY, NANOCORES, NOWHERE, Floats, sum_by_node
+from trimtab.model.arrays import CPU, MEMORY, NOWHERE, TO_CORES, Floats, sum_by_node
 from trimtab.model.pool import Pool
 from trimtab.planning.reports.balance import counted_nodes
 from trimtab.planning.state.state import State
 from trimtab.simulation.baseline import Baseline, HostBaseline
 from trimtab.simulation.trace import Trace
-
-_TO_CORES = np.array([NANOCORES, 1])
 
 
 class Hosts:
@@ -27,17 +25,17 @@ class Hosts:
         self.names = tuple(nodes.names[node] for node in chosen)
         unusable = nodes.open & ~counted_nodes(State(snapshot, pool.policy, now))
         self.active = ~(nodes.maintenance | nodes.cordoned | nodes.draining | unusable)[chosen]
-        self._capacity = nodes.capacity[chosen] / _TO_CORES
+        self._capacity = nodes.capacity[chosen] / TO_CORES
         hosts = [baseline.hosts.get(name, HostBaseline()) for name in self.names]
         own = np.array([host.own for host in hosts]).reshape(-1, 2)
-        self._own = self._capacity + (own - nodes.allocatable[chosen]) / _TO_CORES
+        self._own = self._capacity + (own - nodes.allocatable[chosen]) / TO_CORES
         self._caches = [int(host.cache) for host in hosts]
         self._unmerged = np.array([*(1 - host.merged for host in hosts), 1])
         self._held = np.array([baseline.held.get(name, 0) for name in workloads.names])
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._workloads, self._index = workloads.names, workloads.index
         self._at = np.array([self._numbers.get(record.node or "", NOWHERE) for record in workloads.records], np.intp)
-        self._size, self._running = workloads.size / _TO_CORES, workloads.running.copy()
+        self._size, self._running = workloads.size / TO_CORES, workloads.running.copy()
         columns = {name: column for column, name in enumerate(trace.workloads)}
         self._columns = np.array([columns.get(name, NOWHERE) for name in workloads.names], np.intp)
         self._metadata = [Metadata(name=name) for name in self.names]

@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 
 from trimtab.api.base import Json
 from trimtab.api.instants import format_instant
+from trimtab.api.policy import ResourceName
 from trimtab.forecast.daily import pool_total
 from trimtab.forecast.sizes import Advice, Finding, Size, Sizes, suggest_sizes
 from trimtab.forecast.trend import Trend, fit_trend
-from trimtab.model.arrays import COLUMNS, NANOCORES, Floats
+from trimtab.model.arrays import COLUMNS, TO_CORES, Floats
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Snapshot
 from trimtab.simulation.baseline import reported_usage
 from trimtab.simulation.outcome import Outcome
 from trimtab.simulation.trace import Trace
 
-RESOURCES: tuple[Literal["cpu", "memory"], ...] = ("cpu", "memory")
-TO_CORES = np.array([NANOCORES, 1])
+RESOURCES: tuple[ResourceName, ...] = ("cpu", "memory")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from trimtab.api.base import Json
 from trimtab.api.instants import format_instant
 from trimtab.api.reasons import Reason
 from trimtab.forecast.sizes import Finding
-from trimtab.model.arrays import CPU, MEASURED, MEASURED_CPU, Floats, Mask
+from trimtab.model.arrays import CPU, MEASURED, MEASURED_CPU, TO_CORES, Floats, Mask
 from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
 from trimtab.model.snapshot import Nodes
@@ -25,7 +25,7 @@ from trimtab.simulation.replay import pool_at, resources_of
 from trimtab.views.dry_run import describe_planned
 from trimtab.views.lookup import labeller
 from trimtab.views.report import history as traced
-from trimtab.views.report.history import RESOURCES, TO_CORES, Forecast, History
+from trimtab.views.report.history import RESOURCES, Forecast, History
 from trimtab.views.report.retirement import retire
 from trimtab.views.report.shortfalls import shortfalls
 from trimtab.views.what_if import Load, WhatIf, what_if
