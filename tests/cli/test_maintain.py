@@ -162,3 +162,11 @@ def test_a_program_that_cannot_start_is_a_failure_of_the_work(tmp_path):
     work = Work([str(tmp_path / "{node}")], "a", attached=False)
     work.start()
     assert (work.running, work.failure) == (False, "could not be started (No such file or directory)")
+
+
+@pytest.mark.parametrize(("namespace", "warned"), [("lab", False), ("shop", True)])
+def test_it_says_when_the_files_only_pool_is_not_the_one_named(dry_run, namespace, warned):
+    nodes = [node(name) for name in "ab"]
+    in_lab = [each | {"metadata": each["metadata"] | {"namespace": "lab"}} for each in nodes]
+    result = dry_run(in_lab, "--all", "-n", namespace)
+    assert (result.exit_code, "their only pool, lab, is used" in result.stderr) == (0, warned), result.output

@@ -196,3 +196,9 @@ def test_a_list_names_the_line_of_its_item(trimtab):
     assert (
         "<stdin>:3: ComputeNode a: is already defined at <stdin>:2" in trimtab.run("plan", "-f", "-", stdin=text).stderr
     )
+
+
+def test_capacity_warns_of_empty_input_and_still_answers(trimtab):
+    result = trimtab.run("capacity", "-f", "-", "-o", "json", stdin="")
+    assert (result.exit_code, json.loads(result.stdout)) == (0, {"pools": []})
+    assert "no Trimtab objects" in result.stderr

@@ -11,7 +11,7 @@ from trimtab.cli.common.connection import Connection
 from trimtab.cli.common.live import read_with_files
 from trimtab.cli.common.options import everywhere_option, now_option, output_option, pool_options
 from trimtab.cli.common.sources import from_files, moment_of, warn_of_unused
-from trimtab.cli.common.terminal import Failure
+from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.common.what_if import chosen_nodes, what_if_options
 
 
@@ -79,7 +79,7 @@ def capacity(
         manifests = from_files(paths, namespace or "default")
     pools = [pool for _, pool in sorted(manifests.pools.items())]
     if not any(pools):
-        raise Failure(f"there are no Trimtab objects to count on: check {'-f' if paths else '-n and --context'}")
+        warn(f"there are no Trimtab objects to count on: check {'-f' if paths else '-n and --context'}")
     if missing := [name for name in sets if not any(name in pool.sets for pool in pools)]:
         raise Failure(f"there is no ComputeWorkloadSet {missing[0]}")
     problems = manifests.problems(moment)

@@ -77,6 +77,8 @@ def chosen_pool(manifests: Manifests, namespace: str | None) -> Pool:
     pools = [manifests.pools[namespace]] if namespace in manifests.pools else list(manifests.pools.values())
     if len(pools) > 1:
         raise Failure(f"the files contain several pools; choose one with -n: {', '.join(p.namespace for p in pools)}")
+    if namespace and pools and pools[0].namespace != namespace:
+        warn(f"the files have no pool {namespace}, so their only pool, {pools[0].namespace}, is used")
     return pools[0] if pools else Pool(namespace or "default", ())
 
 
