@@ -42,7 +42,10 @@ def describe_pool(
     blocked = take_out(pool, pool.nodes.keys() & drain, pool.nodes.keys() & without, now)
     if blocked:
         names = listed(map(labeller(pool), (entry.workload for entry in blocked)))
-        warn(f"no other node takes {names}, for which nothing is set aside: `trimtab plan` says why")
+        warn(
+            f"no other node takes {names}, for which nothing is set aside: "
+            "`trimtab plan` says why, given the same pool and nodes"
+        )
     counter = CapacityCounter(pool, templates, now)
     state, answers = counter.state, []
     for name in templates:

@@ -1,6 +1,7 @@
 """`trimtab plan`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,6 +15,7 @@ from trimtab.cli.common.options import (
     now_option,
 )
 from trimtab.cli.common.sources import from_files, moment_of
+from trimtab.cli.common.suggestions import for_same_pool
 from trimtab.cli.common.terminal import Failure, warn
 from trimtab.cli.common.what_if import chosen_nodes, what_if_options
 from trimtab.cli.plan.output import TABLE_SCORES, check_result, print_plans
@@ -118,7 +120,13 @@ def plan(
         raise Failure("--managed-by is only for --prune")
     if prune and not files:
         raise Failure("--prune needs the files that are left: name them with -f PATH")
-    if live or prune or kubeconfig or context or everywhere or not files:
+    on_cluster = live or prune or kubeconfig or context or everywhere or not files
+
+    def with_flags(data: Any, pool: str) -> Any:
+        chosen = pool if everywhere or (on_cluster and len(manifests.pools) > 1) else namespace
+        return for_same_pool(data, () if on_cluster else files, kubeconfig, context, chosen)
+
+    if on_cluster:
         try:
             connection = Connection(kubeconfig, context, namespace)
         except Failure as error:
@@ -140,7 +148,8 @@ def plan(
         raise Failure(*problems, f"--check: there is nothing to check without a node or a workload; {advice}")
     for name, pool in sorted(manifests.pools.items()):
         prefix = f"Pool {name}: " * (len(manifests.pools) > 1)
-        warnings += [f"{prefix}{each}" for each in pool_warnings(pool, pool.snapshot(moment), stored=not files)]
+        found = pool_warnings(pool, pool.snapshot(moment), stored=not files)
+        warnings += [with_flags(f"{prefix}{each}", name) for each in found]
     for warning in warnings:
         warn(warning)
     drain, without = chosen_nodes(manifests.pools, drain, without)
@@ -157,7 +166,7 @@ def plan(
             if field and not any(each.field.startswith(f"spec.{field}") for each in name_problems(pool, rule)):
                 warn(f"PlacementRule {name}/{rule.name} {unmatched(rule, field)}: check spec.{field}")
     problems += [f"{name}: {result.plan.fault_message}" for name, result in results.items() if result.plan.faults]
-    print_plans(results, changes, manifests.pools, output, check, problems)
+    print_plans(results, changes, manifests.pools, output, check, problems, with_flags)
     if problems:
         raise Failure(*problems)
     if check:

@@ -1,8 +1,9 @@
 """Plans as tables, Markdown, JSON and YAML."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import starmap
+from typing import Any
 
 import click
 
@@ -29,8 +30,12 @@ def print_plans(
     output: str,
     check: bool,
     problems: Sequence[str],
+    with_flags: Callable[[Any, str], Any],
 ) -> None:
-    """`changes` has the pools in which files are laid over the cluster."""
+    """`changes` has the pools in which files are laid over the cluster.
+
+    `with_flags` points the commands in messages at a pool. Markdown and data go without: they are read elsewhere.
+    """
     if output == "table":
         for number, (namespace, result) in enumerate(results.items()):
             if change := changes.get(namespace):
@@ -42,10 +47,10 @@ def print_plans(
             balance = result.plan.balance
             causes = (f"- {each}" for each in balance.causes)
             for line in filter(None, (result.plan.figures, balance.summary, *causes, *result.plan.notes)):
-                click.echo(plain(line))
+                click.echo(plain(with_flags(line, namespace)))
             if result.lost_headroom:
                 click.secho(result.lost_headroom.message, fg="yellow", bold=True)
-            _print_tables(_tables(result, pools[namespace], "->"))
+            _print_tables(with_flags(_tables(result, pools[namespace], "->"), namespace))
     elif output == "markdown":
         blocks = [f"**{check_result(results)}**"] if check and not problems else []
         blocks += [markdown.table(["ERROR"], [[problem] for problem in problems])] if problems else []
