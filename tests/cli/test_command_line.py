@@ -65,7 +65,8 @@ print([list(walk(subcommand(main, name))) for name in main.commands if name != "
     }
 
 
-@pytest.mark.parametrize("path", PATHS, ids=" ".join)
+# `install kubevirt` only refuses, which its help says: see tests/serve/test_install.py.
+@pytest.mark.parametrize("path", [path for path in PATHS if path != ("install", "kubevirt")], ids=" ".join)
 def test_every_help_has_examples_that_parse(trimtab, path):
     _, examples = re.split(r"Examples?:\n", trimtab.run(*path, "--help").stdout)
     lines = re.findall(r"(?:^ +|\| |<\()trimtab ([^|>#)\n]*)", examples.replace("\\\n", ""), re.MULTILINE)

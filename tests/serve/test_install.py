@@ -184,3 +184,8 @@ def test_from_a_mistake_to_a_working_install(trimtab, home, manager):
 
     (config.parent / "manifests/policy.yaml").write_text(result.stdout.rpartition("\n\n")[2])
     wait_for(lambda: "mode Auto" in trimtab.run("status", "-n", "lab").stdout)
+
+
+def test_the_help_of_a_driver_that_cannot_be_installed_says_so_and_has_no_examples(trimtab):
+    text = trimtab.run("install", "kubevirt", "--help").stdout
+    assert ("Not available: the kubevirt driver" in text, "Examples" in text) == (True, False)

@@ -58,24 +58,31 @@ class DriverContext:
 
 
 class _DriverCommand(click.Command):
-    def __init__(self, check: Callable[..., object] | None, **settings: Any) -> None:
+    def __init__(self, check: Callable[..., object] | None, not_under_serve: str, **settings: Any) -> None:
         super().__init__(**settings)
-        self.check = check
+        self.check, self.not_under_serve = check, not_under_serve
+
+
+def why_not_under_serve(command: click.Command) -> str:
+    return command.not_under_serve if isinstance(command, _DriverCommand) else ""
 
 
 def check_options(command: click.Command, options: dict[str, Any]) -> None:
     """Refuse the parsed options with which that driver could not start."""
+    if why := why_not_under_serve(command):
+        raise Failure(why)
     if isinstance(command, _DriverCommand) and command.check:
         with reporting_platform_errors():
             command.check(**options)
 
 
 def driver_command(
-    platform: str, reads: bool, moves: bool, check: Callable[..., object] | None = None
+    platform: str, reads: bool, moves: bool, check: Callable[..., object] | None = None, not_under_serve: str = ""
 ) -> Callable[[Callable[..., DriverParts]], click.Command]:
     """Make a command of a function that takes the DriverContext and its own options. It may raise PlatformError.
 
     So may `check`, which `install` and `serve` call first with all options by name. It must change and contact nothing.
+    `not_under_serve` says why those two cannot run the driver at all.
     """
 
     def decorate(build: Callable[..., DriverParts]) -> click.Command:
@@ -112,7 +119,7 @@ def driver_command(
         shared.append(service_options)
         for option in reversed(shared):
             command = option(command)
-        return click.command(platform, _DriverCommand, check=check)(command)
+        return click.command(platform, _DriverCommand, check=check, not_under_serve=not_under_serve)(command)
 
     return decorate
 

@@ -7,18 +7,14 @@ from trimtab.cli.drivers.common import DriverContext, DriverParts, driver_comman
 from trimtab.drivers.kubevirt.api import Api
 from trimtab.drivers.kubevirt.mover import KubeVirtMover
 from trimtab.drivers.kubevirt.reader import KubeVirtReader
-from trimtab.drivers.platform import PlatformError
+
+_NOT_UNDER_SERVE = (
+    "the kubevirt driver must run in KubeVirt's cluster, and `trimtab serve` has its own API server: "
+    "install Trimtab's chart in that cluster"
+)
 
 
-def _refuse_serve(**_: object) -> None:
-    raise PlatformError(
-        "BadConfiguration",
-        "the kubevirt driver must run in KubeVirt's cluster, and `trimtab serve` has its own API server: "
-        "install Trimtab's chart in that cluster",
-    )
-
-
-@driver_command("kubevirt", reads=True, moves=True, check=_refuse_serve)
+@driver_command("kubevirt", reads=True, moves=True, not_under_serve=_NOT_UNDER_SERVE)
 @click.option(
     "--vmi-namespace",
     "namespaces",

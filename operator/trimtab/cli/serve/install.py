@@ -19,7 +19,7 @@ from trimtab.api.parsing import parse
 from trimtab.api.workload import ComputeWorkload
 from trimtab.cli.common.notify_file import NotifyFileType
 from trimtab.cli.common.terminal import Failure, warn
-from trimtab.cli.drivers.common import check_options
+from trimtab.cli.drivers.common import check_options, why_not_under_serve
 from trimtab.cli.lazy import LazyGroup
 from trimtab.cli.plugins import plugins
 from trimtab.cli.serve import serve_errors_as_failures
@@ -60,6 +60,8 @@ class _InstallCommand(click.Command):
         self._options = [option for option in driver.params if option.name not in ("kubeconfig", "context")]
         text = inspect.cleandoc(driver.help or "").replace("trimtab driver ", "trimtab install ")
         text = f"Install Trimtab as a systemd service, with the {platform} driver.\n\n{text}"
+        if why := why_not_under_serve(driver):
+            text = f"Not available: {why}."
         super().__init__(platform, params=[*self._options, *_OWN_OPTIONS], help=text)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
