@@ -8,9 +8,9 @@ class ClusterError(Exception):
 class ApiError(Exception):
     """A request that did not succeed. `status` is 0 if no answer came."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+    def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status, self.retry_after = status, 0.0
         self.resume: str | None = None  # for a listing that took too long, the token with which it can go on
 
     @property
