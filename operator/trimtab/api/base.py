@@ -7,19 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    GetJsonSchemaHandler,
-    Strict,
-    StringConstraints,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, StringConstraints, model_validator
 from pydantic.alias_generators import to_camel
 
-from trimtab.api.docstrings import field_docstrings
 from trimtab.api.instants import Instant, parse_instant
 
 GROUP = "trimtab.dev"
@@ -72,23 +62,15 @@ def _field_names(model: type[BaseModel]) -> frozenset[str]:
 
 
 class Model(BaseModel):
+    # The docstring under a field is its description in `kubectl explain`.
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
         extra="forbid",
         frozen=True,
+        use_attribute_docstrings=True,
     )
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, source: Any, handler: GetJsonSchemaHandler, /) -> Json:
-        """The docstring under a field is its description in `kubectl explain`."""
-        schema = handler(source)
-        properties, docstrings = handler.resolve_ref_schema(schema)["properties"], field_docstrings(cls)
-        for name, field in cls.model_fields.items():
-            if name in docstrings:
-                properties[field.alias].setdefault("description", docstrings[name])
-        return schema
 
     def model_post_init(self, _: object, /) -> None:
         # pydantic notes which fields were given. Nothing asks, and for a large pool those sets add up.
