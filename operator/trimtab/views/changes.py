@@ -12,7 +12,8 @@ from trimtab.model.names import display_name
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Move
 from trimtab.views.lookup import of_kind
-from trimtab.views.what_if import Baseline, WhatIf, what_if
+from trimtab.views.node_loads import Baseline
+from trimtab.views.what_if import WhatIf, what_if
 
 _KINDS = (
     "PlacementRule",

@@ -20,9 +20,10 @@ from trimtab.planning.state.purpose import MANUAL
 from trimtab.planning.state.state import State
 from trimtab.planning.tour.planner import plan_tour
 from trimtab.reconcile.maintenance.next_step import tour_request
+from trimtab.views.node_loads import NodeChange, loads, node_changes
 from trimtab.views.offline import preview, reconcile_offline
 from trimtab.views.related import of_drain, of_return
-from trimtab.views.what_if import NodeChange, change_node, loads, node_changes, set_draining
+from trimtab.views.take_out import change_node, set_draining
 from trimtab.wording import listed
 
 

@@ -19,7 +19,7 @@ from trimtab.planning.state.state import State
 from trimtab.reconcile.sets import replica_labels
 from trimtab.views.capacity import CapacityCounter
 from trimtab.views.lookup import labeller
-from trimtab.views.what_if import take_out
+from trimtab.views.take_out import take_out
 from trimtab.wording import either, listed, plain
 
 

@@ -7,7 +7,7 @@ from trimtab.api.base import Json
 from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Move
 from trimtab.views.lookup import Labeller
-from trimtab.views.what_if import Load, NodeChange
+from trimtab.views.node_loads import Load, NodeChange
 from trimtab.wording import load_percent
 
 Table = tuple[Sequence[str], Sequence[Sequence[object]]]  # its headers and its rows

@@ -11,7 +11,7 @@ from trimtab.cli.common.options import F
 from trimtab.cli.common.terminal import Failure
 from trimtab.model.pool import Pool
 from trimtab.views.lookup import NotFoundError, find
-from trimtab.views.what_if import state_override
+from trimtab.views.take_out import state_override
 
 
 def what_if_options(command: F) -> F:

@@ -26,7 +26,7 @@ from trimtab.reconcile.history import is_halted
 from trimtab.views.lookup import labeller
 from trimtab.views.related import of_drain
 from trimtab.views.requests import DrainPreview, preview_drain, preview_return
-from trimtab.views.what_if import change_node, state_override
+from trimtab.views.take_out import change_node, state_override
 from trimtab.wording import counted, listed
 
 

@@ -16,8 +16,8 @@ from trimtab.model.pool import Pool
 from trimtab.planning.results import Blocked, Move, Tour
 from trimtab.views.estimate import Estimate, estimate
 from trimtab.views.lookup import Labeller, labeller
+from trimtab.views.node_loads import Load, NodeChange, loads
 from trimtab.views.requests import preview_tour
-from trimtab.views.what_if import Load, NodeChange, loads
 from trimtab.wording import amount, counted, duration, listed, percent, plain
 
 _MOST_MOVES = 150  # A longer tour has only a line for each step.

@@ -24,11 +24,12 @@ from trimtab.simulation.outcome import Outcome
 from trimtab.simulation.replay import pool_at, resources_of
 from trimtab.views.dry_run import describe_planned
 from trimtab.views.lookup import labeller
+from trimtab.views.node_loads import Load
 from trimtab.views.report import history as traced
 from trimtab.views.report.history import RESOURCES, Forecast, History
 from trimtab.views.report.retirement import retire
 from trimtab.views.report.shortfalls import shortfalls
-from trimtab.views.what_if import Load, WhatIf, what_if
+from trimtab.views.what_if import WhatIf, what_if
 
 
 @dataclass(frozen=True)
