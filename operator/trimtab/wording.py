@@ -57,6 +57,11 @@ def duration(seconds: float) -> str:
     return f"{max(round(seconds), 0)}s"
 
 
+def how_to_install(extra: str) -> str:
+    """Trimtab is not on PyPI, so its name would install nothing, or another's package."""
+    return f"in a clone of Trimtab, run `pip install '.[{extra}]'`, or add that extra to your `pipx install --force`"
+
+
 def one_line(text: object) -> str:
     """Another program's output, with one space for each run of spaces and control characters."""
     return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())

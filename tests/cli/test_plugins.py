@@ -70,7 +70,13 @@ def test_two_packages_with_one_name(install):
 
 def test_an_extra_of_trimtab_is_installed_from_a_clone(install):
     group = install("trimtab", "xen = {module}:driver [xen]", "import absent")
-    assert CliRunner().invoke(group, ["xen"]).stderr.endswith("run `pip install '.[xen]'` in a clone of Trimtab\n")
+    assert (
+        CliRunner()
+        .invoke(group, ["xen"])
+        .stderr.endswith(
+            "in a clone of Trimtab, run `pip install '.[xen]'`, or add that extra to your `pipx install --force`\n"
+        )
+    )
 
 
 def test_a_platform_error_of_an_importer_is_an_error_line(trimtab, monkeypatch):

@@ -11,7 +11,7 @@ COMMANDS = [
     LazyCommand("capacity", "trimtab.cli.capacity:capacity", "Show how many more replicas fit."),
     LazyCommand("completion", "trimtab.cli.completion:completion", "Print a shell's completion script."),
     LazyCommand("crds", "trimtab.cli.crds:crds", "Print the CustomResourceDefinitions."),
-    LazyCommand("demo", "trimtab.cli.demo:demo", "Tour an example pool, with no Docker or cluster."),
+    LazyCommand("demo", "trimtab.cli.demo:demo", "Balance an example pool, with no Docker or cluster."),
     LazyCommand("drain", "trimtab.cli.drain:drain", "Move every workload off some nodes."),
     LazyCommand("driver", "trimtab.cli.drivers:driver", "Run a driver for a platform.", service=True),
     LazyCommand("history", "trimtab.cli.history:history", "List past moves, and whether they helped."),
@@ -47,7 +47,7 @@ def main() -> None:
 
     \b
     Examples:
-      trimtab demo                    # a tour, on a throwaway API server
+      trimtab demo                    # an example, on a throwaway API server
       trimtab plan -f manifests/      # what would happen, with no cluster
       trimtab status --watch          # the pool, live
       trimtab why erp                 # why a workload is where it is

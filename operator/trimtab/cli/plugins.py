@@ -7,6 +7,7 @@ import click
 
 from trimtab.cli.common.terminal import Failure
 from trimtab.cli.lazy import LazyCommand
+from trimtab.wording import how_to_install
 
 
 def plugins(group: str) -> list[click.Command]:
@@ -51,6 +52,6 @@ def _advice(entry: EntryPoint, error: BaseException) -> str:
     if not (isinstance(error, ModuleNotFoundError) and entry.extras):
         return "upgrade or reinstall that package"
     extras = ",".join(entry.extras)
-    if _package(entry) == "trimtab":  # It is not on PyPI.
-        return f"run `pip install '.[{extras}]'` in a clone of Trimtab"
+    if _package(entry) == "trimtab":
+        return how_to_install(extras)
     return f"run `pip install '{_package(entry)}[{extras}]'`"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from trimtab.wording import how_to_install
+
 
 class SandboxError(Exception):
     """The sandbox cannot do what was asked. The message is written for a person."""
@@ -14,6 +16,4 @@ def needs_extra(package: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise SandboxError(
-            f"The sandbox needs {package}: run `pip install '.[sandbox]'` in a clone of Trimtab."
-        ) from error
+        raise SandboxError(f"The sandbox needs {package}: {how_to_install('sandbox')}.") from error

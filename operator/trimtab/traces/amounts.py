@@ -8,8 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from trimtab.api import quantities
+from trimtab.api.policy import ResourceName
 from trimtab.model.arrays import Floats
-from trimtab.traces.reading import CpuUnit, Reading, ResourceName, TraceError, quote
+from trimtab.traces.reading import CpuUnit, Reading, TraceError, quote
 
 LIMITS = {"cpu": quantities.MAX_CORES, "memory": quantities.MAX_BYTES}
 

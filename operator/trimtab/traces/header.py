@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trimtab.api.policy import ResourceName
 from trimtab.traces.amounts import unit_factor
-from trimtab.traces.reading import ResourceName, TraceError, quote
+from trimtab.traces.reading import TraceError, quote
 
 _SEARCHED_LINES = 50
 _REQUIRED = ("time", "workload")

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from trimtab.api.policy import ResourceName
 from trimtab.model.pool import Pool
 from trimtab.simulation.trace import Trace
 from trimtab.traces.cpu_units import in_cores
 from trimtab.traces.files import read_text
 from trimtab.traces.matching import coverage_warnings, match
 from trimtab.traces.prometheus import read_reply
-from trimtab.traces.reading import Reading, Remarks, ResourceName, TraceError
+from trimtab.traces.reading import Reading, Remarks, TraceError
 from trimtab.traces.resampling import Series, resample
 from trimtab.traces.samples import Samples
 from trimtab.traces.table import read_table

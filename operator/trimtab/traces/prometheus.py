@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from trimtab.api.policy import ResourceName
 from trimtab.model.arrays import Floats
 from trimtab.traces.amounts import LIMITS
-from trimtab.traces.reading import LATEST_TIME, MAX_ROWS, Reading, ResourceName, TraceError
+from trimtab.traces.reading import LATEST_TIME, MAX_ROWS, Reading, TraceError
 from trimtab.traces.samples import Samples
 from trimtab.traces.series_names import metrics_of, workload_names
 

@@ -14,7 +14,6 @@ LATEST_TIME = 7_258_118_400  # the year 2200
 
 WARNING_PREFIX = "# Warning: "  # of the first lines of a trace that Trimtab saved
 
-ResourceName = Literal["cpu", "memory"]
 CpuUnit = Literal["cores", "share", "percent"]
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.api.policy import ResourceName
 from trimtab.model.arrays import Floats
-from trimtab.traces.reading import CpuUnit, ResourceName
+from trimtab.traces.reading import CpuUnit
 
 
 @dataclass(frozen=True)

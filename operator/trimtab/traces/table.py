@@ -10,6 +10,7 @@ from itertools import count, islice
 
 import numpy as np
 
+from trimtab.api.policy import ResourceName
 from trimtab.traces.amounts import Amounts, Column
 from trimtab.traces.header import Header, find_header
 from trimtab.traces.reading import (
@@ -18,7 +19,6 @@ from trimtab.traces.reading import (
     MAX_WIDE_LINE_LENGTH,
     WARNING_PREFIX,
     Reading,
-    ResourceName,
     TraceError,
 )
 from trimtab.traces.samples import Samples

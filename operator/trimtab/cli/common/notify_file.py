@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from trimtab.wording import plain
+from trimtab.wording import how_to_install, plain
 
 if TYPE_CHECKING:
     from trimtab.controller.notifications.receivers import Receiver
@@ -25,7 +25,7 @@ class NotifyFileType(click.Path):
         if ctx and ctx.resilient_parsing:
             return None
         if not find_spec("apprise"):
-            self.fail("notifications need Apprise: run `pip install '.[notify]'` in a clone of Trimtab", param, ctx)
+            self.fail(f"notifications need Apprise: {how_to_install('notify')}", param, ctx)
         parse_receivers = resolve_name("trimtab.controller.notifications.receivers:parse_receivers")
         try:
             with Path(value).open("rb") as file:

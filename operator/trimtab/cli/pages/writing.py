@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trimtab.cli.common.output_files import check_writable
 from trimtab.cli.common.terminal import Failure, warn
+from trimtab.wording import how_to_install
 
 
 def page_writer(option: str, path: Path | None, inputs: Sequence[str], module: str) -> Callable[..., None]:
@@ -17,7 +18,7 @@ def page_writer(option: str, path: Path | None, inputs: Sequence[str], module: s
     if path is None:
         return lambda *content: None
     if missing := [package for package in ("jinja2", "matplotlib") if find_spec(package) is None]:
-        raise Failure(f"{option} needs {' and '.join(missing)}: run `pip install '.[report]'` in a clone of Trimtab.")
+        raise Failure(f"{option} needs {' and '.join(missing)}: {how_to_install('report')}.")
     check_writable(option, path, inputs)
 
     def write(*content: object) -> None:

@@ -19,6 +19,7 @@ from trimtab.sandbox import SandboxError
 from trimtab.serve.config import read_config
 from trimtab.serve.errors import ServeError
 from trimtab.serve.folder import DataFolder
+from trimtab.wording import how_to_install
 
 
 class _LongFailure(Failure):
@@ -33,7 +34,7 @@ def serve_errors_as_failures() -> Iterator[None]:
     if sys.platform != "linux":
         raise Failure("`trimtab serve` runs on Linux only: use a Linux machine, or `trimtab sandbox` for a trial")
     if not find_spec("cryptography"):
-        raise Failure("`trimtab serve` needs more packages: run `pip install '.[serve]'` in a clone of Trimtab")
+        raise Failure(f"`trimtab serve` needs more packages: {how_to_install('serve')}")
     try:
         yield
     except (ServeError, SandboxError) as error:
@@ -70,7 +71,7 @@ def serve(data_dir: Path, config_file: Path | None) -> None:
       manifests: manifests
       drivers:
         - platform: proxmox
-          args: [--address=pve1, --token-file=token, --ca-file=ca.pem]
+          args: [--address=pve1, --token-file=token, --ca-file=pve-root-ca.pem]
     """
     with serve_errors_as_failures():
         config = read_config(config_file)

@@ -99,7 +99,7 @@ def install() -> None:
     Examples:
       trimtab install libvirt --host kvm1=qemu+ssh://root@kvm1/system \\
           --host kvm2=qemu+ssh://root@kvm2/system
-      trimtab install proxmox --address pve1 --token-file token --ca-file ca.pem
+      trimtab install proxmox --address pve1 --token-file token --ca-file pve-root-ca.pem
       trimtab install simulator --dry-run
     """
 

@@ -40,11 +40,11 @@ def _examples() -> Path:
     return package / "examples" if (package / "examples").is_dir() else package.parents[1] / "manifests" / "examples"
 
 
-class Tour:
+class Demo:
     def __init__(self, box: Sandbox) -> None:
         self._box = box
         self._cluster = Cluster(load_configuration(box.kubeconfig, None))
-        # The load stays as the example declares it until the tour is over, so that the tour is the same each time.
+        # The load stays as the example declares it until the demo is over, so that the demo is the same each time.
         self._simulator = self._new_simulator(None)
         command = ["operator", f"--listen={_LOOPBACK}:0", "--node-metrics"]
         self._operator = box.spawn("operator", [sys.executable, "-m", "trimtab", *command])
