@@ -16,7 +16,8 @@ from trimtab.api.migration import CANCEL_REQUESTED, RECORDED, TIMED_OUT, Phase
 SOURCE = ROOT / "operator" / "trimtab"
 PACKAGES = ("allocation", "model", "planning", "reconcile", "views", "drivers")
 # These word the answers of commands, and write no condition.
-FOR_COMMANDS = ("changes", "explain", "explain_workload", "explanation", "dry_run", "overview", "what_if")
+FOR_COMMANDS = ("changes", "explain", "explain_workload", "explanation", "dry_run", "overview", "node_loads")
+FOR_COMMANDS += ("take_out", "what_if")
 
 CONDITIONS = (
     "Allocated Balanced Consistent Degraded Drained FreeToSwitchOff Halted Measured Movable Overridden Ready Stalled"

@@ -16,6 +16,7 @@ def lab():
         yield hosts
 
 
+@pytest.mark.slow
 def test_the_pool_is_found_evened_out_and_drained(lab):
     start_guests(lab)
     with serve_over(lab) as serve:

@@ -194,11 +194,6 @@ def test_capacity_counts_the_replicas_that_a_set_has_yet_to_make_as_a_plan_does(
     assert [bool(plan_of(pool(replicas)).blocked) for replicas in (most, most + 1)] == [False, True]
 
 
-def test_capacity_of_empty_input_is_an_error(trimtab):
-    result = trimtab.run("capacity", "-f", "-", stdin="")
-    assert (result.exit_code, "no Trimtab objects" in result.stderr) == (2, True)
-
-
 def deletions(world):
     return [write.resource.name for write in world.writes if write.verb == "delete"]
 

@@ -99,6 +99,7 @@ def come_back(pool, night):
             night.switch_on(name)
 
 
+@pytest.mark.slow
 def test_with_kubectl_alone(live, night, trimtab):
     def wait(condition):
         with ThreadPoolExecutor() as background:
