@@ -5,12 +5,12 @@ from trimtab.cli.common.layout import natural_order
 from trimtab.cli.report.sections.layout import Section, Table
 from trimtab.cli.report.sections.words import amounts_of, by_name, length_of, node_names, seconds_of, shares
 from trimtab.forecast.history import LEAST_SECONDS
-from trimtab.wording import capitalised, counted
+from trimtab.wording import counted
 
 
 def section(data: Json) -> Section:
     found, limit, title = data["retirement"], data["overloadPercent"], "Spare nodes"
-    kept = [(name, capitalised(cause)) for name, cause in found["kept"].items()]
+    kept = list(found["kept"].items())  # Not capitalised: a cause may begin with a workload's name.
     if not (names := sorted(found["nodes"], key=natural_order)):
         if found["blocker"]:
             return Section("retirement", title, f"No node can be retired: {found['blocker']}.")
