@@ -147,7 +147,19 @@ def test_a_pool_that_is_not_empty_is_left_alone_and_stops_no_other(pool, restore
     assert restore(*objects, args=["-n", fresh]).exit_code == 0
 
 
-def test_a_refused_object_keeps_the_fence_up_until_it_is_mended(pool, restore):
+def test_another_backup_of_a_restored_pool_is_refused_until_the_pool_is_empty(pool, restore):
+    monday, tuesday = (saved(pool.name, node("a", state=state)) for state in ("Active", "Cordoned"))
+    assert [restore(monday).stdout.split()[-1] for _ in range(2)] == ["Restored", "AlreadyRestored"]
+
+    result = restore(tuesday)
+    assert (result.exit_code, "restored from another backup" in result.stderr) == (2, True)
+    assert pool.node("a").spec.state == "Active"
+
+    pool.kubectl("delete", "trimtab", "--all")
+    assert (restore(tuesday).exit_code, pool.node("a").spec.state) == (0, "Cordoned")
+
+
+def test_a_refused_object_keeps_the_pool_paused_until_it_is_fixed(pool, restore):
     fence = PauseLock(pool.api, pool.name, "trimtab-restore")
     result = restore(saved(pool.name, node("a")), saved(pool.name, node("b", colour="red")))
     assert (result.exit_code, fence.is_held()) == (2, True)

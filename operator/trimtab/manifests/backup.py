@@ -1,6 +1,8 @@
 """A backup made with `kubectl get -o yaml`, and what its objects become under new uids. This does no I/O."""
 
 import copy
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -26,6 +28,8 @@ from trimtab.model.pool import Key
 
 SECRET = "Secret"
 MANAGER = "trimtab-restore"
+# Backups of one pool have the same uids, so only this tells them apart.
+DIGEST_ANNOTATION = f"{GROUP}/backup-digest"
 # A workload's status has the reservation for its move, so it is restored before the Migration's status.
 ORDER = (*(kind for kind in ALL_KINDS if kind != Migration.kind), SECRET, Migration.kind)
 
@@ -45,6 +49,11 @@ _METADATA_TYPES = {
 class PoolBackup:
     objects: dict[Key, Json] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    def digest(self) -> str:
+        """Without the keys, which are kept in a file of their own."""
+        bodies = [self.objects[key] for key in sorted(self.objects) if key[0] != SECRET]
+        return hashlib.sha256(json.dumps(bodies, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
     def waves(self) -> list[list[Json]]:
         """The objects in an order of creation. Each refers only to uids of earlier waves."""
@@ -119,9 +128,8 @@ def manifest(body: Json, uids: Uids) -> Json:
 
 def managed_fields(body: Json) -> list[Json]:
     """Who owns which field. If the restore kept what it created, the next change from Git would be a conflict."""
-    ours: Json = {
-        "f:metadata": {"f:annotations": {f"f:{name}": {} for name in (CREATED_ANNOTATION, RESTORED_ANNOTATION)}}
-    }
+    annotations = (CREATED_ANNOTATION, RESTORED_ANNOTATION, DIGEST_ANNOTATION)
+    ours: Json = {"f:metadata": {"f:annotations": {f"f:{name}": {} for name in annotations}}}
     entry = {"manager": MANAGER, "operation": "Update", "apiVersion": body["apiVersion"], "fieldsType": "FieldsV1"}
     earlier = [e for e in body["metadata"].get("managedFields", ()) if e.get("manager") != MANAGER]
     return [*(e for e in earlier if e.get("subresource") != "status"), entry | {"fieldsV1": ours}]

@@ -13,7 +13,7 @@ from trimtab.cluster.client import Cluster, path_of
 from trimtab.cluster.errors import ApiError
 from trimtab.cluster.pause_lock import PauseLock
 from trimtab.manifests import backup
-from trimtab.manifests.backup import MANAGER, ORDER, SECRET, PoolBackup, key_of, label_of, uid_of
+from trimtab.manifests.backup import DIGEST_ANNOTATION, MANAGER, ORDER, SECRET, PoolBackup, key_of, label_of, uid_of
 from trimtab.model.pool import Key
 from trimtab.wording import listed
 
@@ -35,6 +35,7 @@ class PoolRestore:
         self._pause_lock = PauseLock(cluster, namespace, MANAGER)
         self._stored: dict[Key, Json] = {}
         self._uids: dict[str, str] = {}
+        self._digest = pool.digest()
 
     def run(self, dry_run: bool) -> str:
         """Return the result, as a word."""
@@ -43,9 +44,7 @@ class PoolRestore:
             paused = self._pause_lock.is_held()
             self._read_stored()
             # What has been deleted or moved since a finished restore must not come back.
-            if not paused and any(
-                self._is_from_backup(key) for key in self._stored if key[0] not in (SECRET, *_RENEWED)
-            ):
+            if not paused and self._was_restored():
                 return "AlreadyRestored"
             self._require_empty()
             self._warn()
@@ -80,6 +79,16 @@ class PoolRestore:
 
     def _is_from_backup(self, key: Key) -> bool:
         return key in self._pool.objects and backup.is_copy(self._stored[key], self._pool.objects[key])
+
+    def _was_restored(self) -> bool:
+        """Raises RestoreError if it was, but from another backup. A copy without a digest may be from any."""
+        copies = (key for key in self._stored if key[0] not in (SECRET, *_RENEWED) and self._is_from_backup(key))
+        digests = {self._stored[key]["metadata"]["annotations"].get(DIGEST_ANNOTATION, self._digest) for key in copies}
+        if digests and self._digest not in digests:
+            raise RestoreError(
+                "the pool was restored from another backup: stop its drivers and GitOps, and delete its objects first"
+            )
+        return bool(digests)
 
     def _require_empty(self) -> None:
         """Whatever else is there may have been given the very cores and addresses that the backup records."""
@@ -132,7 +141,8 @@ class PoolRestore:
         try:
             version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
             owners = {"managedFields": backup.managed_fields(body)}
-            stored = self._cluster.merge(path, {"metadata": version | owners}, MANAGER)
+            digest = {"annotations": {DIGEST_ANNOTATION: self._digest}}
+            stored = self._cluster.merge(path, {"metadata": version | owners | digest}, MANAGER)
             if status := backup.status(body, self._uids):
                 self._cluster.request("PUT", f"{path}/status", stored | {"status": status}, _WRITING)
         except ApiError as error:
