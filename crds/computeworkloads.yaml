@@ -515,6 +515,11 @@ spec:
                         description: When the reservation was made.
                         format: date-time
                         type: string
+                      abandonedTime:
+                        description: When the operator saw that the Migration was deleted. The move may go on for timeoutSeconds
+                          from here.
+                        format: date-time
+                        type: string
                       allocation:
                         description: The CPUs, GPUs and the like that are reserved for it there.
                         required:

@@ -153,6 +153,16 @@ def test_the_reservation_of_a_deleted_move_is_freed_once_the_workload_is_seen(wh
     assert (world.tick().where("w"), world.workload("w").last_move.hold) == (where, None)
 
 
+def test_a_deleted_move_that_began_late_keeps_its_reservation_for_a_whole_timeout():
+    world = World(QUIET, migration("m", "w", target="b")).tick().tick(3500)
+    world.set_phase(only(world), "Running")
+    world.tick().delete("Migration", "m")
+    world.tick().restart()
+    for seconds, reserved in ((3500, True), (101, False)):
+        world.tick(seconds).apply(report("a", None, world.now, w=(1, 1)))
+        assert (world.tick().workload("w").last_move.hold is not None) == reserved
+
+
 def test_a_balancing_move_is_retried_on_its_only_target_and_then_given_up_for_one_cooldown():
     world = World(UNEVEN, policy())
     for _ in range(6):

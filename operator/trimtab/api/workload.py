@@ -141,6 +141,8 @@ class Reservation(Model):
     """The node on which it is reserved."""
     time: Instant
     """When the reservation was made."""
+    abandoned_time: Instant | None = None
+    """When the operator saw that the Migration was deleted. The move may go on for timeoutSeconds from here."""
     allocation: Allocation | None = None
     """The CPUs, GPUs and the like that are reserved for it there."""
 

@@ -22,6 +22,9 @@ def track(pool: Pool, workload: ComputeWorkload, now: float) -> WorkloadStatus:
         status = status.replace(node_name=workload.spec.node_name, observed_node_name=workload.spec.node_name)
     status = _follow_migrations(pool, workload, status, now)
     abandoned = abandoned_reservation(pool, workload) if _last(status).hold == workload.last_move.hold else None
+    if abandoned and abandoned.abandoned_time is None:
+        abandoned = abandoned.replace(abandoned_time=now)
+        status = _with_last(status, _last(status).replace(hold=abandoned))
 
     declared = workload.spec.node_name
     if declared is not None and declared in pool.nodes and declared != status.observed_node_name:
@@ -229,8 +232,10 @@ def _reported_node(
         return None
     [report], here = reports, status.node_name
     if report.name == here:
-        # An abandoned move may still be copying. It counts as over once it would have timed out.
-        over = abandoned and (report.spec.sample_time or 0) > abandoned.time + policy.migrations.timeout_seconds
+        # An abandoned move may still be copying, and may have begun long after its reservation, just before it was
+        # deleted. It counts as over once it would have timed out.
+        since = abandoned.abandoned_time if abandoned else None
+        over = since is not None and (report.spec.sample_time or 0) > since + policy.migrations.timeout_seconds
         return here if over else None
     if report.spec.sample_time is None and report.name in (workload.spec.node_name, last.source):
         return None  # It describes the pool as declared, and must not undo a move.
