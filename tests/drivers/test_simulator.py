@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.builders import NOW, migration, node, resource, workload
+from trimtab.api.instants import format_instant
 from trimtab.cli.main import main
 from trimtab.drivers.platform import Move, MoveState
 from trimtab.drivers.simulator import SimulatedLoad, SimulatedMoves
@@ -50,6 +51,21 @@ def test_load_drifts_smoothly_within_bounds_and_by_the_seed():
 def test_load_follows_a_move_before_the_operator_has_recorded_it(phase, memory):
     pool = node("a", used=(1, 20)), node("b"), workload("w", "a", 8), migration("m", "w", "a", "b", phase)
     assert [r.spec.usage.memory / GIB for r in reports(*pool, drift_percent=0).values()] == memory
+
+
+@pytest.mark.parametrize(
+    ("exists", "abandoned_for", "listed"),
+    [(True, None, True), (False, None, False), (False, 1, False), (False, 6, True)],
+)
+def test_a_deleted_move_is_not_undone_while_the_operator_may_know_its_end(exists, abandoned_for, listed):
+    reservation = {"migrationName": "m", "migrationUID": "uid", "target": "b", "time": format_instant(NOW - 60)}
+    if abandoned_for:
+        reservation["abandonedTime"] = format_instant(NOW - abandoned_for)
+    guest = workload("w", "a") | {
+        "status": {"nodeName": "a", "observedNodeName": "a", "lastMove": {"hold": reservation}}
+    }
+    found = reports(node("a"), node("b"), guest, *[migration("m", "w", "a", "b", "Running")] * exists)
+    assert [list(found[name].entries) for name in "ab"] == [["w"] * listed, []]
 
 
 def move_state(began, after, memory=10, **settings):

@@ -6,7 +6,7 @@ Both follow from the seed, the clock and what the pool stores, so a restart or a
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from random import Random
 
 from trimtab.api.base import Json, Resource
@@ -24,6 +24,7 @@ from trimtab.reconcile.tracking import concerns
 _CPU_SHARE, _MEMORY_SHARE = 0.3, 0.7
 _MEMORY_DRIFT = 0.25  # of the CPU's
 _DURATION_SPREAD = 0.2
+_LATE_EVENT_SECONDS = 5  # The operator may learn how a deleted Migration ended this long after it has missed it.
 
 Load = tuple[float, float]  # cores and bytes
 
@@ -48,7 +49,9 @@ class SimulatedLoad:
         guests, declared = defaultdict[str | None, dict[str, Load]](dict), defaultdict[str | None, list[Load]](list)
         for workload in (parse(ComputeWorkload, body) for body in stored[ComputeWorkload.kind].values()):
             if workload.spec.state == "Running":
-                guests[_current_node(workload, nodes, unrecorded)][workload.name] = self._load(workload, now)
+                unknown = _lost_track(workload, stored[Migration.kind], now)
+                place = None if unknown else _current_node(workload, nodes, unrecorded)
+                guests[place][workload.name] = self._load(workload, now)
                 declared[workload.spec.node_name].append(_usual(workload))
         inventory = Inventory()
         for name, node in nodes.items():
@@ -81,6 +84,13 @@ class SimulatedLoad:
 def _is_recorded(migration: Json) -> bool:
     """Without parsing it: most of a pool's history is."""
     return any(condition["type"] == RECORDED for condition in migration.get("status", {}).get("conditions", ()))
+
+
+def _lost_track(workload: ComputeWorkload, migrations: Container[str], now: float) -> bool:
+    """Only the operator may know how a deleted Migration ended. Reporting the source meanwhile could undo the move."""
+    if (reservation := workload.last_move.hold) is None or reservation.migration_name in migrations:
+        return False
+    return now < (reservation.abandoned_time or now) + _LATE_EVENT_SECONDS
 
 
 def _current_node(workload: ComputeWorkload, nodes: dict[str, ComputeNode], unrecorded: list[Migration]) -> str | None:
