@@ -60,7 +60,7 @@ generate: install
 	$(BIN)/python manifests/generate.py
 	$(BIN)/python -m docs.generate docs/reference
 
-# All take about an hour and a half. For some: `make bench BENCHMARKS="best_move live.placing"`.
+# All take over an hour. For some: `make bench BENCHMARKS="best_move live.placing"`.
 BENCHMARKS ?= best_move planners growth plan_command pinning gpu_pool drains maintenance large_rules balance week forecast \
 	live.placing live.operators live.large_pool live.serve_idle
 
