@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import draining, fixed, migration, node, policy, report, several, workload
+from tests.support.builders import draining, fixed, migration, node, policy, report, rule, several, workload
 from tests.support.world import World, message, reason
 from trimtab.reconcile.takeover import write_term
 
@@ -241,3 +241,17 @@ def test_a_workload_made_again_does_not_inherit_the_reservation_of_a_move():
     world.apply(workload("w"))
     written = [write.resource for write in world.reconciler.decide(world.now)]
     assert [(r.status.node_name, r.last_move.hold) for r in written if r.name == "w"] == [("a", None)]
+
+
+def test_an_urgent_move_keeps_its_slot_while_it_is_being_stored():
+    misplaced = node("b"), node("c"), workload("v", "b"), rule("r", "OnNodes", ["v"], ["c"])
+    world = World(
+        draining("a"), workload("w", "a"), misplaced, policy(migrations={"maxConcurrent": 1}, mode="Recommend")
+    ).tick()
+    [drain] = [move for move in world.migrations("Proposed") if move.spec.reason == "Drain"]
+    world.pool.unconfirmed.add(drain.key)
+    world.apply(policy(migrations={"maxConcurrent": 1}))
+    assert world.tick().migrations("Admitted") == []
+    world.pool.unconfirmed.clear()
+    assert [move.name for move in world.tick().migrations("Admitted")] == [drain.name]
+    assert world.settle().where("v") == "c"

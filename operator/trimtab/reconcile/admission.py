@@ -94,7 +94,8 @@ class Admission:
         budget.record_moves(pool, self._writes, self._state.now)
         proposals = [m for m in snapshot.migrations if m.phase == "Proposed"]
         priority = _priorities(proposals, workloads)
-        proposals.sort(key=lambda m: (urgency(m.goal), -priority[m.name], m.metadata.creation_timestamp or 0))
+        rank = {m.name: (urgency(m.goal), -priority[m.name]) for m in proposals}
+        proposals.sort(key=lambda m: (rank[m.name], m.metadata.creation_timestamp or 0))
         reserved = [m for m in proposals if m.name in snapshot.with_reservation and m.key not in pool.unconfirmed]
         routes = {w: (int(workloads.node[w]), int(workloads.target[w])) for w in np.flatnonzero(workloads.moving)}
         not_begun = {workloads.index[migration.spec.workload] for migration in reserved}
@@ -124,9 +125,9 @@ class Admission:
         for migration in proposals:
             if migration.name not in snapshot.with_reservation:
                 bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
-        lowest = min(priority.values(), default=0)
+        last = max(rank.values(), default=(0, 0))
         for bundle in bundles.values():
-            self._consider(bundle, promised, outranks=priority[bundle[0].name] > lowest)
+            self._consider(bundle, promised, outranks=rank[bundle[0].name] < last)
 
     def _withdraw_unsafe(self) -> None:
         """Expire moves that have a reservation and have not begun, if they would no longer be admitted."""
