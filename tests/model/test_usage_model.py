@@ -153,6 +153,51 @@ def test_smoothing_goes_by_time_and_follows_a_move():
         assert memory(world.pool, "trend", world.now) == {"a": 20, "b": 15}
 
 
+def reported_pair():
+    """v and w use 4 of their 16 GiB each, on a."""
+    nodes = node("a"), node("b"), report("a", (1, 8), NOW, v=(1, 4), w=(1, 4)), report("b", (0, 0), NOW)
+    workloads = [workload(name, "a", 16, used=None) for name in "vw"]
+    return World(nodes, workloads, policy({"settleSeconds": 60}, resources=[])).tick()
+
+
+def load_of(world, name):
+    workloads = world.pool.snapshot(world.now).workloads
+    return workloads.load[workloads.index[name], 1] / GIB
+
+
+@pytest.mark.parametrize("phase", ["Running", "Succeeded"])
+def test_a_workload_keeps_its_sample_between_its_sources_report_and_its_targets(phase):
+    world = reported_pair()
+    world.apply(migration("m", "w", target="b"))
+    world.set_phase(world.tick(1).migrations()[0], phase)
+    world.tick(10).apply(report("a", (1, 4), world.now, v=(1, 4)))
+    assert (load_of(world, "w"), memory(world.pool, "trend", world.now)) == (4, {"a": 4, "b": 4})
+    assert load_of(world.tick(3600), "w") == 16
+
+
+def test_a_workload_that_leaves_its_report_without_a_move_counts_at_its_size():
+    world = reported_pair()
+    world.tick(10).apply(report("a", None, world.now, v=(1, 4)))
+    assert load_of(world, "w") == 16
+
+
+def test_a_move_under_way_keeps_a_sample_out_of_the_average_whatever_moved_before():
+    world = reported_pair()
+    world.apply(migration("first", "v", target="b"))
+    world.settle().tick(60).apply(migration("second", "w", target="b"))
+    world.tick().tick(1).apply(report("a", (0, 0), world.now))
+    assert memory(world.pool, "trend", world.now) == {"a": 0, "b": 8}
+    world.apply(report("b", (2, 8), world.now, v=(1, 4), w=(1, 4)))
+    assert memory(world.pool, "trend", world.now) == {"a": 0, "b": 8}
+
+
+def test_a_move_counts_before_the_workloads_status_shows_it():
+    world = reported_pair().tick(10)
+    world.edit("ComputeWorkload", "w", node_name="b")
+    assert memory(world.pool, "trend", world.now) == memory(world.tick().pool, "trend", world.now)
+    assert memory(world.pool, "trend", world.now)["b"] == 4
+
+
 def test_a_sample_from_the_future_counts_once_its_time_has_come():
     world = World(node("a", used=(1, 30, NOW + 600))).tick()
     assert (reason(world.node("a")), flagged(world, "stale")) == ("SampleFromFuture", ["a"])

@@ -191,6 +191,21 @@ class LastMove(Model):
     balancing_times: tuple[Instant, ...] = ()
     """When its recent balancing moves were admitted. They count against the pool's hourly budget."""
 
+    def followed_by(self, source: str, target: str, time: float, start: float | None = None) -> "LastMove":
+        """After one more move. If that is the reserved one, it began with its reservation."""
+        if self.hold and self.hold.target == target:
+            start = self.hold.time
+        return self.replace(
+            source=source,
+            target=target,
+            time=max(time, start or time),
+            start_time=start,
+            reason=None,
+            home=None if self.home and self.home.node == target else self.home,
+            previous_time=self.time,
+            failures=(),
+        )
+
 
 class MigrationRecord(Model):
     last_uid: str | None = Field(None, alias="lastUID")

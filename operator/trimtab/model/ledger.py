@@ -10,7 +10,7 @@ from trimtab.api.node import LoadHistory
 from trimtab.api.policy import UsagePolicy
 from trimtab.model import load_history
 from trimtab.model.arrays import NOWHERE, Floats, Ints, Mask
-from trimtab.model.records import NEVER, NodeRecord, Sample, WorkloadRecord
+from trimtab.model.records import NEVER, NO_SAMPLE, NodeRecord, Sample, WorkloadRecord
 from trimtab.model.smoothing import blend
 from trimtab.model.table import Records, Rows, Table
 
@@ -77,6 +77,8 @@ class Ledger:
         if (old := self.workloads.record(name)) and old.size != workload.size:
             [slot] = self.workloads.slots([name])
             load_history.shrink(self.workloads.by_slot(to_change=True), slot, np.array(workload.size))
+        if old and sample is NO_SAMPLE:
+            sample = self._sample_in_transit(workload)
         self._unlink(name)
         for node in _nodes_of(workload):
             self._on[node].add(name)
@@ -138,6 +140,14 @@ class Ledger:
         positions[self.nodes.by_slot()["number"][slots]] = np.arange(len(slots))
         return positions
 
+    def _sample_in_transit(self, workload: WorkloadRecord) -> Sample:
+        """A source's report may drop a workload before the target's lists it. Its last sample bridges that gap."""
+        if not (workload.target or workload.last_move.target):
+            return NO_SAMPLE
+        last = self.sample_of(workload.name)
+        settled = math.inf if workload.target else workload.last_move.end + self.usage.settle_seconds
+        return last if last.time < settled else NO_SAMPLE
+
     def _number(self, node: str | None) -> int:
         return NOWHERE if node is None else self._node_numbers.setdefault(node, len(self._node_numbers))
 
@@ -166,12 +176,14 @@ class Ledger:
         return Sample(tuple(used), sample.time)
 
     def _smooth_node(self, node: NodeRecord) -> Sample:
-        """Blend a node's sample in, after shifting the average by the moves that the sample is the first to show."""
+        """Blend a node's sample in, after shifting the average by the moves that the sample is the first to show.
+
+        A sample that may or may not show one of the node's moves is left out.
+        """
         smooth, sample = self._smooth_nodes.get(node.name), node.sample
         if smooth is None or not self.usage.smoothing_seconds or not sample.time > smooth.time:
             return self._blend(smooth, sample)
-        cpu, memory = smooth.used
-        self._blend_workloads()
+        newly_shown = []
         for workload in self.workloads_touching(node.name):
             move = workload.last_move
             if workload.target and node.name in (workload.node, workload.target):
@@ -182,11 +194,16 @@ class Ledger:
                 if move.start <= sample.time < settled:
                     return smooth
                 if smooth.time < settled <= sample.time:
-                    used = self.workloads.by_slot()["smooth"][self.workloads.slots([workload.name])[0]].tolist()
-                    if smooth.time >= move.start or math.isnan(used[0]):
-                        return sample  # What the average holds of this workload is unknown, so begin again.
-                    # It may have taken more memory along than it reports, so that average begins again.
-                    cpu, memory = cpu + (used[0] if node.name == move.target else -used[0]), sample.used[1]
+                    newly_shown.append(workload)
+        cpu, memory = smooth.used
+        self._blend_workloads()
+        for workload in newly_shown:
+            move = workload.last_move
+            used = self.workloads.by_slot()["smooth"][self.workloads.slots([workload.name])[0]].tolist()
+            if smooth.time >= move.start or math.isnan(used[0]):
+                return sample  # What the average holds of this workload is unknown, so begin again.
+            # It may have taken more memory along than it reports, so that average begins again.
+            cpu, memory = cpu + (used[0] if node.name == move.target else -used[0]), sample.used[1]
         return self._blend(Sample((cpu, memory), smooth.time), sample)
 
 

@@ -63,6 +63,8 @@ def workload_record(
 ) -> tuple[WorkloadRecord, Sample, bool]:
     """What the ledger takes. `node` is where it is, `host` is that node if it exists, and `reports` list it."""
     spec, last, created = workload.spec, workload.last_move, _time(workload.metadata.creation_timestamp)
+    if node and (stored := workload.status.node_name) and stored != node:
+        last = last.followed_by(stored, node, now)  # Its status is yet to show that move.
     alone, reports = len(reports) == 1 and spec.usage is None, [r for r in reports if is_usable(r, now)]
     reports.sort(key=lambda report: report.name != node)
     candidates = [RawSample(report.entries[workload.name], report.spec.sample_time) for report in reports]

@@ -96,22 +96,12 @@ def _with_sequence(status: WorkloadStatus, migration: Migration, **changes: obje
 
 
 def _arrive(status: WorkloadStatus, node: str, time: float, start: float | None = None) -> WorkloadStatus:
-    if status.node_name in (None, node):
+    if status.node_name is None or status.node_name == node:
         return status.replace(node_name=node)
     # What it had is on the node that it left. Without a reservation here, it is allocated in place afterwards.
-    last, allocation = _last(status), None
-    if last.hold and last.hold.target == node:
-        start, allocation = last.hold.time, last.hold.allocation
-    last = last.replace(
-        source=status.node_name,
-        target=node,
-        time=max(time, start or time),
-        start_time=start,
-        reason=None,
-        home=None if last.home and last.home.node == node else last.home,
-        previous_time=last.time,
-        failures=(),
-    )
+    last = _last(status)
+    allocation = last.hold.allocation if last.hold and last.hold.target == node else None
+    last = last.followed_by(status.node_name, node, time, start)
     return status.replace(node_name=node, last_move=last).allocated(allocation)
 
 

@@ -385,8 +385,7 @@ def test_a_migration_expires_when_someone_moves_or_deletes_its_guest(driver, poo
 @pytest.mark.parametrize("version", ["8.4"])
 def test_an_ordinary_cluster_is_evened_out_without_a_refusal(driver, pool, pve):
     make_ordinary(pve)
-    # A sample from just as a move ends can make the rest of the plan look needless. It is planned again after settling.
-    settings = policy(usage={"settleSeconds": 1}, overcommit={"memoryPercent": 160})
+    settings = policy(overcommit={"memoryPercent": 160})
     settings["spec"]["overrides"] = {"nodes": [{"selector": {}, "reclaimableMemory": "64Gi"}]}
     pool.apply(settings)
     driver.sync()
