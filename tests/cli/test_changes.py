@@ -109,6 +109,18 @@ def test_settings_are_compared_as_they_are_in_force(plan, planned, before, after
     assert ("no change against the cluster" in plan([POOL, before], [after], "--check").stdout) == (not expected)
 
 
+@pytest.mark.parametrize("manager", ["kubectl", "kubectl-client-side-apply"])
+def test_serves_folder_removes_its_own_fields_and_leaves_kubectls(planned, manager):
+    def owning(name, field):
+        return {"manager": name, "fieldsV1": {"f:spec": {"f:rebalancing": {f"f:{field}": {}}}}}
+
+    noted = {} if manager == "kubectl" else {LAST_APPLIED: json.dumps(policy(thresholdPercent=5))}
+    owners = [owning("trimtab-manifests", "maxMoves"), owning(manager, "thresholdPercent")]
+    stored = marked(policy(maxMoves=3, thresholdPercent=5), managedFields=owners, annotations=noted)
+    settings = planned([POOL, stored], [policy()])["changes"]["settings"]
+    assert [tuple(each.values()) for each in settings] == [("rebalancing.maxMoves", 3, 10)]
+
+
 @pytest.mark.parametrize("output", ["table", "markdown"])
 def test_a_pause_says_what_follows(plan, output):
     shown = plan([POOL, APART, CALM], [policy(resources=[], mode="Paused")], "-o", output).stdout

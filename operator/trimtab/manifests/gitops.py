@@ -5,13 +5,15 @@ from typing import NamedTuple
 from trimtab.api.base import GROUP, Json
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# The field manager of serve's manifests folder.
+FOLDER_MANAGER = "trimtab-manifests"
 MANAGERS = {
     "kustomize-controller": "Flux",
     "helm-controller": "Flux",
     "argocd-controller": "Argo CD",
     "argocd-application-controller": "Argo CD",
     "helm": "Helm",
-    "trimtab-manifests": "The manifests folder",
+    FOLDER_MANAGER: "The manifests folder",
 }
 # Labels and annotations. Helm's come last, because Flux's releases carry them too.
 _TRACKING_KEYS = {
@@ -51,7 +53,7 @@ def source_of(stored: Json) -> Source | None:
         return None
     entries = [entry for entry in metadata.get("managedFields", ()) if not entry.get("subresource")]
     managers = [entry.get("manager", "") for entry in entries]
-    if "trimtab-manifests" in managers:
+    if FOLDER_MANAGER in managers:
         return Source("serve")
     if name := keys.get("kustomize.toolkit.fluxcd.io/name"):
         return Source(f"Kustomization/{keys.get('kustomize.toolkit.fluxcd.io/namespace', '')}/{name}")

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from trimtab.api.base import Json
-from trimtab.manifests.gitops import LAST_APPLIED, MANAGERS, is_tracking_label
+from trimtab.manifests.gitops import FOLDER_MANAGER, LAST_APPLIED, MANAGERS, is_tracking_label
 
 # The field managers that apply whole manifests, and so remove what an earlier version had and this one lacks.
 _APPLIERS = {"kubectl", *MANAGERS}
@@ -38,18 +38,23 @@ def _authored(body: Json) -> Json:
 
 
 def _applied_before(stored: Json) -> Json:
-    """A tree of the fields that the last apply set."""
+    """A tree of the fields that the last apply set. serve's folder removes only its own, and leaves kubectl's."""
+    entries = stored["metadata"].get("managedFields", ())
+    if any(entry.get("manager") == FOLDER_MANAGER for entry in entries):
+        return _owned_only_by({FOLDER_MANAGER}, entries)
     try:
         last = json.loads(stored["metadata"]["annotations"][LAST_APPLIED])
     except (KeyError, ValueError, RecursionError):
         last = None
-    if isinstance(last, dict):
-        return _authored(last)
+    return _authored(last) if isinstance(last, dict) else _owned_only_by(_APPLIERS, entries)
+
+
+def _owned_only_by(managers: set[str], entries: list[Json]) -> Json:
     ours: Json = {}
     others: Json = {}
-    for entry in stored["metadata"].get("managedFields", ()):
+    for entry in entries:
         fields = _field_tree(entry.get("fieldsV1", {}))
-        if entry.get("manager") in _APPLIERS and not entry.get("subresource"):
+        if entry.get("manager") in managers and not entry.get("subresource"):
             ours = merged(ours, fields)
         else:
             others = merged(others, fields)

@@ -10,14 +10,13 @@ from trimtab.api.kinds import ALL_KINDS
 from trimtab.cluster.client import Cluster, path_of
 from trimtab.cluster.errors import ApiError
 from trimtab.drivers.ownership import set_by_driver
+from trimtab.manifests.gitops import FOLDER_MANAGER
 from trimtab.serve import bootstrap
 from trimtab.serve.errors import ProblemLog
 from trimtab.serve.manifest_folder import NAMESPACE, Contents, Listing, ObjectKey, list_folder, read_folder
 
 logger = logging.getLogger(__name__)
 
-# The objects that this manager has applied are the inventory. It is stored with them, so a crash cannot separate them.
-MANAGER = "trimtab-manifests"
 # For how long the folder must have been unchanged. A checkout removes files before it writes their successors.
 APPLY_AFTER_SECONDS, PRUNE_AFTER_SECONDS = 0.5, 5
 RETRY_SECONDS, RECHECK_SECONDS = 10, 60
@@ -78,7 +77,7 @@ class Applier:
                 if key.namespace not in namespaces:
                     bootstrap.ensure_namespace(cluster, key.namespace)
                     namespaces.add(key.namespace)
-                stored = cluster.apply(_path(key), body, MANAGER, force=True)
+                stored = cluster.apply(_path(key), body, FOLDER_MANAGER, force=True)
             except ApiError as error:
                 if error.in_doubt and error.status != 500:  # which is the answer to a field that the schema lacks
                     raise
@@ -115,11 +114,14 @@ class Applier:
 
 
 def _inventory(cluster: Cluster) -> dict[ObjectKey, Json]:
-    """Namespaces are not in it: deleting one would take along all that others have put there."""
+    """What the folder has applied. That is stored with the objects, so a crash cannot separate the two.
+
+    Namespaces are not in it: deleting one would take along all that others have put there.
+    """
     return {
         key: metadata
         for key, metadata in _stored(cluster, ALL_KINDS)
-        if any(entry["manager"] == MANAGER for entry in metadata.get("managedFields", ()))
+        if any(entry["manager"] == FOLDER_MANAGER for entry in metadata.get("managedFields", ()))
     }
 
 
@@ -136,7 +138,7 @@ def _release(cluster: Cluster, key: ObjectKey, keep: Json, version: str) -> None
     nothing: Json = {"apiVersion": API_VERSION, "kind": key.kind, "metadata": {"name": key.name}}
     metadata = keep.get("metadata", {}) | {"name": key.name, "resourceVersion": version}
     cluster.apply(_path(key), nothing | keep | {"metadata": metadata}, bootstrap.MANAGER)
-    cluster.apply(_path(key), nothing, MANAGER)
+    cluster.apply(_path(key), nothing, FOLDER_MANAGER)
 
 
 def _rank(key: ObjectKey) -> int:
