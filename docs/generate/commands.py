@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import click
 
+from trimtab.cli.drivers.common import why_not_under_serve
 from trimtab.cli.main import main
 
 from .markdown import codes, fenced, prose, table
 
 SOURCE = "the commands' help texts"
-_ONLY_REFUSES = "trimtab install kubevirt"  # It says to use the chart instead.
 _MIN_SHARING = 4  # An option that so many commands of a group have is described once, under the group.
 
 
@@ -61,7 +61,12 @@ def _group(group: click.Context) -> Iterator[str]:
 def _below(context: click.Context) -> Iterator[click.Context]:
     assert isinstance(context.command, click.Group)
     found = (_child(context, name) for name in context.command.list_commands(context))
-    return (each for each in found if each.command_path != _ONLY_REFUSES)
+    return (each for each in found if not _only_refuses(each))
+
+
+def _only_refuses(context: click.Context) -> bool:
+    driver = _installed_driver(context)
+    return bool(driver and why_not_under_serve(driver.command))
 
 
 def _child(context: click.Context, name: str) -> click.Context:

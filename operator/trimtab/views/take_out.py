@@ -13,7 +13,7 @@ from trimtab.planning import planner
 from trimtab.planning.constraints.fit import fit_for
 from trimtab.planning.results import Blocked
 from trimtab.planning.search.headroom import restart
-from trimtab.planning.state.purpose import RESTART
+from trimtab.planning.state.purpose import RESTART, moves_of
 from trimtab.planning.state.state import State
 from trimtab.views.node_loads import carried_out
 from trimtab.views.offline import reconcile_offline, unpaused
@@ -80,7 +80,7 @@ def _store_steps(pool: Pool, state: State) -> list[Restart]:
     """Put the pool's workloads where the state's steps have taken them."""
     workloads, nodes = state.workloads, state.nodes
     restarts, later = [], state.now + CLOCK_SKEW_SECONDS + 1
-    for index, source, target in sorted(move for step in state.steps for move in step.moves()):
+    for index, source, target in sorted(moves_of(state.steps)):
         workload = pool.workloads[workloads.names[index]]
         entry = Restart(workload.name, nodes.names[source], nodes.names[target], workload.mobility)
         # As a move that is later than any sample can be, so that the target's sample is shifted by it.

@@ -77,12 +77,16 @@ class PoolRestore:
             if secret := self._cluster.find(self._path(*key)):
                 self._stored[key] = secret
 
+    def _lasting_keys(self) -> list[Key]:
+        """Of the stored objects, without Secrets and what a driver renews."""
+        return sorted(key for key in self._stored if key[0] not in (SECRET, *_RENEWED))
+
     def _is_from_backup(self, key: Key) -> bool:
         return key in self._pool.objects and backup.is_copy(self._stored[key], self._pool.objects[key])
 
     def _was_restored(self) -> bool:
         """Raises RestoreError if it was, but from another backup. A copy without a digest may be from any."""
-        copies = (key for key in self._stored if key[0] not in (SECRET, *_RENEWED) and self._is_from_backup(key))
+        copies = filter(self._is_from_backup, self._lasting_keys())
         digests = {self._stored[key]["metadata"]["annotations"].get(DIGEST_ANNOTATION, self._digest) for key in copies}
         if digests and self._digest not in digests:
             raise RestoreError(
@@ -92,10 +96,7 @@ class PoolRestore:
 
     def _require_empty(self) -> None:
         """Whatever else is there may have been given the very cores and addresses that the backup records."""
-        others = [
-            key for key in sorted(self._stored) if key[0] not in (SECRET, *_RENEWED) and not self._is_from_backup(key)
-        ]
-        if others:
+        if others := [key for key in self._lasting_keys() if not self._is_from_backup(key)]:
             raise RestoreError(
                 f"the pool is not empty, and has {listed(map(' '.join, others), 3)}: "
                 "stop its drivers and GitOps, and delete what is not from this backup"
