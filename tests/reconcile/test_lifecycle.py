@@ -243,15 +243,21 @@ def test_a_workload_made_again_does_not_inherit_the_reservation_of_a_move():
     assert [(r.status.node_name, r.last_move.hold) for r in written if r.name == "w"] == [("a", None)]
 
 
-def test_an_urgent_move_keeps_its_slot_while_it_is_being_stored():
+def drain_being_stored():
+    """A drain's move and a rule's are due, there is one slot, and the drain's Migration is unconfirmed."""
     misplaced = node("b"), node("c"), workload("v", "b"), rule("r", "OnNodes", ["v"], ["c"])
-    world = World(
-        draining("a"), workload("w", "a"), misplaced, policy(migrations={"maxConcurrent": 1}, mode="Recommend")
-    ).tick()
-    [drain] = [move for move in world.migrations("Proposed") if move.spec.reason == "Drain"]
-    world.pool.unconfirmed.add(drain.key)
+    world = World(draining("a"), workload("w", "a"), misplaced, policy(mode="Recommend")).tick()
+    world.pool.unconfirmed.update(move.key for move in world.migrations("Proposed") if move.spec.reason == "Drain")
     world.apply(policy(migrations={"maxConcurrent": 1}))
-    assert world.tick().migrations("Admitted") == []
+    return world.tick()
+
+
+def test_an_urgent_move_keeps_its_slot_while_it_is_being_stored():
+    world = drain_being_stored().tick(5)
+    assert world.moves("Admitted") == []
     world.pool.unconfirmed.clear()
-    assert [move.name for move in world.tick().migrations("Admitted")] == [drain.name]
-    assert world.settle().where("v") == "c"
+    assert [move.spec.reason for move in world.tick().migrations("Admitted")] == ["Drain"]
+
+
+def test_a_write_that_is_never_stored_does_not_hold_up_other_moves():
+    assert drain_being_stored().tick(30).moves("Admitted") == [("v", "b", "c")]

@@ -5,7 +5,7 @@ the Migration becomes Admitted. An executor therefore never sees a move whose re
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import cache, partial
 
 import numpy as np
@@ -32,6 +32,8 @@ from trimtab.reconcile.writes import Writes
 
 # A person's bundle arrives one object at a time, and counts as complete after this long.
 _BUNDLE_SECONDS = 3
+# How long a slot is kept for a move that waits only for a write. Some writes are never stored.
+_KEEP_SLOT_SECONDS = 30
 _NO_SLOT = Rejection("WaitingForSlot", "the policy's maxConcurrent limits allow no further move just now")
 _ADMITTING = Rejection("Admitting", "it is about to be admitted")
 
@@ -88,7 +90,8 @@ class Admission:
         self._paused = Rejection("BulkDeletion", why) if why else None
         self._delay = cache(partial(schedule.delay, pool.policy.rebalancing, now=state.now))
 
-    def run(self) -> None:
+    def run(self, slot_kept_since: Mapping[str, float]) -> dict[str, float]:
+        """Takes and returns the Migrations for which a slot is kept, each with the time when that began."""
         pool, snapshot, workloads = self._pool, self._state.snapshot, self._state.workloads
         self._withdraw_unsafe()
         budget.record_moves(pool, self._writes, self._state.now)
@@ -126,8 +129,15 @@ class Admission:
             if migration.name not in snapshot.with_reservation:
                 bundles.setdefault(migration.spec.bundle or migration.key, []).append(migration)
         last = max(rank.values(), default=(0, 0))
+        kept, now, nodes = dict[str, float](), self._state.now, self._state.nodes.index
         for bundle in bundles.values():
-            self._consider(bundle, promised, outranks=rank[bundle[0].name] < last)
+            first = bundle[0]
+            # One that outranks others keeps its slot from them for the moment until it can be admitted.
+            if self._consider(bundle, promised) is _ADMITTING and rank[first.name] < last:
+                kept[first.name] = slot_kept_since.get(first.name, now)
+                if now < kept[first.name] + _KEEP_SLOT_SECONDS:
+                    promised.take(*(nodes.get(node or "", NOWHERE) for node in (first.source, first.target)))
+        return kept
 
     def _withdraw_unsafe(self) -> None:
         """Expire moves that have a reservation and have not begun, if they would no longer be admitted."""
@@ -156,8 +166,8 @@ class Admission:
                         member, lifecycle.ended(pool, member, "Expired", f"Withdrawn: {why}.", state.now)
                     )
 
-    def _consider(self, bundle: list[Migration], slots: _Slots, outranks: bool) -> None:
-        """One that `outranks` others keeps its slot from them for the moment until it can be admitted."""
+    def _consider(self, bundle: list[Migration], slots: _Slots) -> Rejection | None:
+        """Reserve the capacity for a bundle, or return what it waits for."""
         pool, state = self._pool, self._state
         begun = any(member.name in state.snapshot.with_reservation for member in lifecycle.bundle_of(pool, bundle[0]))
         # A drain may have hundreds waiting. The planner keeps checking those, so their fit can wait for a slot.
@@ -166,10 +176,8 @@ class Admission:
         if isinstance(outcome, Step) and not begun and not any(slots.free(s, t) for _, s, t in outcome.moves()):
             outcome = _NO_SLOT
         if isinstance(outcome, Rejection):
-            if outcome is _ADMITTING and outranks:
-                slots.take(*(state.nodes.index.get(n or "", NOWHERE) for n in (bundle[0].source, bundle[0].target)))
             self._wait(bundle, outcome)
-            return
+            return outcome
         members = zip(bundle, outcome.moves(), strict=True)  # Allocated largest first, as they were checked.
         for migration, (index, source, target) in sorted(members, key=lambda m: -state.workloads.size[m[1][0], CPU]):
             state.arrive(index, target)
@@ -179,6 +187,7 @@ class Admission:
             self._writes.revise(workload, status)
             slots.take(source, target)
             self._started_this_hour += migration.balancing
+        return None
 
     def _not_ready(self, bundle: list[Migration]) -> Rejection | None:
         pool, policy = self._pool, self._pool.policy.rebalancing

@@ -42,9 +42,10 @@ class QuickPass:
         self._unscaled = deque(sorted(unscaled, key=lambda each: -self.state.workloads.priority.item(each[1])))
         self._blocked_sets: list[Blocked] = []
 
-    def admit(self, still_planned: Container[str]) -> None:
-        if self.state.snapshot.migrations:
-            Admission(self._pool, self.state, self._writes, still_planned).run()
+    def admit(self, still_planned: Container[str], slot_kept_since: Mapping[str, float]) -> dict[str, float]:
+        if not self.state.snapshot.migrations:
+            return {}
+        return Admission(self._pool, self.state, self._writes, still_planned).run(slot_kept_since)
 
     def place(self, unplaced_before: Mapping[str, Blocked]) -> None:
         """A workload that fits nowhere for the same reasons as before has its status already."""

@@ -65,6 +65,7 @@ class Reconciler:
         self._routine: set[str] = set()
         self._exceeded_since: Mapping[str, float] = {}
         self._still_planned: set[str] = set()
+        self._slot_kept_since: dict[str, float] = {}
         # Start with the stored blockers, or a restart would clear each one and then write it back.
         self._blocked = {
             name: Blocked(name, movable.reason, movable.message)
@@ -97,7 +98,7 @@ class Reconciler:
             n: freed for n, freed in self._vacated.items() if n in pool.workloads and not self._confirmed([n])
         }
         quick = QuickPass(pool, writes, self._vacated, now)
-        quick.admit(self._still_planned)
+        self._slot_kept_since = quick.admit(self._still_planned, self._slot_kept_since)
         quick.place(self._unplaced)
         self._unplaced = quick.unplaced
         names |= {name for name, _ in quick.unallocated.items() ^ self._unallocated.items()}

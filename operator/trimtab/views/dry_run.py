@@ -74,7 +74,7 @@ class DryRun:
         statuses.write(writes, self.snapshot, self.plan, now)
         statuses.write_rules(writes, self.plan, {n: rule.metadata.generation for n, rule in pool.rules.items()}, now)
         workloads, planned = dict(pool.workloads), {move.migration for move in self.plan.moves if move.migration}
-        Admission(pool, self.state(), writes, planned).run()
+        Admission(pool, self.state(), writes, planned).run({})
         admitted = {name: pool.workloads[name].last_move.hold for name in writes.revised_workloads()}
         for name in admitted:  # What is about to be admitted is not under way.
             pool.put(workloads[name])
