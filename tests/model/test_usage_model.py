@@ -175,6 +175,33 @@ def test_a_workload_keeps_its_sample_between_its_sources_report_and_its_targets(
     assert load_of(world.tick(3600), "w") == 16
 
 
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        pytest.param([{"mobility": "Restart"}], 16, id="restarted by its move"),
+        pytest.param([{"mobility": "RestartAndDiskCopy"}], 16, id="restarted and copied"),
+        pytest.param([{"state": "Stopped"}, {}], 16, id="stopped and started"),
+        pytest.param([{"memory": 32}], 32, id="resized"),
+    ],
+)
+def test_the_sample_from_before_a_move_does_not_outlast_a_restart_or_a_resize(changes, expected):
+    world = reported_pair()
+    world.apply(migration("m", "w", target="b"))
+    world.settle().tick(10).apply(report("a", (1, 4), world.now, v=(1, 4)))
+    for change in changes:
+        world.tick().apply(workload("w", "b", used=None, **{"memory": 16} | change))
+    assert load_of(world.tick(), "w") == expected
+
+
+def test_the_copy_of_a_failed_move_stays_out_of_its_targets_average():
+    world = reported_pair()
+    world.apply(migration("m", "w", target="b"))
+    world.set_phase(move := world.tick(1).migrations()[0], "Running")
+    world.tick(100).apply(report("b", (0, 4), world.now))
+    world.tick().set_phase(move, "Failed")
+    assert memory(world.tick().pool, "trend", world.now)["b"] == 0
+
+
 def test_a_workload_that_leaves_its_report_without_a_move_counts_at_its_size():
     world = reported_pair()
     world.tick(10).apply(report("a", None, world.now, v=(1, 4)))

@@ -78,7 +78,7 @@ class Ledger:
             [slot] = self.workloads.slots([name])
             load_history.shrink(self.workloads.by_slot(to_change=True), slot, np.array(workload.size))
         if old and sample is NO_SAMPLE:
-            sample = self._sample_in_transit(workload)
+            sample = self._sample_in_transit(old, workload)
         self._unlink(name)
         for node in _nodes_of(workload):
             self._on[node].add(name)
@@ -140,9 +140,13 @@ class Ledger:
         positions[self.nodes.by_slot()["number"][slots]] = np.arange(len(slots))
         return positions
 
-    def _sample_in_transit(self, workload: WorkloadRecord) -> Sample:
-        """A source's report may drop a workload before the target's lists it. Its last sample bridges that gap."""
-        if not (workload.target or workload.last_move.target):
+    def _sample_in_transit(self, old: WorkloadRecord, workload: WorkloadRecord) -> Sample:
+        """A source's report may drop a workload before the target's lists it. Its last sample bridges that gap.
+
+        That sample says nothing about a workload that has been stopped, restarted or resized.
+        """
+        runs_on = old.running and workload.running and workload.mobility not in ("Restart", "RestartAndDiskCopy")
+        if not (workload.target or workload.last_move.target) or not runs_on or old.size != workload.size:
             return NO_SAMPLE
         last = self.sample_of(workload.name)
         settled = math.inf if workload.target else workload.last_move.end + self.usage.settle_seconds
@@ -183,6 +187,8 @@ class Ledger:
         smooth, sample = self._smooth_nodes.get(node.name), node.sample
         if smooth is None or not self.usage.smoothing_seconds or not sample.time > smooth.time:
             return self._blend(smooth, sample)
+        if (old := self.nodes.record(node.name)) and old.sample.time == sample.time:
+            return smooth  # It was left out before. If that move has failed since, the sample still shows its copy.
         newly_shown = []
         for workload in self.workloads_touching(node.name):
             move = workload.last_move
