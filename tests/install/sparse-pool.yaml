@@ -68,9 +68,11 @@ spec:
 ---
 apiVersion: trimtab.dev/v1alpha1
 kind: RollingMaintenance
-metadata: {name: old}
+metadata: {name: skipped}
 spec:
-  nodes: {selector: {matchExpressions: [{key: old, operator: Exists}]}}
+  # It is healthy only once it has succeeded, so it has a node and nothing to do there.
+  nodes: {selector: {matchExpressions: [{key: old, operator: DoesNotExist}]}}
+  skip: [a]
   leave: {selector: {matchExpressions: [{key: new, operator: DoesNotExist}]}}
 ---
 apiVersion: trimtab.dev/v1alpha1
